@@ -1,0 +1,1 @@
+"""Which nodes are claimed, why the others are not, and how the claimed ones are grouped."""

@@ -1,0 +1,24 @@
+"""A reason for every node that is left to the next provider."""
+
+from collections.abc import Collection
+
+from armnn_ep import ops
+from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.ir.errors import Unsupported
+from armnn_ep.ir.graph import Node
+from armnn_ep.ir.scalars import FLOAT64
+
+
+def refusal(node: Node, device: DeviceInfo, excluded: Collection[str]) -> str | None:
+    if node.op_type in excluded or node.name in excluded:
+        return "named in the exclude option"
+    for value in filter(None, (*node.inputs, *node.outputs)):
+        if value.dtype is None:
+            return f"{value.type_name} values stay on the CPU"
+        if value.dtype == FLOAT64 and not device.float64:
+            return "the device has no float64"
+    try:
+        ops.define(node)
+    except Unsupported as reason:
+        return str(reason)
+    return None

@@ -1,0 +1,194 @@
+"""Decides which tensors are stored. Every other one is computed inside the kernels that read it.
+
+Tensors are visited from the outputs back, so all readers of a tensor are placed before it is.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from armnn_ep.compiler.epilogues import Epilogue, find_epilogues
+from armnn_ep.ir import sizes
+from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.ir.scalars import Replacement, Scalar, walk
+from armnn_ep.ir.sizes import Atom, Index
+from armnn_ep.ir.tensors import Computed, Constant, Input, Product, Tensor
+
+DEEPEST = 96  # operations in a chain; the generators recurse along it
+MOST_COPIES = 4  # of one tensor's expression in one kernel
+MOST_FOLDS = 8
+CHEAP = {
+    "read", "choose", "constant", "size", "cast", "where", "add", "subtract", "multiply", "negative",
+    "minimum", "maximum", "less", "less_equal", "equal", "bitwise_and", "bitwise_or", "bitwise_xor",
+}  # fmt: skip
+
+
+@dataclass(eq=False)
+class Group:
+    """One kernel's work. It stores `root` at `index`, for each value of its own axes."""
+
+    root: Tensor
+    index: Index
+    value: Scalar
+    product: Product | None = None
+    rows: frozenset[Atom] | None = None  # the axes that its reductions depend on
+    members: list[Tensor] = field(default_factory=list)
+    sources: set[Tensor] = field(default_factory=set)
+    inlined: dict[Scalar, Scalar] = field(default_factory=dict)
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(tensor.node for tensor in reversed(self.members)))
+
+    @property
+    def total(self) -> Scalar:
+        """Stands for the product's sum in `value`."""
+        assert self.product
+        return Scalar("local", self.product.dtype, 0, self.product.axes)
+
+    def expressions(self) -> list[Scalar]:
+        """The value, then a product's two sides, reading only stored tensors."""
+        sides = self.product.expressions if self.product else ()
+        return list(map(Replacement(self.inlined), (self.value, *sides)))
+
+
+class _Use(NamedTuple):
+    group: Group
+    read: Scalar
+    in_product: bool
+
+
+def fuse(outputs: Sequence[Tensor], device: DeviceInfo) -> list[Group]:
+    # A tensor takes a pointer and an offset; the rest is left for sizes.
+    return _Fusion(outputs, most_sources=min(device.max_argument_bytes, 1024) // 32).run()
+
+
+class _Fusion:
+    def __init__(self, outputs: Sequence[Tensor], most_sources: int) -> None:
+        self.outputs, self.most_sources = set(outputs), most_sources
+        self.tensors = _needed(outputs)
+        self.uses: dict[Tensor, dict[_Use, int]] = defaultdict(dict)  # with their depth
+        self.constant: set[Tensor] = set()  # made of weights and sizes alone
+        self.reduced: set[Tensor] = set()  # made of reductions' results and no larger
+        for tensor in self.tensors:
+            sources = tensor.sources
+            if isinstance(tensor, Computed):
+                if not tensor.reduces and all(source in self.constant for source in sources):
+                    self.constant.add(tensor)
+                if tensor.reduces or any(
+                    s in self.reduced and s.count == tensor.count for s in sources
+                ):
+                    self.reduced.add(tensor)
+            elif isinstance(tensor, Constant):
+                self.constant.add(tensor)
+
+    def run(self) -> list[Group]:
+        found = find_epilogues(self.tensors, self.outputs, self.most_sources)
+        epilogues = {member: epilogue for epilogue in found for member in epilogue.members}
+        groups = []
+        for tensor in reversed(self.tensors):
+            uses, epilogue = self.uses.pop(tensor, {}), epilogues.get(tensor)
+            if isinstance(tensor, Input | Constant) or 0 in tensor.shape:
+                continue
+            if not uses and tensor not in self.outputs:
+                continue  # Its readers turned out not to need it.
+            if (tensor is epilogue.root) if epilogue else self._is_stored(tensor, uses):
+                groups.append(self._start(tensor, epilogue))
+                if not epilogue:
+                    continue
+                uses = {_Use(groups[-1], groups[-1].value, False): 0}
+            for use, depth in uses.items():
+                self._inline(tensor, use, depth)
+        return groups[::-1]
+
+    def _start(self, tensor: Tensor, epilogue: Epilogue | None) -> Group:
+        if epilogue:
+            group = Group(tensor, epilogue.index, tensor[epilogue.index], epilogue.product)
+            members = set(epilogue.members)
+            group.sources = {source for member in members for source in member.sources} - members
+            for side in epilogue.product.expressions:
+                self._record(group, side, True, 0)
+            return group
+        assert isinstance(tensor, Computed)
+        group = Group(tensor, tensor.axes, tensor.value, members=[tensor])
+        if tensor.reduces:
+            group.rows = sizes.loops_in(*tensor.axes)
+        self._record(group, tensor.value, False, 0)
+        return group
+
+    def _inline(self, tensor: Tensor, use: _Use, depth: int) -> None:
+        group, index = use.group, use.read.args[1]
+        value = tensor.at(index) if isinstance(tensor, Computed) else group.total
+        group.inlined[use.read] = value
+        group.members.append(tensor)
+        group.sources.discard(tensor)
+        if isinstance(tensor, Computed) and tensor.reduces:
+            group.rows = sizes.loops_in(*index)
+        self._record(group, value, use.in_product, depth)
+
+    def _record(self, group: Group, value: Scalar, in_product: bool, depth: int) -> None:
+        for read in walk(value):
+            if read.op == "read":
+                uses, use = self.uses[read.args[0]], _Use(group, read, in_product)
+                uses[use] = max(uses.get(use, 0), depth + value.depth)
+                group.sources.add(read.args[0])
+
+    def _is_stored(self, tensor: Tensor, uses: dict[_Use, int]) -> bool:
+        if tensor in self.outputs or not isinstance(tensor, Computed):
+            return True
+        groups = {use.group for use in uses}
+        if max(uses.values()) + tensor.value.depth > DEEPEST:
+            return True
+        if any(len(group.sources.union(tensor.sources)) > self.most_sources for group in groups):
+            return True
+        if tensor.reduces:
+            return len(uses) > 1 or not _shares_rows(tensor, *uses)
+        if tensor.is_view and len(tensor.reads) <= 1:
+            return False
+        if len(uses) > MOST_COPIES * len(groups):
+            return True
+        cheap = tensor.operations <= CHEAP
+        if tensor in self.constant and (cheap or tensor.count == 1):
+            return False  # Quantised weights stay packed, and arithmetic on shapes needs no launch.
+        if len(groups) > 1 or any(use.in_product for use in uses):
+            return True
+        if any(_iterations(use.read.loops) > sizes.hint(tensor.count) for use in uses):
+            return True  # overlapping windows
+        broadcast = sizes.hint(tensor.count) < sizes.hint(groups.pop().root.count)
+        return broadcast and not cheap and tensor not in self.reduced and tensor.count != 1
+
+
+def _shares_rows(reduction: Computed, use: _Use) -> bool:
+    """Whether each result is needed by exactly one row of the kernel, and by nothing else."""
+    group, index = use.group, use.read.args[1]
+    loops = sizes.loops_in(*index)
+    folds = sum(isinstance(member, Computed) and member.reduces for member in group.members)
+    if group.product or group.rows not in (None, loops) or folds >= MOST_FOLDS:
+        return False
+    rows = {
+        i: extent
+        for i, extent in zip(group.index, group.root.shape, strict=True)
+        if sizes.loops_in(i) & loops
+    }
+    if sizes.loops_in(*rows) != loops or sizes.product(rows.values()) != reduction.count:
+        return False
+    permuted = all(
+        rows.get(i, 1) == extent for i, extent in zip(index, reduction.shape, strict=True)
+    )
+    return permuted or sizes.flatten(index, reduction.shape) == sizes.flatten(
+        list(rows), list(rows.values())
+    )
+
+
+def _iterations(loops: frozenset[Atom]) -> int:
+    return sizes.hint(sizes.product(loop.args[0] for loop in loops))
+
+
+def _needed(outputs: Sequence[Tensor]) -> list[Tensor]:
+    found, waiting = set(outputs), list(outputs)
+    while waiting:
+        fresh = set(waiting.pop().sources) - found
+        found |= fresh
+        waiting += fresh
+    return sorted(found, key=lambda tensor: tensor.serial)

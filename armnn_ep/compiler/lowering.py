@@ -1,0 +1,119 @@
+"""Nodes to primitives, over symbolic input sizes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from armnn_ep import ops
+from armnn_ep.ir import sizes
+from armnn_ep.ir.errors import InvalidInput
+from armnn_ep.ir.graph import Array, Graph, Node, Value
+from armnn_ep.ir.guards import Guards, holds, pin, require
+from armnn_ep.ir.sizes import MAX_ELEMENTS, Size
+from armnn_ep.ir.tensors import Constant, Input, Tensor
+
+
+@dataclass(frozen=True)
+class Sample:
+    """An input as it is now. Before the first run, only a fixed shape is known."""
+
+    shape: tuple[int, ...]
+    data: Array | None = None
+
+
+class NeedsData(Exception):
+    """A size depends on an input's values, so compiling must wait for a run."""
+
+
+@dataclass
+class Lowered:
+    guards: Guards
+    inputs: list[Input]
+    outputs: list[Tensor]
+
+
+def lower(graph: Graph, samples: Sequence[Sample]) -> Lowered:
+    guards = Guards()
+    named: dict[tuple[str, int], Size] = {}
+    inputs = [
+        _input(guards, named, position, value, sample)
+        for position, (value, sample) in enumerate(zip(graph.inputs, samples, strict=True))
+    ]
+    tensors: dict[Value, Tensor] = dict(zip(graph.inputs, inputs, strict=True))
+
+    def tensor(value: Value) -> Tensor:
+        if value not in tensors and value.load:
+            tensors[value] = Constant(value.load(), f"weight:{value.name}")
+        return tensors[value]
+
+    for node in graph.nodes:
+        results = _lower_node(node, [tensor(value) if value else None for value in node.inputs])
+        tensors.update(
+            {value: result for value, result in zip(node.outputs, results, strict=False) if value}
+        )
+    return Lowered(guards, inputs, [tensor(value) for value in graph.outputs])
+
+
+def _lower_node(node: Node, operands: list[Tensor | None]) -> Sequence[Tensor]:
+    try:
+        result = ops.define(node)(*operands)
+        results = [result] if isinstance(result, Tensor) else result
+        for tensor in results:
+            shape = [sizes.hint(extent) for extent in tensor.shape]
+            require(tensor.count <= MAX_ELEMENTS, f"its result {shape} has over 2^31 - 1 elements")
+    except InvalidInput as error:
+        shapes = ", ".join(str([sizes.hint(s) for s in t.shape]) for t in operands if t)
+        cause = str(error).removeprefix(f"{node.label}: ")
+        raise InvalidInput(f"{node.label}: {cause} (input shapes: {shapes})") from None
+    unnamed = list(results)
+    while unnamed:
+        if not (tensor := unnamed.pop()).node and tensor.expressions:
+            tensor.node = node.label
+            unnamed += tensor.sources
+    return results
+
+
+def _input(
+    guards: Guards, named: dict[tuple[str, int], Size], position: int, value: Value, sample: Sample
+) -> Input:
+    """Declared shapes only suggest what is fixed or shared; a guard checks each size."""
+    assert value.dtype is not None
+    dtype, rank = value.dtype, len(sample.shape)
+    pin(guards.symbol(("rank", position, 0), rank, 0, MAX_ELEMENTS))
+    declared = (
+        value.shape if value.shape is not None and len(value.shape) == rank else (None,) * rank
+    )
+    shape: list[Size] = []
+    for axis, (size, name) in enumerate(zip(sample.shape, declared, strict=True)):
+        source = ("size", position, axis)
+        fed = guards.symbol(source, size, 0, 2**63 - 1)
+        # 0 and 1 change what an operator means, so they get Plans of their own.
+        if size < 2 or size == name:
+            shape.append(pin(fed))
+        elif isinstance(name, str) and (name, size) in named:
+            holds(sizes.equal(fed, named[name, size]))
+            shape.append(named[name, size])
+        else:
+            require((fed >= 2) * (fed <= MAX_ELEMENTS), f"input {value.name!r} is too large")
+            shape.append(guards.symbol(source, size, 2, MAX_ELEMENTS))
+            if isinstance(name, str) and name.isidentifier():
+                named[name, size] = shape[-1]
+    require(
+        sizes.product(shape) <= MAX_ELEMENTS, f"input {value.name!r} has over 2^31 - 1 elements"
+    )
+
+    @cache
+    def peek(element: int) -> Size:
+        if sample.data is None:
+            raise NeedsData
+        bits = np.dtype(
+            f"{'u' if dtype.kind in 'ub' and dtype.itemsize < 8 else 'i'}{dtype.itemsize}"
+        )
+        number = int(sample.data.reshape(-1).view(bits)[element])
+        return guards.symbol(
+            ("element", position, element), number, np.iinfo(bits).min, np.iinfo(bits).max
+        )
+
+    return Input(shape, dtype, peek)

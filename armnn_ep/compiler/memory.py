@@ -1,0 +1,91 @@
+"""Places buffers in a few large blocks, so that those never alive together share memory.
+
+The present sizes decide which buffer lies above which. The offsets that follow from that order are
+computed at each run, so the placement is valid for any sizes.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from armnn_ep.compiler.program import Program
+from armnn_ep.ir import sizes
+from armnn_ep.ir.errors import InvalidInput
+from armnn_ep.ir.plan import Op, Register
+from armnn_ep.kernels.jobs import Buffer
+
+ALIGNMENT = 256  # bytes
+
+
+@dataclass(eq=False)
+class _Slot:
+    buffer: Buffer
+    first: int
+    last: int
+    bytes: sizes.Size
+    block: int = 0
+    start: int = 0
+    end: int = 0
+    neighbours: list["_Slot"] = field(default_factory=list)  # alive at the same time
+
+
+@dataclass
+class MemoryPlan:
+    blocks: list[Register]  # bytes
+    places: dict[Buffer, tuple[int, Register]]  # block and offset in bytes
+
+
+def plan_memory(
+    lifetimes: Mapping[Buffer, tuple[int, int]], program: Program, block_limit: int
+) -> MemoryPlan:
+    slots = [
+        _Slot(buffer, first, last, sizes.round_up(buffer.count * buffer.dtype.itemsize, ALIGNMENT))
+        for buffer, (first, last) in lifetimes.items()
+    ]
+    alive: list[_Slot] = []
+    for slot in sorted(slots, key=lambda slot: slot.first):
+        alive = [other for other in alive if other.last >= slot.first]
+        for other in alive:
+            other.neighbours.append(slot)
+            slot.neighbours.append(other)
+        alive.append(slot)
+
+    placed: set[_Slot] = set()
+    for slot in sorted(slots, key=lambda slot: -sizes.hint(slot.bytes)):
+        _place(slot, [other for other in slot.neighbours if other in placed], block_limit)
+        placed.add(slot)
+
+    zero = program.size(0)
+    plan = MemoryPlan([zero] * (1 + max((slot.block for slot in slots), default=-1)), {})
+    ends: dict[_Slot, Register] = {}
+    for slot in sorted(slots, key=lambda slot: slot.start):
+        offset = zero
+        for end in sorted(
+            {ends[o] for o in slot.neighbours if o in ends and o.block == slot.block}
+        ):
+            offset = program.emit(Op.MAX, offset, end)
+        ends[slot] = program.emit(Op.ADD, offset, program.size(slot.bytes))
+        plan.places[slot.buffer] = slot.block, offset
+        plan.blocks[slot.block] = program.emit(Op.MAX, plan.blocks[slot.block], ends[slot])
+    for block in plan.blocks:
+        excess = program.emit(Op.ADD, block, program.size(-block_limit - 1))
+        program.emit(Op.GUARD, program.emit(Op.NEGATIVE, excess))
+    return plan
+
+
+def _place(slot: _Slot, placed: list[_Slot], block_limit: int) -> None:
+    """The lowest gap, in the first block that has one."""
+    size = sizes.hint(slot.bytes)
+    if size > block_limit:
+        raise InvalidInput(
+            f"a tensor of {size} bytes exceeds the device's largest buffer, {block_limit}"
+        )
+    while True:
+        slot.start = 0
+        for other in sorted((o for o in placed if o.block == slot.block), key=lambda o: o.start):
+            if other.start >= slot.start + size:
+                break
+            slot.start = max(slot.start, other.end)
+        slot.end = slot.start + size
+        if slot.end <= block_limit:
+            return
+        slot.block += 1

@@ -1,0 +1,1 @@
+"""A partition's life: its options, its Plans, and a new one whenever the guards of all fail."""

@@ -1,0 +1,132 @@
+"""Works out small tensors on the host, as sizes, so that shape-only nodes need no kernel."""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.errors import InvalidInput
+from armnn_ep.ir.graph import DType
+from armnn_ep.ir.guards import holds, pin, require
+from armnn_ep.ir.scalars import BOOL, INT64, Scalar, Substitution, arithmetic_type, identity
+from armnn_ep.ir.sizes import Atom, Size
+from armnn_ep.ir.tensors import Computed, Input, Tensor
+
+Number = Any  # a Size for integers and booleans, a float for the rest
+
+_elements: WeakKeyDictionary[Tensor, dict[tuple[int, ...], Number]] = WeakKeyDictionary()
+
+
+def sizes_of(tensor: Tensor) -> list[Size]:
+    """The elements of an integer tensor, still symbolic."""
+    indices = itertools.product(*(range(pin(extent)) for extent in tensor.shape))
+    return [_evaluate(tensor[index]) for index in indices]
+
+
+def numbers_of(tensor: Tensor) -> list[Any]:
+    """The elements as plain numbers. Other values need another Plan."""
+    return [_plain(value) for value in sizes_of(tensor)]
+
+
+def _plain(value: Number) -> Any:
+    return value if isinstance(value, float) else pin(value)
+
+
+def _element(tensor: Tensor, index: tuple[int, ...]) -> Number:
+    known = _elements.setdefault(tensor, {})
+    if index not in known:
+        if isinstance(tensor, Computed):
+            known[index] = _evaluate(tensor.at(index))
+        elif isinstance(tensor, Input):
+            bits = tensor.peek(pin(sizes.flatten(index, tensor.shape)))
+            known[index] = bits if tensor.dtype.kind != "f" else _float(pin(bits), tensor.dtype)
+        else:
+            known[index] = _evaluate(tensor[index])
+    return known[index]
+
+
+def _float(bits: int, dtype: DType) -> float:
+    return float(np.array(bits, f"i{dtype.itemsize}").view(dtype))
+
+
+def _size(size: Size) -> Size:
+    return size if sizes.on_host(size) else sizes.replace_atoms(size, _atom)
+
+
+def _atom(atom: Atom) -> Size:
+    if atom.on_host:
+        return sizes.as_size(atom)
+    if atom.op != "data":
+        return sizes.OPERATIONS[atom.op](*map(_size, atom.args))
+    extent, source = atom.args
+    return sizes.clamp(_evaluate(source), 0, extent - 1)
+
+
+def _evaluate(value: Scalar) -> Number:
+    args = value.args
+    match value.op:
+        case "constant":
+            return value.literal if value.dtype.kind == "f" else int(value.literal)
+        case "size":
+            return _size(args[0])
+        case "read":
+            return _element(args[0], tuple(pin(_size(i)) for i in args[1]))
+        case "choose":
+            return _evaluate(args[1] if holds(_size(args[0])) else args[2])
+        case "where":
+            return _evaluate(args[1] if holds(_evaluate(args[0])) else args[2])
+        case "checked":
+            require(_evaluate(args[1]), args[2])
+            return _evaluate(args[0])
+        case "fold":
+            function, loops, extents, body = args
+            result = _evaluate(identity(function, value.dtype))
+            for index in itertools.product(*(range(pin(_size(extent))) for extent in extents)):
+                operands = [result, _evaluate(Substitution(loops, index)(body))]
+                result = _apply(function, operands, value.dtype, value.dtype)
+            return result
+    return _apply(value.op, [_evaluate(arg) for arg in args], args[0].dtype, value.dtype)
+
+
+def _truncated(a: Size, b: Size) -> tuple[Size, Size]:
+    sign_a, sign_b = (-1 if holds(side < 0) else 1 for side in (a, b))
+    quotient, remainder = sizes.divide(a * sign_a, b * sign_b)
+    return quotient * sign_a * sign_b, remainder * sign_a
+
+
+_ON_SIZES: dict[str, Callable[..., Size]] = {
+    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,
+    "negative": operator.neg, "absolute": lambda a: sizes.maximum(a, -a),
+    "divide": lambda a, b: _truncated(a, b)[0], "fmod": lambda a, b: _truncated(a, b)[1],
+    "minimum": sizes.minimum, "maximum": sizes.maximum, "cast": lambda a: a,
+    "less": operator.lt, "less_equal": operator.le, "equal": sizes.equal,
+}  # fmt: skip
+
+
+def _apply(function: str, operands: list[Number], source: DType, target: DType) -> Number:
+    if function == "cast" and target == BOOL:
+        return int(operands[0] != 0) if source.kind == "f" else 1 - sizes.equal(operands[0], 0)
+    if source.kind != "f" and target.kind != "f" and function in _ON_SIZES:
+        result = _ON_SIZES[function](*operands)
+        result = int(result) if isinstance(result, int) else result
+        if target == BOOL or (target == INT64 and not isinstance(result, int)):
+            return result
+        low, span = int(np.iinfo(target).min), 2 ** (8 * target.itemsize)
+        return (
+            result if holds(sizes.within(result - low, span)) else (pin(result) - low) % span + low
+        )
+    arrays = [np.array(_plain(operand), arithmetic_type(source)) for operand in operands]
+    with np.errstate(all="ignore"):
+        if function == "cast":
+            exact = arrays[0]
+        else:
+            exact = math.erf(arrays[0]) if function == "erf" else getattr(np, function)(*arrays)
+        if target.kind != "f" and not np.isfinite(exact):
+            raise InvalidInput(f"{exact} cannot be a size")
+        number = np.array(exact).astype(target).item()
+    return number if target.kind == "f" else int(number)

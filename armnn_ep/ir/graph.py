@@ -1,0 +1,76 @@
+"""An ONNX graph as ONNX Runtime offers it, after its own basic optimisations."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+DType = np.dtype[Any]
+Array = np.ndarray[Any, Any]
+
+# ONNX's element type codes. Those without a NumPy type are only ever named in a refusal.
+DTYPES: dict[int, DType] = {
+    code: np.dtype(name)
+    for code, name in {
+        1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64",
+        9: "bool", 10: "float16", 11: "float64", 12: "uint32", 13: "uint64",
+    }.items()
+}  # fmt: skip
+OTHER_TYPES = {
+    8: "string", 14: "complex64", 15: "complex128", 16: "bfloat16", 17: "float8", 18: "float8",
+    19: "float8", 20: "float8", 21: "uint4", 22: "int4", 23: "float4", 24: "float8", 25: "uint2",
+    26: "int2",
+}  # fmt: skip
+
+
+@dataclass(eq=False)
+class Value:
+    name: str
+    type_name: str
+    dtype: DType | None  # None for strings, sequences and whatever else is not a plain tensor
+    shape: tuple[int | str | None, ...] | None  # None if the rank is unknown
+    load: Callable[[], Array] | None = None  # for constants
+
+    @property
+    def is_constant(self) -> bool:
+        return self.load is not None
+
+    @property
+    def fixed_shape(self) -> tuple[int, ...] | None:
+        fixed = tuple(size for size in self.shape or () if isinstance(size, int))
+        return fixed if fixed == self.shape else None
+
+
+@dataclass(eq=False)
+class Node:
+    name: str
+    op_type: str
+    domain: str
+    version: int  # the opset that last changed this operator
+    inputs: list[Value | None]
+    outputs: list[Value | None]
+    attributes: dict[str, Any] = field(default_factory=dict)
+    captured: list[Value] = field(default_factory=list)  # outer values that its bodies read
+
+    @property
+    def display_name(self) -> str:
+        """Names are optional in ONNX; outputs never are."""
+        return self.name or next((value.name for value in self.outputs if value), "")
+
+    @property
+    def label(self) -> str:
+        return f"{self.op_type} node {self.display_name!r}"
+
+    def input(self, position: int) -> Value | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def has_output(self, position: int) -> bool:
+        return position < len(self.outputs) and self.outputs[position] is not None
+
+
+@dataclass
+class Graph:
+    nodes: list[Node]  # in topological order
+    inputs: list[Value]
+    outputs: list[Value]

@@ -1,0 +1,444 @@
+"""Integer expressions: tensor sizes on the host, and positions inside a kernel.
+
+A `Size` is an int or an `Expr`, a polynomial over `Atom`s. `==` compares forms, so it means "equal
+for all inputs". The other comparisons give a Size that is 0 or 1; see `guards` for branching on one.
+"""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+MAX_ELEMENTS = 2**31 - 1  # kernels index with 32 bits
+
+_serials = itertools.count()
+
+
+class Atom:
+    """A factor of a polynomial: a leaf, or an operation that polynomials cannot express.
+
+    Leaves are `symbol` (read from the inputs on the host), `loop` (a position below an extent) and
+    `data` (a position read from a tensor on the device).
+    """
+
+    def __init__(self, op: str, args: tuple[Any, ...], low: int, high: int) -> None:
+        self.op, self.args, self.low, self.high = op, args, low, high
+        self.serial = next(_serials)
+        self.hint = 0  # its value for the present inputs, if it is known on the host
+        self.loops: frozenset[Atom] = frozenset()
+        self.on_host = False
+        self.reads_data = False
+        self.guards: Any = None  # where branches on it are recorded
+        self.derived: dict[Hashable, Atom] = {}
+
+    def __repr__(self) -> str:
+        if self.op in ("symbol", "loop", "data"):
+            return f"{self.op}{self.serial}"
+        return f"{self.op}({', '.join(map(repr, self.args))})"
+
+
+Monomial: TypeAlias = tuple[Atom, ...]
+Terms: TypeAlias = dict[Monomial, int]
+
+
+class Expr:
+    def __init__(self, terms: Terms) -> None:
+        self.terms = terms
+        self._hash = hash(frozenset(terms.items()))
+
+    @cached_property
+    def atoms(self) -> tuple[Atom, ...]:
+        return _ordered({atom for monomial in self.terms for atom in monomial})
+
+    @cached_property
+    def loops(self) -> frozenset[Atom]:
+        return frozenset[Atom]().union(*(atom.loops for atom in self.atoms))
+
+    @cached_property
+    def bounds(self) -> tuple[int, int]:
+        total_low = total_high = 0
+        for monomial, coefficient in self.terms.items():
+            low = high = coefficient
+            for atom in monomial:
+                corners = (low * atom.low, low * atom.high, high * atom.low, high * atom.high)
+                low, high = min(corners), max(corners)
+            total_low, total_high = total_low + low, total_high + high
+        return total_low, total_high
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expr) and self.terms == other.terms
+
+    def __bool__(self) -> bool:
+        raise TypeError("branch on a symbolic size with holds()")
+
+    def __repr__(self) -> str:
+        return " + ".join("*".join(map(repr, (c, *m))) for m, c in self.terms.items())
+
+    def __add__(self, other: "Size") -> "Size":
+        return total((self, other))
+
+    def __mul__(self, other: "Size") -> "Size":
+        product: Terms = {}
+        for left, a in self.terms.items():
+            for right, b in terms(other).items():
+                monomial = _ordered(left + right) if left and right else left or right
+                product[monomial] = product.get(monomial, 0) + a * b
+        return polynomial(product)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> "Size":
+        return self * -1
+
+    def __sub__(self, other: "Size") -> "Size":
+        return self + -other
+
+    def __rsub__(self, other: "Size") -> "Size":
+        return -self + other
+
+    def __floordiv__(self, other: "Size") -> "Size":
+        return divide(self, other)[0]
+
+    def __rfloordiv__(self, other: "Size") -> "Size":
+        return divide(other, self)[0]
+
+    def __mod__(self, other: "Size") -> "Size":
+        return divide(self, other)[1]
+
+    def __rmod__(self, other: "Size") -> "Size":
+        return divide(other, self)[1]
+
+    def __lt__(self, other: "Size") -> "Size":
+        return negative(self - other)
+
+    def __le__(self, other: "Size") -> "Size":
+        return negative(self - other - 1)
+
+    def __gt__(self, other: "Size") -> "Size":
+        return negative(other - self)
+
+    def __ge__(self, other: "Size") -> "Size":
+        return negative(other - self - 1)
+
+
+Size: TypeAlias = int | Expr
+Shape: TypeAlias = tuple[Size, ...]
+Index: TypeAlias = tuple[Size, ...]
+
+
+# Reading expressions
+
+
+def terms(size: Size) -> Terms:
+    return size.terms if isinstance(size, Expr) else {(): int(size)} if size else {}
+
+
+def atoms(size: Size) -> tuple[Atom, ...]:
+    return size.atoms if isinstance(size, Expr) else ()
+
+
+def loops_in(*sizes: Size) -> frozenset[Atom]:
+    return frozenset[Atom]().union(*(size.loops for size in sizes if isinstance(size, Expr)))
+
+
+def bounds(size: Size) -> tuple[int, int]:
+    return size.bounds if isinstance(size, Expr) else (size, size)
+
+
+def on_host(size: Size) -> bool:
+    return all(atom.on_host for atom in atoms(size))
+
+
+def hint(size: Size) -> int:
+    """The value for the present inputs. It may steer speed, never correctness."""
+    return sum(c * math.prod(atom.hint for atom in m) for m, c in terms(size).items())
+
+
+def sole_atom(size: Size) -> Atom | None:
+    found = atoms(size)
+    return found[0] if found and terms(size) == {found[:1]: 1} else None
+
+
+def is_multiple(size: Size, factor: int) -> bool:
+    return all(coefficient % factor == 0 for coefficient in terms(size).values())
+
+
+def stride_of(size: Size, loop: Size) -> Size | None:
+    """How far `size` moves when `loop` moves by one; None unless that is the same everywhere."""
+    if loop == 0:
+        return 0
+    stride, rest = _split(size, loop)
+    return stride if on_host(stride) and not loops_in(loop) & loops_in(rest) else None
+
+
+# Building expressions
+
+
+def polynomial(parts: Terms) -> Size:
+    parts = {monomial: c for monomial, c in parts.items() if c}
+    return Expr(parts) if any(parts) else parts.get((), 0)
+
+
+def as_size(atom: Atom) -> Size:
+    return atom.low if atom.low == atom.high else Expr({(atom,): 1})
+
+
+def total(sizes: Iterable[Size]) -> Size:
+    parts: Terms = {}
+    for size in sizes:
+        for monomial, coefficient in terms(size).items():
+            parts[monomial] = parts.get(monomial, 0) + coefficient
+    return polynomial(parts)
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    """Also the conjunction of conditions."""
+    result: Size = 1
+    for size in sizes:
+        result = result * size
+    return result
+
+
+def loop(extent: Size) -> Size:
+    """A new position that takes each value from 0 up to `extent`."""
+    extent = sealed(extent) if on_host(extent) else MAX_ELEMENTS
+    atom = Atom("loop", (extent,), 0, max(0, min(bounds(extent)[1], MAX_ELEMENTS) - 1))
+    atom.loops = frozenset([atom])
+    return as_size(atom)
+
+
+def loops(shape: Iterable[Size]) -> Index:
+    return tuple(map(loop, shape))
+
+
+def sealed(size: Size) -> Size:
+    """A size known not to be negative, as a single term, so that products of such sizes divide."""
+    low, high = bounds(size)
+    if isinstance(size, int) or (len(size.terms) == 1 and low >= 0):
+        return size
+    return _derive("sealed", (size,), max(low, 0), max(high, 0))
+
+
+def negative(size: Size) -> Size:
+    low, high = bounds(size)
+    if low >= 0 or high < 0 or _below(size, 0):
+        return int(low < 0)
+    # Dividing out a common factor lets the lanes of a vector share one condition.
+    common = math.gcd(*(c for monomial, c in terms(size).items() if monomial))
+    return _derive(
+        "negative", (polynomial({m: c // common for m, c in terms(size).items()}),), 0, 1
+    )
+
+
+def equal(a: Size, b: Size) -> Size:
+    return negative(a - b - 1) * negative(b - a - 1)
+
+
+def within(position: Size, extent: Size) -> Size:
+    return negative(-position - 1) * negative(position - extent)
+
+
+def minimum(a: Size, b: Size) -> Size:
+    if _below(a, b + 1) or _below(b, a + 1):
+        return a if _below(a, b + 1) else b
+    return _derive("min", (a, b), *map(min, bounds(a), bounds(b)))
+
+
+def maximum(a: Size, b: Size) -> Size:
+    if _below(a, b + 1) or _below(b, a + 1):
+        return b if _below(a, b + 1) else a
+    return _derive("max", (a, b), *map(max, bounds(a), bounds(b)))
+
+
+def clamp(size: Size, low: Size, high: Size) -> Size:
+    return minimum(maximum(size, low), high)
+
+
+def select(condition: Size, chosen: Size, other: Size) -> Size:
+    return other + condition * (chosen - other)
+
+
+def ceil_div(size: Size, divisor: Size) -> Size:
+    return (size + divisor - 1) // divisor
+
+
+def round_up(size: Size, multiple: int) -> Size:
+    return ceil_div(size, multiple) * multiple
+
+
+def divide(size: Size, divisor: Size) -> tuple[Size, Size]:
+    """Floor quotient and remainder. A divisor is never negative, and zero gives zeros."""
+    if divisor == 0:
+        return 0, 0
+    if isinstance(size, int) and isinstance(divisor, int):
+        return divmod(size, divisor)
+    divisor = sealed(divisor)
+    whole, rest = _split(_rejoined(size), divisor)
+    if bounds(rest)[0] >= 0 and _below(rest, divisor):
+        return whole, rest
+    if rest == -1:
+        return whole - 1, divisor - 1
+    quotient, remainder = _divide_rest(rest, divisor)
+    return whole + quotient, remainder
+
+
+def strides(shape: Sequence[Size]) -> Shape:
+    return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def dot(index: Sequence[Size], steps: Sequence[Size]) -> Size:
+    return _rejoined(total(i * step for i, step in zip(index, steps, strict=True)))
+
+
+def flatten(index: Sequence[Size], shape: Sequence[Size]) -> Size:
+    return dot(index, strides(shape))
+
+
+def unflatten(position: Size, shape: Sequence[Size]) -> Index:
+    index: list[Size] = []
+    for extent in reversed(shape[1:]):
+        position, inner = divide(position, extent)
+        index.append(inner)
+    return (0 if shape[0] == 1 else position, *reversed(index)) if shape else ()
+
+
+def replace_atoms(size: Size, replace: Callable[[Atom], Size]) -> Size:
+    return _rejoined(total(product(map(replace, m)) * c for m, c in terms(size).items()))
+
+
+OPERATIONS: dict[str, Callable[..., Size]] = {
+    "div": operator.floordiv, "mod": operator.mod, "min": minimum, "max": maximum,
+    "negative": negative, "sealed": sealed,
+}  # fmt: skip
+
+
+# Simplification
+
+
+def _ordered(unordered: Iterable[Atom]) -> Monomial:
+    return tuple(sorted(unordered, key=operator.attrgetter("serial")))
+
+
+def _derive(op: str, args: tuple[Size, ...], low: int, high: int) -> Size:
+    parts = _ordered(atom for arg in args for atom in atoms(arg))
+    known = parts[-1].derived  # Equal atoms are one object, which lives as long as its parts.
+    if (op, args) not in known:
+        atom = known[op, args] = Atom(op, args, low, high)
+        atom.loops = loops_in(*args)
+        atom.reads_data = any(part.reads_data for part in parts)
+        atom.on_host = all(part.on_host for part in parts)
+        if atom.on_host:
+            hints = [hint(arg) for arg in args]
+            atom.hint = (
+                0 if op in ("div", "mod") and hints[1] == 0 else hint(OPERATIONS[op](*hints))
+            )
+            atom.guards = parts[0].guards
+    return as_size(known[op, args])
+
+
+def _split(size: Size, divisor: Size) -> tuple[Size, Size]:
+    """`whole` and `rest` with size == whole * divisor + rest, term by term."""
+    ((factors, scale),) = terms(divisor).items()
+    whole: Terms = {}
+    rest: Terms = {}
+    for monomial, coefficient in terms(size).items():
+        others = _without(monomial, factors)
+        if others is not None and (coefficient % scale == 0 or not monomial):
+            whole[others], rest[monomial] = divmod(coefficient, scale)
+        else:
+            rest[monomial] = coefficient
+    return polynomial(whole), polynomial(rest)
+
+
+def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
+    others = list(monomial)
+    for factor in factors:
+        if factor not in others:
+            return None
+        others.remove(factor)
+    return tuple(others)
+
+
+def _divide_rest(size: Size, divisor: Size) -> tuple[Size, Size]:
+    ((factors, scale),) = terms(divisor).items()
+    for monomial, coefficient in terms(size).items():
+        # (f*a + b) // (f*d) == a // d where 0 <= b < f
+        shared = _ordered(set(monomial) & set(factors))
+        common = polynomial({shared: math.gcd(coefficient, scale)})
+        if monomial and common not in (1, divisor):
+            outer, inner = _split(size, common)
+            if outer != 0 and bounds(inner)[0] >= 0 and _below(inner, common):
+                quotient, remainder = divide(outer, _split(divisor, common)[0])
+                return quotient, remainder * common + inner
+
+    atom = sole_atom(size)
+    if atom and atom.op == "mod" and _split(atom.args[1], divisor)[1] == 0:
+        quotient, remainder = divide(atom.args[0], divisor)
+        return quotient % _split(atom.args[1], divisor)[0], remainder
+
+    (low, high), (least, most) = bounds(size), bounds(divisor)
+    remainder = _derive("mod", (size, divisor), 0, max(most - 1, 0))
+    if atom and atom.op == "div":
+        return atom.args[0] // (atom.args[1] * divisor), remainder
+    corners = [n // max(d, 1) for n in (low, high) for d in (least, most)]
+    return _derive("div", (size, divisor), min(corners), max(corners)), remainder
+
+
+def _rejoined(size: Size) -> Size:
+    """Undo divisions whose parts meet again: x // d * d + x % d is x."""
+    parts = terms(size)
+    remainders = [atom for atom in atoms(size) if atom.op == "mod"]
+    for atom in remainders if len(parts) > 1 else ():
+        whole, divisor = atom.args
+        scale = _split(size, as_size(atom))[0]
+        quotient = whole // divisor
+        candidates = [(quotient, whole)] + [
+            (as_size(other), whole % (divisor * other.args[1]))
+            for other in remainders
+            if other.args[0] == quotient
+        ]
+        for upper, joined in candidates:
+            pair = scale * (upper * divisor + as_size(atom))
+            if all(parts.get(m) == c for m, c in terms(pair).items() if m):
+                return _rejoined(size - pair + scale * joined)
+    return size
+
+
+def _below(size: Size, limit: Size) -> bool:
+    """Whether size < limit can be proved."""
+    gap = size - limit
+    if bounds(gap)[1] < 0:
+        return True
+    return bounds(_ceiling(gap))[1] < 0
+
+
+def _ceiling(size: Size) -> Size:
+    """An upper bound in terms of host sizes, so that `i < n` is known even while n is not."""
+    if on_host(size):
+        return size
+    parts: list[Size] = []
+    for monomial, coefficient in terms(size).items():
+        moving = [atom for atom in monomial if not atom.on_host]
+        scale = polynomial({tuple(atom for atom in monomial if atom.on_host): coefficient})
+        if not moving or (bounds(scale)[0] >= 0 and all(atom.low >= 0 for atom in moving)):
+            parts.append(scale * product(map(_atom_ceiling, moving)))
+        else:
+            parts.append(bounds(Expr({monomial: coefficient}))[1])
+    return total(parts)
+
+
+def _atom_ceiling(atom: Atom) -> Size:
+    if atom.op in ("loop", "data"):
+        return atom.args[0] - 1  # type: ignore[no-any-return]
+    if atom.op == "min":
+        return next((arg for arg in atom.args if on_host(arg)), atom.high)
+    if atom.op in ("div", "mod") and on_host(atom.args[1]):
+        whole, divisor = atom.args
+        return _ceiling(whole) // divisor if atom.op == "div" else divisor - 1  # type: ignore[no-any-return]
+    return atom.high

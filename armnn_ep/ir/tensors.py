@@ -1,0 +1,133 @@
+"""The primitives that operators lower to. Each describes a tensor; none holds device memory."""
+
+import hashlib
+import itertools
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.graph import Array, DType
+from armnn_ep.ir.guards import require
+from armnn_ep.ir.scalars import Scalar, Substitution, constant, walk
+from armnn_ep.ir.sizes import Index, Shape, Size
+
+_serials = itertools.count()
+
+
+class Tensor:
+    def __init__(self, shape: Sequence[Size], dtype: DType) -> None:
+        for extent in shape:
+            if sizes.bounds(extent)[0] < 0:
+                require(extent >= 0, f"a size of {sizes.hint(extent)} is negative")
+        self.shape: Shape = tuple(map(sizes.sealed, shape))
+        self.dtype = dtype
+        self.serial = next(_serials)  # later than all that it reads
+        self.node = ""  # the ONNX node that made it
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @cached_property
+    def count(self) -> Size:
+        return sizes.product(self.shape)
+
+    @property
+    def expressions(self) -> tuple[Scalar, ...]:
+        return ()
+
+    @cached_property
+    def reads(self) -> list[Scalar]:
+        return [value for value in walk(*self.expressions) if value.op == "read"]
+
+    @cached_property
+    def sources(self) -> list["Tensor"]:
+        return list(dict.fromkeys(read.args[0] for read in self.reads))
+
+    def __getitem__(self, index: Size | Sequence[Size]) -> Scalar:
+        index = index if isinstance(index, Sequence) else (index,)
+        if 0 in self.shape:
+            return constant(0, self.dtype)
+        pairs = zip(index, self.shape, strict=True)
+        return self.element(tuple(0 if extent == 1 else i for i, extent in pairs))
+
+    def element(self, index: Index) -> Scalar:
+        return Scalar("read", self.dtype, self, index)
+
+
+class Input(Tensor):
+    """A tensor fed to the partition. `peek` reads an element on the host, as a symbol."""
+
+    def __init__(self, shape: Sequence[Size], dtype: DType, peek: Callable[[int], Size]) -> None:
+        super().__init__(shape, dtype)
+        self.peek = peek
+
+
+class Constant(Tensor):
+    """A weight of the model, or a table that an operator made, which is named by its content."""
+
+    def __init__(self, array: Array, name: str | None = None) -> None:
+        super().__init__(array.shape, array.dtype)
+        self.array = array
+        self.name = name or f"{array.dtype}:{hashlib.sha256(array.tobytes()).hexdigest()}"
+
+    def element(self, index: Index) -> Scalar:
+        known = tuple(i for i in index if isinstance(i, int))
+        if len(known) < self.rank:
+            return super().element(index)
+        # The side of a `choose` that is not taken may name an element that does not exist.
+        exists = all(0 <= i < extent for i, extent in zip(known, self.array.shape, strict=True))
+        return constant(self.array[known] if exists else 0, self.dtype)
+
+
+class Computed(Tensor):
+    """Each element is an expression of its index: arithmetic, views, gathers and reductions."""
+
+    def __init__(self, shape: Sequence[Size], element: Callable[[Index], Scalar]) -> None:
+        self.axes = sizes.loops(shape)
+        self.value = element(self.axes)
+        super().__init__(shape, self.value.dtype)
+
+    @property
+    def expressions(self) -> tuple[Scalar, ...]:
+        return (self.value,)
+
+    @cached_property
+    def operations(self) -> frozenset[str]:
+        return frozenset(value.op for value in walk(self.value))
+
+    @property
+    def reduces(self) -> bool:
+        return "fold" in self.operations
+
+    @property
+    def is_view(self) -> bool:
+        """Whether it only moves elements."""
+        return self.operations <= {"read", "choose", "constant", "size"}
+
+    def at(self, index: Index) -> Scalar:
+        return Substitution(self.axes, index)(self.value)
+
+
+class Product(Tensor):
+    """A matmul or convolution: the sum over `depth` of left(index, k) * right(index, k).
+
+    Axes that only `left` depends on are its rows, those that only `right` depends on its columns,
+    and the rest its batch. `right` is the side for weights. The last of `depth` is the inner loop.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[Size],
+        depth: Sequence[Size],
+        left: Callable[[Index, Index], Scalar],
+        right: Callable[[Index, Index], Scalar],
+    ) -> None:
+        self.axes, self.steps = sizes.loops(shape), sizes.loops(depth)
+        self.depth = tuple(map(sizes.sealed, depth))
+        self.left, self.right = left(self.axes, self.steps), right(self.axes, self.steps)
+        super().__init__(shape, self.left.dtype)
+
+    @property
+    def expressions(self) -> tuple[Scalar, ...]:
+        return self.left, self.right

@@ -1,0 +1,148 @@
+"""What the matmul schedules share: packed weights, operands at their edges, and the epilogue."""
+
+import dataclasses
+import math
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.plan import Weight
+from armnn_ep.ir.scalars import Replacement, Scalar, Substitution, choose, walk
+from armnn_ep.ir.sizes import Index, Size
+from armnn_ep.kernels import syntax
+from armnn_ep.kernels.jobs import Buffer, Contraction, Space, Store, load
+from armnn_ep.kernels.writer import Lanes, Writer, local, moved
+
+
+@dataclasses.dataclass(frozen=True)
+class Operand:
+    """One side of the product, over (batch, across, depth). `across` is the rows or the columns."""
+
+    value: Scalar
+    batch: Space
+    across: Space
+    depth: Space
+    padded: bool = False  # whether it may be read up to a whole panel past its edge
+
+    def at(self, batch: Size, across: Size, depth: Index) -> Scalar:
+        loops = (self.batch + self.across + self.depth).loops
+        return Substitution(loops, self.batch.at(batch) + self.across.at(across) + depth)(
+            self.value
+        )
+
+    def clamped(self, batch: Size, across: Size, depth: Index) -> Scalar:
+        """Past the edge it repeats the last element: those sums are computed, but never stored."""
+        return self.at(batch, sizes.minimum(across, self.across.count - 1), depth)
+
+    def vector(self, batch: Size, number: Size, depth: Index, width: int) -> Lanes:
+        """The elements from number * width on, along `across`."""
+        count = self.across.count
+        if self.padded or sizes.is_multiple(count, width):
+            start = sizes.minimum(number, sizes.ceil_div(count, width) - 1) * width
+            return tuple(self.at(batch, start + i, depth) for i in range(width))
+        start = number * width
+        edge = [self.clamped(batch, start + i, depth) for i in range(width)]
+        if not self.runs_along(self.across):
+            return tuple(edge)
+        inside = start + width <= count
+        return tuple(
+            choose(inside, self.at(batch, start + i, depth), edge[i]) for i in range(width)
+        )
+
+    def runs_along(self, space: Space) -> bool:
+        """Whether neighbours in the innermost loop of `space` are neighbours in memory."""
+        loads = [value for value in walk(self.value) if value.op == "load"]
+        if not loads or not space:
+            return False
+        largest = max(loads, key=lambda value: sizes.hint(value.args[0].count))
+        return pace(largest.args[1], space.loops[-1]) == 1
+
+
+def pace(offset: Size, loop: Size) -> float:
+    """Roughly how far an offset moves with a loop, also through divisions. Only speed depends on it."""
+    paces = [math.inf]
+    for monomial, coefficient in sizes.terms(offset).items():
+        if any(atom.loops & sizes.loops_in(loop) for atom in monomial):
+            paces.append(abs(coefficient) * math.prod(a.hint for a in monomial if a.on_host))
+    return min(paces)
+
+
+def operands(job: Contraction, panel: int) -> tuple[Operand, Operand]:
+    """Both sides, with the weights on the right packed into panels of this many columns."""
+    columns = sizes.loops_in(*job.columns.loops)
+    loads = [value for value in walk(job.right) if value.op == "load" and value.loops & columns]
+    packed = {value: new for value in loads if (new := _packed(value, job, panel)) is not None}
+    right = Replacement(packed)(job.right)
+    plain = not any(value.op in ("checked", "choose") for value in walk(right))
+    return (
+        Operand(job.left, job.batch, job.rows, job.depth),
+        Operand(right, job.batch, job.columns, job.depth, plain and len(packed) == len(loads)),
+    )
+
+
+def _packed(value: Scalar, job: Contraction, width: int) -> Scalar | None:
+    buffer, offset = value.args
+    if buffer.weight is None:
+        return None
+    batch, depth = (
+        space.pick([i for i, loop in enumerate(space.loops) if sizes.stride_of(offset, loop) != 0])
+        for space in (job.batch, job.depth)
+    )
+    space = batch + depth + job.columns
+    steps = [sizes.stride_of(offset, loop) for loop in space.loops]
+    strides = tuple(step for step in steps if isinstance(step, int))
+    shape = tuple(extent for extent in space.extents if isinstance(extent, int))
+    if not len(strides) == len(shape) == len(space):
+        return None
+    start = offset - sizes.dot(space.loops, strides)
+    # Under a condition, as in a padded weight, the view can reach outside the constant.
+    reach = [stride * (extent - 1) for stride, extent in zip(strides, shape, strict=True)]
+    if not isinstance(start, int) or not (
+        start + sum(min(r, 0) for r in reach) >= 0
+        and start + sum(max(r, 0) for r in reach) < buffer.count
+    ):
+        return None
+    batches, steps_deep, columns = (sizes.hint(s.count) for s in (batch, depth, job.columns))
+    weight = Weight(
+        buffer.weight.source, start, shape, strides, (batches, steps_deep, columns), width
+    )
+    panels = (batches, -(-columns // width), steps_deep, width)
+    index = (batch.flat, job.columns.flat // width, depth.flat, job.columns.flat % width)
+    return load(Buffer(buffer.dtype, math.prod(panels), weight), sizes.flatten(index, panels))
+
+
+def write_epilogue(writer: Writer, job: Contraction, batch: Size, width: int) -> str:
+    """Statements that store `total`, a vector of sums at `row` and `column`, as far as they exist."""
+    rows, columns = job.rows.count, job.columns.count
+    loops = (job.batch + job.rows + job.columns).loops
+
+    def write(row: Size, column: Size, lanes: int, name: str) -> None:
+        sums = local(job.total.dtype, writer.variable(2, "0"), lanes)
+        writer.assume(sums, name)
+        stores = []
+        for lane, total in enumerate(sums):
+            store = Store(
+                job.store.buffer, job.store.offset, Replacement({job.total: total})(job.store.value)
+            )
+            stores.append(
+                moved(
+                    store,
+                    loops,
+                    job.batch.at(batch) + job.rows.at(row) + job.columns.at(column + lane),
+                )
+            )
+        writer.store(stores)
+
+    with writer.scope(conditional=True) as scope:
+        inside = f"row < {writer.size(rows)} && column + {width} <= {writer.size(columns)}"
+        with writer.block(f"if ({inside})"):
+            vector = writer.variable(columns // width, f"column / {width}")
+            write(writer.variable(rows, "row"), vector * width, width, "total")
+        if not sizes.is_multiple(columns, width):
+            with writer.block(f"else if (row < {writer.size(rows)})"):
+                row = writer.variable(rows, "row")
+                writer.line(f"{syntax.type_name(job.total.dtype)} lanes[{width}];")
+                writer.line(f"vstore{width}(total, 0, lanes);")
+                with writer.block(
+                    f"for (int lane = 0; column + lane < {writer.size(columns)}; ++lane)"
+                ):
+                    write(row, writer.variable(columns, "column + lane"), 1, "lanes[lane]")
+    return str(scope)

@@ -1,0 +1,91 @@
+"""The schedule in which work-items share nothing: element-wise work, views and short reductions."""
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.scalars import walk
+from armnn_ep.ir.sizes import Expr, Index, Size
+from armnn_ep.kernels.jobs import Kernel, Space, Store, Sweep
+from armnn_ep.kernels.targets import Target
+from armnn_ep.kernels.writer import Writer, moved
+
+CPU_CHUNK = 8192  # elements for one work-item; fewer cost more to hand out than to compute
+
+
+def generate(job: Sweep, target: Target) -> Kernel:
+    inner = _contiguous_suffix(job.rows, job.store)
+    outer = job.rows[: len(job.rows) - len(inner)]
+    width = vector_width(inner.count, target)
+    vectors = sizes.sealed(sizes.ceil_div(inner.count, width))
+    count = outer.count * vectors
+    writer = Writer()
+
+    def write(outer_index: Index, start: Size, lanes: int) -> None:
+        with writer.repeat(job.columns.count) as column:
+            loops = (outer + inner + job.columns).loops
+            indices = [
+                outer_index + inner.at(start + i) + job.columns.at(column) for i in range(lanes)
+            ]
+            writer.store([moved(job.store, loops, index) for index in indices])
+
+    def write_item(item: Size) -> None:
+        *outer_index, vector = sizes.unflatten(item, (*outer.extents, vectors))
+        if sizes.is_multiple(inner.count, width):
+            return write(tuple(outer_index), vector * width, width)
+        start = writer.size(vector * width)
+        with writer.when(vector * width + width <= inner.count):
+            write(
+                tuple(outer_index),
+                writer.variable(sizes.maximum(inner.count - width + 1, 1), start),
+                width,
+            )
+        with writer.block("else"), writer.repeat(inner.count, start) as position:
+            write(tuple(outer_index), position, 1)
+
+    if target.serial:
+        chunk = max(1, CPU_CHUNK // (width * max(1, work_per_row(job))))
+        first = writer.declare("const int", f"get_global_id(0) * {chunk}")
+        steps = writer.declare("const int", f"min({chunk}, {writer.size(count)} - {first})")
+        with writer.block(f"for (int step = 0; step < {steps}; ++step)"):
+            write_item(writer.variable(count, f"{first} + step"))
+    else:
+        chunk = target.group
+        with writer.block(f"if (get_global_id(0) < (size_t){writer.size(count)})"):
+            write_item(writer.variable(count, "get_global_id(0)"))
+    return writer.signature.finish(
+        "elements", str(writer.top), sizes.ceil_div(count, chunk), target.group
+    )
+
+
+def vector_width(count: Size, target: Target) -> int:
+    """The widest that leaves no tail. A CPU takes a tail rather than narrow vectors."""
+    width = target.vector
+    while not sizes.is_multiple(count, width):
+        width //= 2
+    if target.serial and width < 8:
+        return next((w for w in (16, 8, 4) if isinstance(count, Expr) or count >= w), width)
+    return width
+
+
+def work_per_row(job: Sweep) -> int:
+    folds = [value.args[2] for value in walk(job.store.value) if value.op == "fold"]
+    return max(sizes.hint(job.columns.count), *(sizes.hint(sizes.product(f)) for f in folds), 1)
+
+
+def _contiguous_suffix(space: Space, store: Store) -> Space:
+    """The innermost loops that every offset and condition treats as one long loop."""
+    used = [store.offset]
+    for value in walk(store.value):
+        used += [arg for arg in value.args if isinstance(arg, Expr)]
+
+    def merges(axis: int) -> bool:
+        for size in used:
+            outer, inner = (
+                sizes.stride_of(size, loop) for loop in space.loops[axis - 1 : axis + 1]
+            )
+            if inner is None or outer != inner * space.extents[axis]:
+                return False
+        return True
+
+    start = max(len(space) - 1, 0)
+    while start > 0 and merges(start):
+        start -= 1
+    return space[start:]

@@ -1,0 +1,123 @@
+"""How types, literals and scalar functions are spelled in OpenCL C."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from armnn_ep.ir.graph import DType
+from armnn_ep.ir.scalars import BOOL, FLOAT16, FLOAT64, Scalar
+
+_TYPES = {
+    "bool": "uchar", "int8": "char", "uint8": "uchar", "int16": "short", "uint16": "ushort",
+    "int32": "int", "uint32": "uint", "int64": "long", "uint64": "ulong",
+    "float16": "float", "float32": "float", "float64": "double",
+}  # fmt: skip
+
+# A function that is in no table has the same name in NumPy and OpenCL.
+_ANY_TYPE = {
+    "add": "{0} + {1}", "subtract": "{0} - {1}", "multiply": "{0} * {1}", "negative": "-{0}",
+    "divide": "{0} / {1}", "less": "{0} < {1}", "less_equal": "{0} <= {1}", "equal": "{0} == {1}",
+    "where": "{0} ? {1} : {2}",
+}  # fmt: skip
+_FLOATS = {
+    **_ANY_TYPE,
+    "absolute": "fabs({0})", "power": "pow({0}, {1})", "arctan2": "atan2({0}, {1})",
+    # fmax and fmin would drop NaN.
+    "maximum": "({0} < {1} || {1} != {1}) ? {1} : {0}",
+    "minimum": "({1} < {0} || {1} != {1}) ? {1} : {0}",
+    **{f"arc{name}": f"a{name}({{0}})" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+}  # fmt: skip
+_INTEGERS = {
+    **_ANY_TYPE,
+    "maximum": "max({0}, {1})", "minimum": "min({0}, {1})", "fmod": "{0} % {1}",
+    "absolute": "{0} < ({t})0 ? -{0} : {0}", "power": "({t})integer_power({0}, {1})",
+    "bitwise_and": "{0} & {1}", "bitwise_or": "{0} | {1}", "bitwise_xor": "{0} ^ {1}",
+    "left_shift": "({u}){1} < {bits} ? ({t})(({u}){0} << {1}) : 0",
+    "right_shift": "({u}){1} < {bits} ? {0} >> {1} : {0} < ({t})0 ? -1 : 0",
+}  # fmt: skip
+_SIGNED = {
+    **_INTEGERS,
+    # The lowest value divided by -1 traps on CPUs.
+    "divide": "{1} == -1 ? ({t})(0 - ({u}){0}) : {0} / {1}", "fmod": "{1} == -1 ? 0 : {0} % {1}",
+}  # fmt: skip
+_INTEGER_VECTORS = {
+    "add",
+    "subtract",
+    "multiply",
+    "maximum",
+    "minimum",
+    "bitwise_and",
+    "bitwise_or",
+}
+
+
+def type_name(dtype: DType, width: int = 1) -> str:
+    return _TYPES[dtype.name] + (str(width) if width > 1 else "")
+
+
+def stored_type(dtype: DType) -> str:
+    return "half" if dtype == FLOAT16 else type_name(dtype)
+
+
+def lane(vector: str, position: int, width: int) -> str:
+    return f"{vector}.s{position:x}" if width > 1 else vector
+
+
+def literal(value: Scalar) -> str:
+    number, name = value.literal, type_name(value.dtype)
+    if value.dtype.kind != "f":
+        if number == -(2**63):
+            return "LONG_MIN"
+        return f"(({name}){int(number)}{'UL' if number >= 2**63 else ''})"
+    if not math.isfinite(number):
+        return f"(({name}){'NAN' if math.isnan(number) else 'INFINITY' if number > 0 else '-INFINITY'})"
+    # Without its suffix a literal is a double, which many devices lack.
+    text = repr(number) if value.dtype == FLOAT64 else f"{np.float32(number)!s}f"
+    return f"({text})" if text.startswith("-") else text
+
+
+def has_vector_form(function: str, source: DType, result: DType) -> bool:
+    if BOOL in (source, result) or function == "view":
+        return False
+    return function == "cast" or source.kind == "f" or function in _INTEGER_VECTORS
+
+
+def function(name: str, dtype: DType, operands: Sequence[str], width: int = 1) -> str:
+    table = {"f": _FLOATS, "i": _SIGNED}.get(dtype.kind, _INTEGERS)
+    if name not in table:
+        return f"{name}({', '.join(operands)})"
+    unsigned = "u" + type_name(dtype).removeprefix("u")
+    return table[name].format(
+        *operands, t=type_name(dtype, width), u=unsigned, bits=8 * dtype.itemsize
+    )
+
+
+def cast(operand: str, source: DType, target: DType, width: int) -> str:
+    if target == BOOL:
+        return f"{operand} != 0"
+    suffix = width if width > 1 else ""
+    if source.kind == "f" and target.kind != "f" and target.itemsize < 4:
+        operand = f"convert_int{suffix}({operand})"  # wraps around, as on the CPU provider
+    converted = f"convert_{type_name(target, width)}({operand})"
+    return f"round_to_half{suffix}({converted})" if target == FLOAT16 else converted
+
+
+def load(pointer: str, offset: str, dtype: DType, width: int, aligned: bool) -> str:
+    if dtype == FLOAT16:
+        return f"vload{'a' * (aligned and width > 1)}_half{width if width > 1 else ''}(0, {pointer} + {offset})"
+    if width == 1:
+        return f"{pointer}[{offset}]"
+    if aligned:  # NVIDIA splits vloadN into scalar loads.
+        return f"*(global const {type_name(dtype, width)} *)({pointer} + {offset})"
+    return f"vload{width}(0, {pointer} + {offset})"
+
+
+def store(pointer: str, offset: str, value: str, dtype: DType, width: int, aligned: bool) -> str:
+    if dtype == FLOAT16:
+        return f"vstore_half{width if width > 1 else ''}({value}, 0, {pointer} + {offset});"
+    if width == 1:
+        return f"{pointer}[{offset}] = {value};"
+    if aligned:
+        return f"*(global {type_name(dtype, width)} *)({pointer} + {offset}) = {value};"
+    return f"vstore{width}({value}, 0, {pointer} + {offset});"

@@ -1,0 +1,149 @@
+"""Element-wise arithmetic, comparisons and logic."""
+
+import functools
+import math
+import operator as python
+from collections.abc import Callable
+
+import numpy as np
+
+from armnn_ep.ir.errors import Unsupported
+from armnn_ep.ir.graph import Node
+from armnn_ep.ir.scalars import FLOAT32, INT64, Scalar, call, checked, constant, where
+from armnn_ep.ir.tensors import Tensor
+from armnn_ep.ops.building import converted, input_type, output_type, pointwise
+from armnn_ep.ops.registry import Lowering, choice, operator
+
+
+def elementwise(
+    name: str, function: Callable[..., Scalar], since: int = 1, domain: str = ""
+) -> None:
+    """Registers an operator that has no attributes."""
+    operator(name, since=since, domain=domain, host="values")(
+        lambda _: functools.partial(pointwise, function)
+    )
+
+
+for _name, _function in {
+    "Abs": "absolute", "Neg": "negative", "Sqrt": "sqrt", "Exp": "exp", "Log": "log", "Erf": "erf",
+    "Expm1": "expm1", "Log1p": "log1p", "Floor": "floor", "Ceil": "ceil", "Round": "rint",
+    "Sin": "sin", "Cos": "cos", "Tan": "tan", "Asin": "arcsin", "Acos": "arccos", "Atan": "arctan",
+    "Sinh": "sinh", "Cosh": "cosh", "Tanh": "tanh", "Asinh": "arcsinh", "Acosh": "arccosh",
+    "Atanh": "arctanh", "IsNaN": "isnan", "BitwiseAnd": "bitwise_and", "BitwiseOr": "bitwise_or",
+    "BitwiseXor": "bitwise_xor",
+}.items():  # fmt: skip
+    elementwise(_name, functools.partial(call, _function))
+
+# Before opset 7, these broadcast by attributes.
+for _name, _binary in {
+    "Add": python.add, "Sub": python.sub, "Mul": python.mul, "Equal": Scalar.equals,
+    "Less": python.lt, "LessOrEqual": python.le, "Greater": python.gt, "GreaterOrEqual": python.ge,
+    "And": python.and_, "Or": python.or_, "Xor": python.xor,
+}.items():  # fmt: skip
+    elementwise(_name, _binary, since=7)
+
+elementwise("Not", python.invert)
+elementwise("BitwiseNot", python.invert)
+elementwise("Where", where)
+elementwise("Reciprocal", lambda x: 1 / x)
+elementwise(
+    "Sign", lambda x: where(x > 0, 1, where(x < 0, constant(-(x.dtype.kind != "u"), x.dtype), x))
+)
+
+
+def _divisor(node: Node, value: Scalar) -> Scalar:
+    if value.dtype.kind == "f" or value.literal:
+        return value
+    return checked(value, ~value.equals(0), f"{node.label}: integer division by zero")
+
+
+@operator("Div", since=7, host="values")
+def div(node: Node) -> Lowering:
+    return functools.partial(pointwise, lambda a, b: a / _divisor(node, b))
+
+
+@operator("Mod", host="values")
+def mod(node: Node) -> Lowering:
+    def remainder(a: Scalar, b: Scalar) -> Scalar:
+        b = _divisor(node, b)
+        truncated = call("fmod", a, b)
+        if node.attributes.get("fmod") or a.dtype.kind == "u":
+            return truncated
+        floored = where(
+            ~truncated.equals(0) & ((truncated < 0) ^ (b < 0)), truncated + b, truncated
+        )
+        return call("copysign", floored, b) if a.dtype.kind == "f" else floored
+
+    return functools.partial(pointwise, remainder)
+
+
+def power(base: Scalar, exponent: Scalar) -> Scalar:
+    if exponent.literal in (1, 2, 3, 4):
+        return functools.reduce(python.mul, [base] * int(exponent.literal))
+    if base.dtype.kind == "f":
+        return call("power", base, exponent)
+    wide = exponent.dtype if exponent.dtype.itemsize == 8 else FLOAT32
+    common = wide if exponent.dtype.kind == "f" else INT64
+    result = call("power", base.cast(common), exponent)
+    if common.kind == "f":  # pow() may be a little off, and truncating would show that.
+        result = where(
+            exponent.equals(call("floor", exponent)) & (exponent >= 0), call("rint", result), result
+        )
+    return result.cast(base.dtype)
+
+
+elementwise("Pow", power, since=7)
+
+
+@operator("Sum", "Mean", "Max", "Min", host="values")
+def variadic(node: Node) -> Lowering:
+    function = functools.partial(
+        call, {"Max": "maximum", "Min": "minimum"}.get(node.op_type, "add")
+    )
+
+    def lower(*operands: Tensor) -> Tensor:
+        result = functools.reduce(functools.partial(pointwise, function), operands)
+        return pointwise(lambda x: x / len(operands), result) if node.op_type == "Mean" else result
+
+    return lower
+
+
+@operator("BitShift", host="values")
+def bit_shift(node: Node) -> Lowering:
+    function = f"{choice(node, 'direction', 'LEFT', 'RIGHT').lower()}_shift"
+    return functools.partial(pointwise, functools.partial(call, function))
+
+
+@operator("IsInf")
+def is_inf(node: Node) -> Lowering:
+    def test(x: Scalar) -> Scalar:
+        positive = x.equals(math.inf) & bool(node.attributes.get("detect_positive", 1))
+        return positive | (x.equals(-math.inf) & bool(node.attributes.get("detect_negative", 1)))
+
+    return functools.partial(pointwise, test)
+
+
+@operator("Clip", host="values")
+def clip(node: Node) -> Lowering:
+    def lower(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
+        for function, name, limit in (("maximum", "min", low), ("minimum", "max", high)):
+            if limit:
+                x = pointwise(functools.partial(call, function), x, limit)
+            elif name in node.attributes:
+                x = pointwise(lambda v, f=function, n=name: call(f, v, node.attributes[n]), x)
+        return x
+
+    return lower
+
+
+@operator("Cast", "CastLike", since=6, host="values")
+def cast(node: Node) -> Lowering:
+    return lambda x, *_: converted(x, output_type(node))
+
+
+@operator("BitCast")
+def bit_cast(node: Node) -> Lowering:
+    source, target = input_type(node), output_type(node)
+    if np.dtype("float16") in (source, target):
+        raise Unsupported("float16 is computed as float32, so its bits cannot be kept")
+    return functools.partial(pointwise, lambda x: Scalar("view", target, x))

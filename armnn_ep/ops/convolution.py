@@ -1,0 +1,136 @@
+"""Convolutions, as matrix products whose left side is gathered from the image."""
+
+from collections.abc import Sequence
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.graph import Node
+from armnn_ep.ir.guards import pin, require
+from armnn_ep.ir.scalars import Scalar, choose, fold
+from armnn_ep.ir.sizes import Index, Size
+from armnn_ep.ir.tensors import Computed, Product, Tensor
+from armnn_ep.ops.building import agreed, pointwise, reshaped
+from armnn_ep.ops.normalisation import per_channel
+from armnn_ep.ops.registry import Lowering, operator
+from armnn_ep.ops.views import padded_element
+from armnn_ep.ops.windows import padding_mode, per_axis, windowed, windows
+
+
+def with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
+    return pointwise(Scalar.__add__, y, per_channel(bias, y)) if bias else y
+
+
+def _weight_shape(node: Node, x: Tensor, w: Tensor) -> tuple[int, int, int, list[int]]:
+    """Groups, the first axis per group, the second axis, and the kernel."""
+    require(x.rank == w.rank >= 3, "the input and the weights must have the same rank, 3 or more")
+    groups, (first, second, *kernel) = node.attributes.get("group", 1), map(pin, w.shape)
+    require(groups > 0 and first % groups == 0, "group must divide the weights' first axis")
+    require(
+        node.attributes.get("kernel_shape", kernel) == kernel,
+        "kernel_shape differs from the weights",
+    )
+    return groups, first // groups, second, kernel
+
+
+def convolved(node: Node, x: Tensor, w: Tensor) -> Tensor:
+    groups, features, channels, kernel = _weight_shape(node, x, w)
+    agreed(x.shape[1], groups * channels, "channel counts")
+    spatial = windows(node, x.shape[2:], kernel)
+    outputs = [window.outputs for window in spatial]
+    shape = (x.shape[0], groups * features, *outputs)
+
+    if (
+        channels == 1 and groups > 1
+    ):  # Depthwise: nothing is shared that a matrix product could reuse.
+        return Computed(shape, lambda i: fold("add", kernel, lambda taps: (
+            windowed(x, (i[0], i[1] // features), spatial, i[2:], taps, 0) * w[(i[1], 0, *taps)]
+        )))  # fmt: skip
+
+    product = Product(
+        (x.shape[0], groups, features, *outputs),
+        (*kernel, channels),
+        lambda i, k: windowed(x, (i[0], i[1] * channels + k[-1]), spatial, i[3:], k[:-1], 0),
+        lambda i, k: w[(i[1] * features + i[2], k[-1], *k[:-1])],
+    )
+    return reshaped(product, shape)
+
+
+@operator("Conv")
+def conv(node: Node) -> Lowering:
+    padding_mode(node)
+    return lambda x, w, bias=None: with_bias(convolved(node, x, w), bias)
+
+
+def _transposed_geometry(
+    node: Node, extents: Sequence[Size], reaches: Sequence[int], strides: Sequence[int]
+) -> list[tuple[Size, Size]]:
+    """For each axis, how much is cut from the front of the full result, and the size that is left."""
+    rank, mode = len(extents), padding_mode(node)
+    extra, pads = per_axis(node, "output_padding", rank, 0), per_axis(node, "pads", 2 * rank, 0)
+    wanted = node.attributes.get("output_shape", [])[-rank:]
+    require(len(wanted) in (0, rank), "output_shape does not fit the input's rank")
+    geometry: list[tuple[Size, Size]] = []
+    for axis, extent in enumerate(extents):
+        full = (extent - 1) * strides[axis] + reaches[axis] + extra[axis]
+        if wanted or mode.startswith("SAME"):
+            size = wanted[axis] if wanted else extent * strides[axis]
+            cut = sizes.maximum(full - size, 0)
+            geometry.append((cut // 2 if mode == "SAME_UPPER" else cut - cut // 2, size))
+        else:
+            front, back = (pads[axis], pads[axis + rank]) if mode == "NOTSET" else (0, 0)
+            geometry.append((front, full - front - back))
+    return geometry
+
+
+@operator("ConvTranspose")
+def conv_transpose(node: Node) -> Lowering:
+    """Outputs whose positions leave the same remainder by the stride, a phase, use the same taps.
+
+    So each phase is a plain convolution with its share of the kernel, and no zeros are multiplied.
+    """
+    padding_mode(node)
+
+    def lower(x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+        groups, channels, features, kernel = _weight_shape(node, x, w)
+        agreed(x.shape[1], groups * channels, "channel counts")
+        rank = len(kernel)
+        strides, dilations = (
+            per_axis(node, "strides", rank, 1),
+            per_axis(node, "dilations", rank, 1),
+        )
+        reaches = [
+            (taps - 1) * dilation + 1 for taps, dilation in zip(kernel, dilations, strict=True)
+        ]
+        fronts, outputs = zip(
+            *_transposed_geometry(node, x.shape[2:], reaches, strides), strict=True
+        )
+        axes = range(rank)
+
+        def image(i: Index, k: Index) -> Scalar:
+            sources = (i[2 + a] + fronts[a] // strides[a] - k[a] for a in axes)
+            return padded_element(x, (i[0], i[1] * channels + k[-1], *sources), 0)
+
+        def weight(i: Index, k: Index) -> Scalar:
+            offsets = [i[2 + rank + a] + k[a] * strides[a] for a in axes]
+            exists = sizes.product(
+                (offsets[a] < reaches[a]) * (offsets[a] % dilations[a] < 1) for a in axes
+            )
+            return choose(
+                exists,
+                w[(i[1] * channels + k[-1], i[-1], *(offsets[a] // dilations[a] for a in axes))],
+                0,
+            )
+
+        cells = [sizes.ceil_div(fronts[a] % strides[a] + outputs[a], strides[a]) for a in axes]
+        depth = (*(-(-reaches[a] // strides[a]) for a in axes), channels)
+        phases = Product((x.shape[0], groups, *cells, *strides, features), depth, image, weight)
+
+        def interleave(i: Index) -> Scalar:
+            cell, phase = zip(
+                *(sizes.divide(i[2 + a] + fronts[a] % strides[a], strides[a]) for a in axes),
+                strict=True,
+            )
+            return phases[(i[0], i[1] // features, *cell, *phase, i[1] % features)]
+
+        return with_bias(Computed((x.shape[0], groups * features, *outputs), interleave), bias)
+
+    return lower

@@ -1,0 +1,73 @@
+"""One definition per operator, used both to claim a node and to compile it."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from armnn_ep.ir.errors import Unsupported
+from armnn_ep.ir.graph import Node
+from armnn_ep.ir.tensors import Tensor
+
+NEWEST_OPSET = 29
+
+# Takes a tensor for each input, or None for one that is left out.
+Lowering: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
+# Reads attributes and types, and raises Unsupported or returns what must work for all valid shapes.
+Definition: TypeAlias = Callable[[Node], Lowering]
+
+
+@dataclass(frozen=True)
+class Operator:
+    define: Definition
+    since: int
+    sizes: Collection[int]
+    host: Literal["values", "shape"] | None
+
+
+OPERATORS: dict[tuple[str, str], Operator] = {}
+
+
+def operator(
+    *names: str,
+    domain: str = "",
+    since: int = 1,
+    sizes: Collection[int] = (),
+    host: Literal["values", "shape"] | None = None,
+) -> Callable[[Definition], Definition]:
+    """Registers a definition.
+
+    `since` is the oldest version of the operator that it implements. `sizes` lists the inputs whose
+    values it reads on the host. `host` says that its result can serve as such an input: always
+    ("shape"), or if its own inputs can ("values").
+    """
+
+    def register(definition: Definition) -> Definition:
+        for name in names:
+            assert (domain, name) not in OPERATORS, f"{name} is defined twice"
+            OPERATORS[domain, name] = Operator(definition, since, sizes, host)
+        return definition
+
+    return register
+
+
+def lookup(node: Node) -> Operator:
+    found = OPERATORS.get((node.domain, node.op_type))
+    if found is None:
+        raise Unsupported(
+            f"{'.'.join(filter(None, (node.domain, node.op_type)))} is not implemented"
+        )
+    if not found.since <= node.version <= NEWEST_OPSET:
+        raise Unsupported(f"version {node.version} of {node.op_type} is not implemented")
+    return found
+
+
+def define(node: Node) -> Lowering:
+    return lookup(node).define(node)
+
+
+def choice(node: Node, attribute: str, *valid: str) -> str:
+    """A string attribute. The first valid value is its default."""
+    value: str = node.attributes.get(attribute, valid[0])
+    if value not in valid:
+        raise Unsupported(f"{attribute}={value!r} is not implemented")
+    return value

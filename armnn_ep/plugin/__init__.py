@@ -1,0 +1,1 @@
+"""The only code that knows ONNX Runtime's C ABI."""

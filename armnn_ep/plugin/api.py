@@ -1,0 +1,122 @@
+"""The functions of ONNX Runtime's C API that the provider calls, by their slot in its tables."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.runtime.native import declare, ffi, library
+
+declare(Path(__file__).with_name("shim.h"))
+
+# A signature is the result, then the parameters. p: pointer, n: size_t, i: 32-bit integer,
+# s: status (a pointer, NULL for success), b: bool, v: nothing.
+ORT_API = {
+    "CreateStatus": (0, "p ip"),
+    "GetErrorMessage": (2, "p p"),
+    "CastTypeInfoToTensorInfo": (55, "s pp"),
+    "GetOnnxTypeFromTypeInfo": (56, "s pp"),
+    "GetTensorElementType": (60, "s pp"),
+    "GetDimensionsCount": (61, "s pp"),
+    "GetDimensions": (62, "s ppn"),
+    "GetSymbolicDimensions": (63, "s ppn"),
+    "ReleaseStatus": (93, "v p"),
+    "ReleaseValue": (96, "v p"),
+    "ReadOpAttr": (272, "s pipnp"),
+    "GetValueInfoName": (289, "s pp"),
+    "GetValueInfoTypeInfo": (290, "s pp"),
+    "CreateKeyValuePairs": (295, "v p"),
+    "AddKeyValuePair": (296, "v ppp"),
+    "GetKeyValuePairs": (298, "v pppp"),
+    "ReleaseKeyValuePairs": (300, "v p"),
+    "GetEpApi": (317, "p "),
+    "ValueInfo_GetInitializerValue": (326, "s pp"),
+    "ValueInfo_IsConstantInitializer": (331, "s pp"),
+    "Graph_GetNumNodes": (344, "s pp"),
+    "Graph_GetNodes": (345, "s ppn"),
+    "Node_GetName": (349, "s pp"),
+    "Node_GetOperatorType": (350, "s pp"),
+    "Node_GetDomain": (351, "s pp"),
+    "Node_GetSinceVersion": (352, "s pp"),
+    "Node_GetNumInputs": (353, "s pp"),
+    "Node_GetInputs": (354, "s ppn"),
+    "Node_GetNumOutputs": (355, "s pp"),
+    "Node_GetOutputs": (356, "s ppn"),
+    "Node_GetNumImplicitInputs": (357, "s pp"),
+    "Node_GetImplicitInputs": (358, "s ppn"),
+    "Node_GetNumAttributes": (359, "s pp"),
+    "Node_GetAttributes": (360, "s ppn"),
+    "OpAttr_GetTensorAttributeAsOrtValue": (362, "s pp"),
+    "OpAttr_GetType": (363, "s pp"),
+    "OpAttr_GetName": (364, "s pp"),
+    "Node_GetEpName": (368, "s pp"),
+    "GetTensorData": (378, "s pp"),
+    "GetSessionOptionsConfigEntries": (379, "s pp"),
+    "TensorTypeAndShape_HasShape": (390, "b p"),
+    "GetTensorElementTypeAndShapeDataReference": (414, "s pppp"),
+}
+EP_API = {
+    "CreateEpDevice": (0, "s ppppp"),
+    "EpGraphSupportInfo_AddNodesToFuse": (2, "s ppnp"),
+    "CreateHardwareDevice": (16, "s iiippp"),
+}
+_C_TYPES = {"p": "void *", "s": "void *", "n": "size_t", "i": "uint32_t", "b": "_Bool", "v": "void"}
+
+API_VERSION = 24
+ORT_FAIL = 1
+
+
+class _Api:
+    """`ort.Name(...)` calls that function, and raises if it returns a status."""
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        table = library.shim_ort_api if name in ORT_API else ffi.cast("void **", self.GetEpApi())
+        slot, signature = ORT_API.get(name) or EP_API[name]
+        result, parameters = signature.split(" ")
+        function = ffi.cast(
+            f"{_C_TYPES[result]} (*)({', '.join(_C_TYPES[p] for p in parameters) or 'void'})",
+            table[slot],
+        )
+
+        def checked(*arguments: Any) -> None:
+            if status := function(*arguments):
+                message = text(self.GetErrorMessage(status))
+                self.ReleaseStatus(status)
+                raise ArmNNError(f"{name}: {message}")
+
+        setattr(self, name, checked if result == "s" else function)
+        return getattr(self, name)  # type: ignore[no-any-return]
+
+
+ort = _Api()
+
+
+def text(pointer: Any) -> str:
+    # Names need not be UTF-8, and distinct ones must stay distinct.
+    return (
+        bytes(ffi.string(ffi.cast("char *", pointer))).decode(errors="backslashreplace")
+        if pointer
+        else ""
+    )
+
+
+def get(function: Callable[..., Any], *arguments: Any, kind: str = "void *") -> Any:
+    """Calls a function whose last parameter receives the result."""
+    result = ffi.new(f"{kind} *")
+    function(*arguments, result)
+    return result[0]
+
+
+def get_all(
+    count: Callable[..., Any], fill: Callable[..., Any], owner: Any, kind: str = "void *"
+) -> list[Any]:
+    items = ffi.new(f"{kind}[]", get(count, owner, kind="size_t"))
+    if len(items):
+        fill(owner, items, len(items))
+    return list(items)
+
+
+def read_pairs(pairs: Any) -> dict[str, str]:
+    keys, values = ffi.new("void ***"), ffi.new("void ***")
+    count = get(ort.GetKeyValuePairs, pairs, keys, values, kind="size_t")
+    return {text(keys[0][i]): text(values[0][i]) for i in range(count)}

@@ -1,0 +1,126 @@
+"""Reads an OrtGraph. Constants are views of ONNX Runtime's memory, valid only during its call."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.ir.graph import DTYPES, OTHER_TYPES, Array, Node, Value
+from armnn_ep.plugin.api import get, get_all, ort, text
+from armnn_ep.runtime.native import ffi
+
+_TENSOR = 1
+_CONTAINERS = {2: "sequence", 3: "map", 5: "sparse tensor", 6: "optional"}
+_INT, _INTS, _FLOAT, _FLOATS, _STRING, _STRINGS, _GRAPH, _TENSOR_ATTRIBUTE = range(1, 9)
+
+
+class GraphReader:
+    def __init__(self, graph: Any) -> None:
+        self.values: dict[str, Value] = {}
+        self.handles = {
+            self._node(h): h for h in get_all(ort.Graph_GetNumNodes, ort.Graph_GetNodes, graph)
+        }
+        self.nodes = list(self.handles)
+
+    def is_taken(self, node: Node) -> bool:
+        """Whether an earlier provider, or an earlier call, has it."""
+        return bool(text(get(ort.Node_GetEpName, self.handles[node])))
+
+    def inputs(self, node: Any) -> list[Value | None]:
+        return list(map(self._value, get_all(ort.Node_GetNumInputs, ort.Node_GetInputs, node)))
+
+    def outputs(self, node: Any) -> list[Value | None]:
+        return list(map(self._value, get_all(ort.Node_GetNumOutputs, ort.Node_GetOutputs, node)))
+
+    def _node(self, node: Any) -> Node:
+        attributes = get_all(ort.Node_GetNumAttributes, ort.Node_GetAttributes, node)
+        captured = get_all(ort.Node_GetNumImplicitInputs, ort.Node_GetImplicitInputs, node)
+        return Node(
+            name=text(get(ort.Node_GetName, node)),
+            op_type=text(get(ort.Node_GetOperatorType, node)),
+            domain=text(get(ort.Node_GetDomain, node)),
+            version=get(ort.Node_GetSinceVersion, node, kind="int"),
+            inputs=self.inputs(node),
+            outputs=self.outputs(node),
+            attributes={text(get(ort.OpAttr_GetName, a)): _attribute(a) for a in attributes},
+            captured=list(filter(None, map(self._value, captured))),
+        )
+
+    def _value(self, info: Any) -> Value | None:
+        name = text(get(ort.GetValueInfoName, info)) if info else ""
+        if name and name not in self.values:
+            value = self.values[name] = _typed_value(name, info)
+            if value.dtype is not None and get(
+                ort.ValueInfo_IsConstantInitializer, info, kind="_Bool"
+            ):
+                value.load = functools.partial(_initializer, info)
+        return self.values.get(name)
+
+
+def _typed_value(name: str, info: Any) -> Value:
+    try:
+        type_info = get(ort.GetValueInfoTypeInfo, info)
+    except ArmNNError:
+        return Value(name, "untyped", None, None)
+    container = get(ort.GetOnnxTypeFromTypeInfo, type_info, kind="int")
+    if container != _TENSOR:
+        return Value(name, _CONTAINERS.get(container, "opaque"), None, None)
+    tensor = get(ort.CastTypeInfoToTensorInfo, type_info)
+    code = get(ort.GetTensorElementType, tensor, kind="int")
+    shape = None
+    if ort.TensorTypeAndShape_HasShape(tensor):
+        numbers = get_all(ort.GetDimensionsCount, ort.GetDimensions, tensor, "int64_t")
+        names = get_all(ort.GetDimensionsCount, ort.GetSymbolicDimensions, tensor)
+        shape = tuple(n if n >= 0 else text(s) or None for n, s in zip(numbers, names, strict=True))
+    dtype = DTYPES.get(code)
+    return Value(
+        name, OTHER_TYPES.get(code, "unknown") if dtype is None else dtype.name, dtype, shape
+    )
+
+
+def _initializer(info: Any) -> Array:
+    array = _array(get(ort.ValueInfo_GetInitializerValue, info))
+    assert array is not None
+    return array
+
+
+def _array(value: Any) -> Array | None:
+    code, sizes = ffi.new("int *"), ffi.new("int64_t **")
+    rank = get(ort.GetTensorElementTypeAndShapeDataReference, value, code, sizes, kind="size_t")
+    shape, dtype = [sizes[0][axis] for axis in range(rank)], DTYPES.get(code[0])
+    if dtype is None:
+        return None
+    size = math.prod(shape) * dtype.itemsize
+    return np.frombuffer(
+        ffi.buffer(get(ort.GetTensorData, value), size) if size else b"", dtype
+    ).reshape(shape)
+
+
+def _attribute(attribute: Any) -> Any:
+    """None for a kind that no operator here takes, such as a graph."""
+    try:
+        kind = get(ort.OpAttr_GetType, attribute, kind="int")
+        if kind == _TENSOR_ATTRIBUTE:
+            tensor = ffi.gc(
+                get(ort.OpAttr_GetTensorAttributeAsOrtValue, attribute), ort.ReleaseValue
+            )
+            return None if (array := _array(tensor)) is None else array.copy()
+    except ArmNNError:
+        return None
+    if not _INT <= kind <= _STRINGS:
+        return None
+    size = ffi.new("size_t *")
+    try:
+        ort.ReadOpAttr(attribute, kind, ffi.NULL, 0, size)
+    except ArmNNError:  # That call fails in order to report the size.
+        pass
+    data = bytearray(size[0])
+    if data:
+        ort.ReadOpAttr(attribute, kind, ffi.from_buffer(data), len(data), size)
+    if kind in (_STRING, _STRINGS):
+        string = data.decode(errors="backslashreplace")
+        return string if kind == _STRING else string.split("\0")[:-1]
+    numbers = np.frombuffer(data, np.int64 if kind in (_INT, _INTS) else np.float32).tolist()
+    return numbers[0] if kind in (_INT, _FLOAT) else numbers

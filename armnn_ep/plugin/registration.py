@@ -1,0 +1,37 @@
+"""ONNX Runtime's convention for plugin packages, and the one call that applies it."""
+
+import logging
+import threading
+
+import onnxruntime
+
+from armnn_ep.plugin import hooks
+from armnn_ep.runtime.devices import NO_DEVICE, working_devices
+from armnn_ep.runtime.native import LIBRARY_PATH
+
+EP_NAME = "ArmNNExecutionProvider"
+
+_lock = threading.Lock()  # ONNX Runtime deadlocks when two threads register at once.
+
+
+def get_ep_name() -> str:
+    return EP_NAME
+
+
+def get_ep_names() -> list[str]:
+    return [EP_NAME]
+
+
+def get_library_path() -> str:
+    """The library to pass to `onnxruntime.register_execution_provider_library`."""
+    hooks.connect()
+    return str(LIBRARY_PATH)
+
+
+def register() -> None:
+    """Makes the provider available to every `InferenceSession`. Safe to call again."""
+    with _lock:
+        if not working_devices():
+            logging.getLogger("armnn_ep").warning("armnn_ep: %s.", NO_DEVICE)
+        elif all(device.ep_name != EP_NAME for device in onnxruntime.get_ep_devices()):
+            onnxruntime.register_execution_provider_library(EP_NAME, get_library_path())

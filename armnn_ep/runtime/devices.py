@@ -1,0 +1,135 @@
+"""Finds the OpenCL devices that work, best first."""
+
+import dataclasses
+import threading
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+import pyopencl as cl
+
+from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.ir.errors import ArmNNError, NoDevice
+from armnn_ep.runtime.programs import Programs
+
+GPU_DRIVERS = (
+    "intel-opencl-icd (Intel), mesa-opencl-icd or ROCm (AMD), the NVIDIA driver, "
+    "or the board's libmali (Mali)"
+)
+NO_DEVICE = (
+    f"no working OpenCL device was found. Install your GPU's OpenCL driver: {GPU_DRIVERS}. "
+    "To run on the CPU instead, install pocl-opencl-icd"
+)
+
+_PROBE = "kernel void probe(global int *x) { x[get_global_id(0)] += 41; }"
+_discovery = threading.Lock()
+
+
+class Device:
+    def __init__(self, raw: cl.Device) -> None:
+        self.raw = raw
+        self.info = _describe(raw)
+        try:
+            self.context = cl.Context([raw])
+            self.programs = Programs(self.context, self.info)
+            self._probe()
+        except (cl.Error, ArmNNError) as error:
+            self.info = dataclasses.replace(self.info, problem=str(error).splitlines()[0])
+
+    def _probe(self) -> None:
+        """Some drivers list a device on which nothing builds."""
+        number = np.ones(1, np.int32)
+        queue = cl.CommandQueue(self.context)
+        memory = cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=number)
+        self.programs.kernels({"probe": _PROBE}, "")["probe"].run_once(queue, memory)
+        cl.enqueue_copy(queue, number, memory)
+        if number[0] != 42:
+            raise ArmNNError("a test kernel gave a wrong result")
+
+
+def all_devices() -> tuple[Device, ...]:
+    """The broken ones too, last."""
+    with _discovery:
+        return _discover()
+
+
+def working_devices() -> list[Device]:
+    return [device for device in all_devices() if device.info.problem is None]
+
+
+def select_device(wanted: str | None) -> Device:
+    """By index or part of a name; with neither, the best."""
+    devices = working_devices()
+    if not devices:
+        raise NoDevice(NO_DEVICE)
+    for device in devices:
+        if not wanted or (
+            int(wanted) == device.info.index
+            if wanted.isdecimal()
+            else wanted.lower() in device.info.name.lower()
+        ):
+            return device
+    valid = "; ".join(f"{device.info.index}: {device.info.name}" for device in devices)
+    raise NoDevice(f"no working OpenCL device matches {wanted!r}. The devices are {valid}")
+
+
+@cache
+def _discover() -> tuple[Device, ...]:
+    # A driver that is registered twice lists the same handles twice.
+    devices = [Device(raw) for raw in {raw.int_ptr: raw for raw in _raw_devices()}.values()]
+    devices.sort(key=_rank)
+    for index, device in enumerate(devices):
+        device.info = dataclasses.replace(device.info, index=index)
+    return tuple(devices)
+
+
+def _raw_devices() -> Iterator[cl.Device]:
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        return
+    for platform in platforms:
+        try:
+            yield from platform.get_devices()
+        except cl.Error:
+            continue
+
+
+def _rank(device: Device) -> tuple[bool, int, bool, int]:
+    info = device.info
+    kind = ("gpu", "accelerator", "cpu").index(info.kind)
+    return (
+        info.problem is not None,
+        kind,
+        info.unified_memory,
+        -info.compute_units * device.raw.max_clock_frequency,
+    )
+
+
+def _describe(raw: cl.Device) -> DeviceInfo:
+    return DeviceInfo(
+        index=0,
+        name=raw.name.strip(),
+        kind="cpu"
+        if raw.type & cl.device_type.CPU
+        else "gpu"
+        if raw.type & cl.device_type.GPU
+        else "accelerator",
+        vendor=raw.vendor.strip(),
+        vendor_id=raw.vendor_id,
+        platform=raw.platform.name,
+        driver=raw.driver_version,
+        compute_units=raw.max_compute_units,
+        max_work_group=min(raw.max_work_group_size, raw.max_work_item_sizes[0]),
+        local_memory=raw.local_mem_size,
+        dedicated_local_memory=raw.local_mem_type == cl.device_local_mem_type.LOCAL,
+        global_memory=raw.global_mem_size,
+        max_buffer=raw.max_mem_alloc_size,
+        max_argument_bytes=raw.max_parameter_size,
+        vector_width=raw.native_vector_width_float,
+        unified_memory=bool(raw.host_unified_memory),
+        float64="cl_khr_fp64" in raw.extensions.split(),
+        exact_division=bool(
+            raw.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        ),
+    )

@@ -1,0 +1,1 @@
+"""Checking and inspecting models. These use a stock session, like any other program."""

@@ -1,0 +1,74 @@
+"""Which devices there are, and which of a model's nodes would run on one."""
+
+from dataclasses import dataclass
+
+from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.plugin.registration import EP_NAME
+from armnn_ep.runtime.devices import all_devices
+from armnn_ep.tools.sessions import Model, Observed, ProviderOptions, open_observed
+
+
+@dataclass(frozen=True)
+class NodeVerdict:
+    name: str
+    op_type: str
+    supported: bool
+    reason: str
+    partition: int | None
+
+
+@dataclass(frozen=True)
+class PartitionInfo:
+    nodes: int
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    device: str
+    nodes: tuple[NodeVerdict, ...]
+    partitions: tuple[PartitionInfo, ...]
+
+    @property
+    def refused(self) -> tuple[NodeVerdict, ...]:
+        return tuple(node for node in self.nodes if not node.supported)
+
+
+def devices() -> list[DeviceInfo]:
+    """Best first. One that cannot be used has a `problem`."""
+    return [device.info for device in all_devices()]
+
+
+def get_capabilities(model: Model, options: ProviderOptions = None) -> Capabilities:
+    """The nodes are those that ONNX Runtime offers, after it has folded constants and the like."""
+    return capabilities_of(open_observed(model, options, compile=False))
+
+
+def capabilities_of(observed: Observed) -> Capabilities:
+    graphs = [partition.graph for partition in observed.provider.partitions]
+    claimed = [
+        NodeVerdict(node.display_name, node.op_type, True, "supported", index)
+        for index, graph in enumerate(graphs)
+        for node in graph.nodes
+    ]
+    # A refused function is inlined and offered again, so ask what really went elsewhere.
+    elsewhere = {
+        (node.name, node.op_type)
+        for group in observed.session.get_provider_graph_assignment_info()
+        if group.ep_name != EP_NAME
+        for node in group.get_nodes()
+    }
+    refused = [
+        NodeVerdict(node.display_name, node.op_type, False, reason, None)
+        for node, reason in observed.provider.refusals.values()
+        if (node.name, node.op_type) in elsewhere or node.captured
+    ]
+    partitions = (
+        PartitionInfo(
+            len(g.nodes), tuple(v.name for v in g.inputs), tuple(v.name for v in g.outputs)
+        )
+        for g in graphs
+    )
+    assert observed.provider.device
+    return Capabilities(observed.provider.device.name, (*claimed, *refused), tuple(partitions))

@@ -1,0 +1,142 @@
+"""Inputs for a model: checked if given, and made up validly from its signature if not."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from armnn_ep.ir.errors import InvalidInput
+from armnn_ep.ir.graph import Array, Node
+from armnn_ep.tools.sessions import Observed
+
+SEQUENCE, IMAGE = 16, 224
+_DTYPES = {"float": "float32", "double": "float64", "string": "object"}
+_KEEP_VALUES = {
+    "Reshape",
+    "Cast",
+    "Squeeze",
+    "Unsqueeze",
+    "Flatten",
+    "Transpose",
+    "Identity",
+    "Slice",
+    "Expand",
+}
+
+
+def complete_feeds(
+    observed: Observed, given: Mapping[str, Any], dims: Mapping[str, int]
+) -> dict[str, Any]:
+    inputs = {each.name: each for each in observed.session.get_inputs()}
+    optional = {each.name for each in observed.session.get_overridable_initializers()}
+    if unknown := sorted(given.keys() - inputs.keys() - optional):
+        raise InvalidInput(
+            f"the model has no input {unknown[0]!r}. Its inputs are {', '.join(inputs)}"
+        )
+    names = [
+        _size_name(each, axis)
+        for each in inputs.values()
+        for axis, size in enumerate(each.shape)
+        if not _is_fixed(size)
+    ]
+    if unknown := sorted(dims.keys() - names):
+        valid = ", ".join(dict.fromkeys(names)) or "all fixed"
+        raise InvalidInput(f"the model has no size named {unknown[0]!r}. Its sizes are {valid}")
+
+    sizes = dict(dims)
+    for name in given.keys() & inputs.keys():
+        for axis, size in enumerate(np.shape(given[name])[: len(inputs[name].shape)]):
+            sizes[_size_name(inputs[name], axis)] = size
+    random = np.random.default_rng(0)
+    return {
+        name: _generate(each, sizes, observed, random)
+        for name, each in inputs.items()
+        if name not in given
+    } | dict(given)
+
+
+def _is_fixed(size: Any) -> bool:
+    return isinstance(size, int) and size >= 0
+
+
+def _size_name(value: Any, axis: int) -> str:
+    """A size that has no name of its own, such as `-1` or `?`, is called `input:axis`."""
+    size = value.shape[axis]
+    return size if isinstance(size, str) and re.search("[A-Za-z]", size) else f"{value.name}:{axis}"
+
+
+def _size(value: Any, axis: int, sizes: dict[str, int]) -> int:
+    if _is_fixed(value.shape[axis]):
+        return int(value.shape[axis])
+    name = _size_name(value, axis)
+    if "+" in name and name not in sizes:  # "past + sequence", the length of a mask
+        past = sum(size for other, size in sizes.items() if "past" in other and "+" not in other)
+        return past + next(
+            (size for other, size in sizes.items() if "sequence" in other and "past" not in other),
+            SEQUENCE,
+        )
+    if "past" in name and "encoder" not in name:
+        default = 0
+    elif "batch" in name or axis == 0:
+        default = 1
+    elif len(value.shape) == 4 and "sequence" not in name:
+        default = 3 if axis == 1 and value.shape[-1] not in (1, 3) else IMAGE
+    else:
+        default = SEQUENCE
+    return sizes.setdefault(name, default)
+
+
+def _generate(
+    value: Any, sizes: dict[str, int], observed: Observed, random: np.random.Generator
+) -> Array:
+    match = re.fullmatch(
+        r"tensor\((float|double|float16|bool|string|u?int(?:8|16|32|64))\)", value.type
+    )
+    if not match:
+        raise InvalidInput(
+            f"cannot generate {value.name!r} of type {value.type}; give it as an input"
+        )
+    dtype = np.dtype(_DTYPES.get(match[1], match[1]))
+    shape = [_size(value, axis, sizes) for axis in range(len(value.shape))]
+    if dtype.kind == "O":
+        return np.full(shape, "1", dtype)
+    if "mask" in value.name:
+        return np.ones(shape, dtype)
+    if dtype.kind == "f":
+        return np.asarray(random.standard_normal(shape), dtype)
+    if "position" in value.name and shape:
+        return np.broadcast_to(np.arange(shape[-1], dtype=dtype), shape).copy()
+    if dtype.kind == "b":
+        return np.asarray(
+            random.random(shape) < 0.5 if np.prod(shape) > 1 else np.zeros(shape), dtype
+        )
+    rows = _table_rows(value.name, observed) or (
+        np.iinfo(dtype).max if dtype.itemsize == 1 else None
+    )
+    return np.asarray(random.integers(rows, size=shape) if rows else np.ones(shape), dtype)
+
+
+def _table_rows(name: str, observed: Observed) -> int | None:
+    """The smallest table that this input indexes, if any."""
+    readers: dict[str, list[Node]] = defaultdict(list)
+    nodes = [node for partition in observed.provider.partitions for node in partition.graph.nodes]
+    for node in nodes + [node for node, _ in observed.provider.refusals.values()]:
+        for value in filter(None, node.inputs):
+            readers[value.name].append(node)
+    found, names = [], [name]
+    for name in names:
+        for node in readers[name]:
+            table, indices = node.inputs[0], node.input(1)
+            if (
+                node.op_type == "Gather"
+                and table
+                and table.shape
+                and indices
+                and indices.name == name
+            ):
+                found.append(table.shape[node.attributes.get("axis", 0)])
+            elif node.op_type in _KEEP_VALUES and table and table.name == name:
+                names += [value.name for value in node.outputs if value]
+    return min((rows for rows in found if isinstance(rows, int)), default=None)

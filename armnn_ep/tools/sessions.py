@@ -1,0 +1,111 @@
+"""Opens a model as people have it, and says in one line what is wrong if that fails."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+import onnxruntime
+
+from armnn_ep.engine.options import Options
+from armnn_ep.ir.errors import ArmNNError, InvalidInput
+from armnn_ep.plugin.provider import Observer, observer
+from armnn_ep.plugin.registration import EP_NAME, register
+from armnn_ep.runtime.devices import select_device
+
+CPU = "CPUExecutionProvider"
+
+
+class ModelProto(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+Model: TypeAlias = str | os.PathLike[str] | bytes | ModelProto
+ProviderOptions: TypeAlias = Mapping[str, object] | None
+
+
+@dataclass
+class Observed:
+    session: Any
+    provider: Observer
+
+
+def open_observed(
+    model: Model,
+    options: ProviderOptions = None,
+    compile: bool = True,
+    config: Mapping[str, str] | None = None,
+) -> Observed:
+    """A session on this provider, with the CPU provider behind it."""
+    given = {key: str(value) for key, value in (options or {}).items()}
+    select_device(Options.parse(given).device)
+    register()
+    seen = Observer(compile)
+    token = observer.set(seen)
+    try:
+        entries = {"session.record_ep_graph_assignment_info": "1", **(config or {})}
+        return Observed(_open(model, [(EP_NAME, given), CPU], entries), seen)
+    except InvalidInput:
+        if seen.error:
+            raise seen.error from None
+        raise
+    finally:
+        observer.reset(token)
+
+
+def open_on_cpu(model: Model) -> Any:
+    # Threads that spin after a run would take cores from whatever is timed next.
+    return _open(model, [CPU], {"session.force_spinning_stop": "1"})
+
+
+def run(session: Any, feeds: Mapping[str, Any]) -> list[Any]:
+    quiet = onnxruntime.RunOptions()
+    quiet.log_severity_level = 4
+    with _as_invalid_input("the model cannot run on these inputs"):
+        return list(session.run(None, dict(feeds), quiet))
+
+
+def _open(model: Model, providers: list[Any], config: Mapping[str, str]) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # Errors are raised, and need not be logged as well.
+    for key, value in config.items():
+        options.add_session_config_entry(key, value)
+    source = _source(model)
+    with _as_invalid_input("cannot load the model"):
+        return onnxruntime.InferenceSession(source, options, providers=providers, enable_fallback=0)
+
+
+def _source(model: Model) -> str | bytes:
+    if isinstance(model, bytes):
+        return model
+    if not isinstance(model, str | os.PathLike):
+        return model.SerializeToString()
+    try:
+        with Path(model).open("rb") as file:
+            start = file.read(64)
+    except OSError as error:
+        raise InvalidInput(f"cannot read {model}: {error.strerror}") from None
+    if start.startswith(b"version https://git-lfs"):
+        raise InvalidInput(
+            f"{model} is a Git LFS pointer, not the model; fetch that with `git lfs pull`"
+        )
+    if not start:
+        raise InvalidInput(f"{model} is empty")
+    return os.fspath(model)
+
+
+@contextlib.contextmanager
+def _as_invalid_input(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except ArmNNError:
+        raise
+    except Exception as error:  # ONNX Runtime's exceptions share no base class.
+        cause = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
+        cause = cause.rpartition("armnn_ep: ")[2]
+        if "rotobuf parsing failed" in cause:
+            cause = "it is not an ONNX model, or its download was cut short"
+        raise InvalidInput(f"{doing}: {cause}") from error
