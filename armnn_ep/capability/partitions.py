@@ -49,7 +49,7 @@ def partition(nodes: Sequence[Node], claimed: Collection[Node]) -> list[list[Nod
         stages.setdefault(stage, []).append(node)
         for value in outputs:
             foldable[value] = folds
-            on_device[value] = stage
+            on_device[value] = stage + operator.trims
             as_size[value] = stage + (not folds)
             on_cpu[value] = stage + 1
     return [stages[stage] for stage in sorted(stages)]

@@ -7,9 +7,16 @@ from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.errors import Unsupported
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.scalars import FLOAT64
+from armnn_ep.ops.registry import CONTROL_FLOW
 
 
-def refusal(node: Node, device: DeviceInfo, excluded: Collection[str]) -> str | None:
+def refusal(
+    node: Node, device: DeviceInfo, excluded: Collection[str], inside: Collection[str] = ()
+) -> str | None:
+    """`inside` lists the operators whose body the node is in."""
+    # ONNX Runtime copies the body of a function such as SequenceMap, which a compiled node breaks.
+    if others := [name for name in inside if name not in CONTROL_FLOW]:
+        return f"the body of {others[0]} stays on the CPU"
     if node.op_type in excluded or node.name in excluded:
         return "named in the exclude option"
     for value in filter(None, (*node.inputs, *node.outputs)):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from armnn_ep import kernels
-from armnn_ep.compiler.assembly import assemble
+from armnn_ep.compiler.assembly import Assembly
 from armnn_ep.compiler.fusion import fuse
 from armnn_ep.compiler.layout import Layouts
 from armnn_ep.compiler.lowering import Sample, lower
@@ -18,15 +18,12 @@ def compile_plan(
 ) -> tuple[Plan, Mapping[str, Array]]:
     """The Plan, and the constants that its weights are packed from."""
     lowered = lower(graph, samples)
-    groups = fuse(lowered.outputs, device)
+    groups = fuse(lowered.results, device)
     guard_workload(groups)
     layouts = Layouts(lowered)
     launches = [
-        (kernel, group.nodes)
+        (group, kernel)
         for group in groups
         for kernel in kernels.generate(layouts.job(group), device)
     ]
-    inputs, outputs = (
-        [layouts.buffer(t) for t in side] for side in (lowered.inputs, lowered.outputs)
-    )
-    return assemble(lowered, inputs, launches, outputs, device), layouts.constants
+    return Assembly(lowered, layouts, launches, device).plan(), layouts.constants

@@ -1,93 +1,131 @@
 """Joins kernels, memory and guards into a Plan."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
+from armnn_ep.compiler.fusion import Group
+from armnn_ep.compiler.layout import Layouts
 from armnn_ep.compiler.lowering import Lowered
 from armnn_ep.compiler.memory import plan_memory
 from armnn_ep.compiler.program import Program
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.guards import require
-from armnn_ep.ir.plan import Block, ErrorWord, Launch, Memory, Number, Op, Plan, Transfer
-from armnn_ep.ir.sizes import MAX_ELEMENTS, Shape
+from armnn_ep.ir.plan import Block, Launch, Memory, Number, Op, Plan, Register, Round, Transfer
+from armnn_ep.ir.sizes import MAX_ELEMENTS
+from armnn_ep.ir.tensors import Tensor, Trimmed
 from armnn_ep.kernels.jobs import Buffer, BufferOffset, Fault, Integer, Kernel, Parameter
 
 
-def assemble(
-    lowered: Lowered,
-    inputs: Sequence[Buffer],
-    launches: Sequence[tuple[Kernel, tuple[str, ...]]],
-    outputs: Sequence[Buffer],
-    device: DeviceInfo,
-) -> Plan:
-    lifetimes = _lifetimes(inputs, [kernel for kernel, _ in launches], outputs)
-    for kernel, nodes in launches:
-        for parameter in kernel.parameters:
-            if isinstance(parameter, Buffer) or (
-                isinstance(parameter, Integer) and parameter.bytes == 4
-            ):
-                size = parameter.count if isinstance(parameter, Buffer) else parameter.value
+class Assembly:
+    def __init__(
+        self,
+        lowered: Lowered,
+        layouts: Layouts,
+        kernels: Sequence[tuple[Group, Kernel]],
+        device: DeviceInfo,
+    ) -> None:
+        self._lowered, self._buffer, self._kernels = lowered, layouts.buffer, kernels
+        self._faults: dict[str, int] = {}
+        self._program = Program()
+        self._guard()
+        self._memory = plan_memory(self._lifetimes(), self._program, device.max_buffer)
+
+    def plan(self) -> Plan:
+        # An input that no kernel reads, such as a shape, is not copied.
+        used = [
+            (i, t)
+            for i, t in enumerate(self._lowered.inputs)
+            if self._buffer(t) in self._memory.places
+        ]
+        inputs = tuple(itertools.starmap(self._transfer, used))
+        outputs = tuple(itertools.starmap(self._transfer, enumerate(self._lowered.outputs)))
+        launches = tuple(self._launches())
+        return Plan(
+            tuple(self._program.registers),
+            tuple(self._memory.blocks),
+            inputs,
+            launches,
+            outputs,
+            tuple(self._faults),
+        )
+
+    def _guard(self) -> None:
+        for group, kernel in self._kernels:
+            narrow = [p.value for p in kernel.parameters if isinstance(p, Integer) and p.bytes == 4]
+            for size in narrow + [p.count for p in kernel.parameters if isinstance(p, Buffer)]:
                 require(
                     (size >= -MAX_ELEMENTS) * (size <= MAX_ELEMENTS),
-                    f"{nodes[-1]}: a size exceeds 2^31 - 1",
+                    f"{group.nodes[-1]}: a size exceeds 2^31 - 1",
                 )
-    program = Program()
-    for condition in lowered.guards.conditions:
-        program.emit(Op.GUARD, program.size(condition))
-    memory = plan_memory(lifetimes, program, device.max_buffer)
-    faults: dict[str, int] = {}
+        for condition in self._lowered.guards.conditions:
+            self._program.emit(Op.GUARD, self._program.size(condition))
 
-    def place(buffer: Buffer) -> tuple[Memory, int]:
-        if buffer.weight:
-            return buffer.weight, program.size(0)
-        block, offset = memory.places[buffer]
-        return Block(block), offset
+    def _lifetimes(self) -> dict[Buffer, tuple[int, int]]:
+        """The first and last launch that needs each buffer."""
+        fed = set(map(self._buffer, self._lowered.inputs))
+        needs = [
+            *(kernel.parameters for _, kernel in self._kernels),
+            tuple(map(self._buffer, self._lowered.results)),
+        ]
+        lifetimes: dict[Buffer, tuple[int, int]] = {}
+        for time, parameters in enumerate(needs):
+            for buffer in parameters:
+                if isinstance(buffer, Buffer) and not buffer.weight:
+                    lifetimes[buffer] = (
+                        -1 if buffer in fed else lifetimes.get(buffer, (time,))[0],
+                        time,
+                    )
+        return lifetimes
 
-    def argument(parameter: Parameter) -> Memory | Number:
+    def _launches(self) -> Iterator[Launch]:
+        for repeat, run in itertools.groupby(
+            self._kernels, lambda pair: pair[0].part.repeat if pair[0].part else None
+        ):
+            body = list(run)
+            repeats = (len(body), self._program.size(repeat.times)) if repeat else None
+            for group, kernel in body:
+                arguments, groups = (
+                    tuple(map(self._argument, kernel.parameters)),
+                    self._program.size(kernel.groups),
+                )
+                yield Launch(
+                    kernel.name,
+                    kernel.source,
+                    arguments,
+                    groups,
+                    kernel.group_size,
+                    group.nodes,
+                    kernel.ends_split_sum,
+                    repeats,
+                )
+                repeats = None
+
+    def _argument(self, parameter: Parameter) -> Memory | Number | Round:
+        size = self._program.size
         match parameter:
             case Buffer():
-                return place(parameter)[0]
+                return self._place(parameter)[0]
             case BufferOffset(buffer):
                 return Number(
-                    program.emit(Op.DIV, place(buffer)[1], program.size(buffer.dtype.itemsize)), 8
+                    self._program.emit(Op.DIV, self._place(buffer)[1], size(buffer.dtype.itemsize)),
+                    8,
                 )
             case Integer(value, width):
-                return Number(program.size(value), width)
+                return Number(size(value), width)
             case Fault(message):
-                return Number(program.size(faults.setdefault(message, len(faults) + 1)), 4)
-        return ErrorWord()
+                return Number(size(self._faults.setdefault(message, len(self._faults) + 1)), 4)
+        return parameter
 
-    def transfer(position: int, buffer: Buffer, shape: Shape) -> Transfer:
-        size = program.size(buffer.count * buffer.dtype.itemsize)
-        return Transfer(position, *place(buffer), size, tuple(map(program.size, shape)))
+    def _place(self, buffer: Buffer) -> tuple[Memory, Register]:
+        if buffer.weight:
+            return buffer.weight, self._program.size(0)
+        block, offset = self._memory.places[buffer]
+        return Block(block), offset
 
-    writes = tuple(
-        transfer(i, buffer, ()) for i, buffer in enumerate(inputs) if buffer in lifetimes
-    )
-    steps = tuple(
-        Launch(
-            k.name,
-            k.source,
-            tuple(map(argument, k.parameters)),
-            program.size(k.groups),
-            k.group_size,
-            nodes,
-            k.ends_split_sum,
+    def _transfer(self, position: int, tensor: Tensor) -> Transfer:
+        size = self._program.size
+        trim = (
+            (tensor.axis, self._transfer(0, tensor.length)) if isinstance(tensor, Trimmed) else None
         )
-        for k, nodes in launches
-    )
-    reads = tuple(transfer(i, buffer, lowered.outputs[i].shape) for i, buffer in enumerate(outputs))
-    return Plan(tuple(program.registers), tuple(memory.blocks), writes, steps, reads, tuple(faults))
-
-
-def _lifetimes(
-    inputs: Sequence[Buffer], kernels: Sequence[Kernel], outputs: Sequence[Buffer]
-) -> dict[Buffer, tuple[int, int]]:
-    """The first and last launch that needs each buffer. An input that none needs is not copied."""
-    fed = set(inputs)
-    lifetimes: dict[Buffer, tuple[int, int]] = {}
-    for time, used in enumerate([*(kernel.parameters for kernel in kernels), outputs]):
-        for buffer in used:
-            if isinstance(buffer, Buffer) and not buffer.weight:
-                first = -1 if buffer in fed else lifetimes.get(buffer, (time,))[0]
-                lifetimes[buffer] = first, time
-    return lifetimes
+        place, shape = self._place(self._buffer(tensor)), tuple(map(size, tensor.shape))
+        return Transfer(position, *place, size(tensor.count * tensor.dtype.itemsize), shape, trim)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from armnn_ep.compiler.epilogues import Epilogue, find_epilogues
 from armnn_ep.ir import sizes
 from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.ir.procedures import Pass, Procedure
 from armnn_ep.ir.scalars import Replacement, Scalar, walk
 from armnn_ep.ir.sizes import Atom, Index
 from armnn_ep.ir.tensors import Computed, Constant, Input, Product, Tensor
@@ -21,6 +22,7 @@ MOST_FOLDS = 8
 CHEAP = {
     "read", "choose", "constant", "size", "cast", "where", "add", "subtract", "multiply", "negative",
     "minimum", "maximum", "less", "less_equal", "equal", "bitwise_and", "bitwise_or", "bitwise_xor",
+    "shift_down",
 }  # fmt: skip
 
 
@@ -32,6 +34,7 @@ class Group:
     index: Index
     value: Scalar
     product: Product | None = None
+    part: Pass | None = None  # of a root that is a Procedure
     rows: frozenset[Atom] | None = None  # the axes that its reductions depend on
     members: list[Tensor] = field(default_factory=list)
     sources: set[Tensor] = field(default_factory=set)
@@ -48,15 +51,17 @@ class Group:
         return Scalar("local", self.product.dtype, 0, self.product.axes)
 
     def expressions(self) -> list[Scalar]:
-        """The value, then a product's two sides, reading only stored tensors."""
-        sides = self.product.expressions if self.product else ()
-        return list(map(Replacement(self.inlined), (self.value, *sides)))
+        """The value, then those of the product or pass, reading only stored tensors."""
+        owner = self.product or self.part
+        return list(
+            map(Replacement(self.inlined), (self.value, *(owner.expressions if owner else ())))
+        )
 
 
 class _Use(NamedTuple):
     group: Group
     read: Scalar
-    in_product: bool
+    in_inner_loop: bool  # where recomputing costs most
 
 
 def fuse(outputs: Sequence[Tensor], device: DeviceInfo) -> list[Group]:
@@ -93,6 +98,9 @@ class _Fusion:
                 continue
             if not uses and tensor not in self.outputs:
                 continue  # Its readers turned out not to need it.
+            if isinstance(tensor, Procedure):
+                groups += [self._start_pass(tensor, part) for part in reversed(tensor.passes)]
+                continue
             if (tensor is epilogue.root) if epilogue else self._is_stored(tensor, uses):
                 groups.append(self._start(tensor, epilogue))
                 if not epilogue:
@@ -117,6 +125,12 @@ class _Fusion:
         self._record(group, tensor.value, False, 0)
         return group
 
+    def _start_pass(self, procedure: Procedure, part: Pass) -> Group:
+        group = Group(procedure, part.axes, part.steps, part=part, members=[procedure])
+        for value in part.expressions:
+            self._record(group, value, part.ordered or part.repeat is not None, 0)
+        return group
+
     def _inline(self, tensor: Tensor, use: _Use, depth: int) -> None:
         group, index = use.group, use.read.args[1]
         value = tensor.at(index) if isinstance(tensor, Computed) else group.total
@@ -125,12 +139,12 @@ class _Fusion:
         group.sources.discard(tensor)
         if isinstance(tensor, Computed) and tensor.reduces:
             group.rows = sizes.loops_in(*index)
-        self._record(group, value, use.in_product, depth)
+        self._record(group, value, use.in_inner_loop, depth)
 
-    def _record(self, group: Group, value: Scalar, in_product: bool, depth: int) -> None:
+    def _record(self, group: Group, value: Scalar, in_inner_loop: bool, depth: int) -> None:
         for read in walk(value):
             if read.op == "read":
-                uses, use = self.uses[read.args[0]], _Use(group, read, in_product)
+                uses, use = self.uses[read.args[0]], _Use(group, read, in_inner_loop)
                 uses[use] = max(uses.get(use, 0), depth + value.depth)
                 group.sources.add(read.args[0])
 
@@ -151,7 +165,7 @@ class _Fusion:
         cheap = tensor.operations <= CHEAP
         if tensor in self.constant and (cheap or tensor.count == 1):
             return False  # Quantised weights stay packed, and arithmetic on shapes needs no launch.
-        if len(groups) > 1 or any(use.in_product for use in uses):
+        if len(groups) > 1 or any(use.in_inner_loop for use in uses):
             return True
         if any(_iterations(use.read.loops) > sizes.hint(tensor.count) for use in uses):
             return True  # overlapping windows
@@ -164,7 +178,7 @@ def _shares_rows(reduction: Computed, use: _Use) -> bool:
     group, index = use.group, use.read.args[1]
     loops = sizes.loops_in(*index)
     folds = sum(isinstance(member, Computed) and member.reduces for member in group.members)
-    if group.product or group.rows not in (None, loops) or folds >= MOST_FOLDS:
+    if group.product or group.part or group.rows not in (None, loops) or folds >= MOST_FOLDS:
         return False
     rows = {
         i: extent

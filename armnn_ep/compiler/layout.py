@@ -12,11 +12,12 @@ from armnn_ep.compiler.lowering import Lowered
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import Array
 from armnn_ep.ir.plan import Weight
+from armnn_ep.ir.procedures import Pass
 from armnn_ep.ir.scalars import Rewriter, Scalar, walk
 from armnn_ep.ir.sizes import Atom, Index, Size
 from armnn_ep.ir.tensors import Constant, Product, Tensor
 from armnn_ep.kernels.contraction import pace
-from armnn_ep.kernels.jobs import Buffer, Contraction, Job, Space, Store, Sweep, load
+from armnn_ep.kernels.jobs import Buffer, Contraction, Job, Space, Steps, Store, Sweep, load
 
 
 class Layouts:
@@ -34,6 +35,8 @@ class Layouts:
         """Call this in the order in which the groups run."""
         if group.product:
             return self._contraction(group, group.product)
+        if group.part:
+            return self._pass(group, group.part)
         (value,) = group.expressions()
         order = self._orders.setdefault(group.root, self._inherited_order(group, value))
         space = Space.of(
@@ -44,6 +47,18 @@ class Layouts:
             space.pick([i for i, row in enumerate(is_row) if row == side]) for side in (True, False)
         )
         return Sweep(rows, columns, self._store(group, _Loads(self, space[-1:].loops)(value)))
+
+    def _pass(self, group: Group, part: Pass) -> Job:
+        self._orders[group.root] = list(range(group.root.rank))
+        _, count, *writes = map(_Loads(self, ()), group.expressions())
+        stores = [
+            Store(target.args[0], target.args[1], value)
+            for target, value in zip(writes[::2], writes[1::2], strict=True)
+        ]
+        space = Space.of(part.axes, part.shape)
+        if part.ordered or part.keeps_largest:
+            return Steps(space, part.step, count, tuple(stores), part.keeps_largest)
+        return Sweep(space, Space(), stores[0])
 
     def _contraction(self, group: Group, product: Product) -> Contraction:
         value, left, right = group.expressions()

@@ -9,10 +9,11 @@ import numpy as np
 from armnn_ep import ops
 from armnn_ep.ir import sizes
 from armnn_ep.ir.errors import InvalidInput
-from armnn_ep.ir.graph import Array, Graph, Node, Value
+from armnn_ep.ir.graph import NIBBLES, Array, Graph, Node, Value
 from armnn_ep.ir.guards import Guards, holds, pin, require
 from armnn_ep.ir.sizes import MAX_ELEMENTS, Size
-from armnn_ep.ir.tensors import Constant, Input, Tensor
+from armnn_ep.ir.tensors import Constant, Input, Tensor, Trimmed
+from armnn_ep.ops.quantisation import unpacked
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,11 @@ class Lowered:
     inputs: list[Input]
     outputs: list[Tensor]
 
+    @property
+    def results(self) -> list[Tensor]:
+        """All that is read back: the outputs, and the lengths of those that are trimmed."""
+        return [*self.outputs, *(t.length for t in self.outputs if isinstance(t, Trimmed))]
+
 
 def lower(graph: Graph, samples: Sequence[Sample]) -> Lowered:
     guards = Guards()
@@ -46,6 +52,10 @@ def lower(graph: Graph, samples: Sequence[Sample]) -> Lowered:
     def tensor(value: Value) -> Tensor:
         if value not in tensors and value.load:
             tensors[value] = Constant(value.load(), f"weight:{value.name}")
+            if value.type_name in NIBBLES:
+                tensors[value] = unpacked(
+                    tensors[value], value.fixed_shape or (), NIBBLES[value.type_name]
+                )
         return tensors[value]
 
     for node in graph.nodes:
@@ -67,7 +77,7 @@ def _lower_node(node: Node, operands: list[Tensor | None]) -> Sequence[Tensor]:
         shapes = ", ".join(str([sizes.hint(s) for s in t.shape]) for t in operands if t)
         cause = str(error).removeprefix(f"{node.label}: ")
         raise InvalidInput(f"{node.label}: {cause} (input shapes: {shapes})") from None
-    unnamed = list(results)
+    unnamed = [*results, *(t.length for t in results if isinstance(t, Trimmed))]
     while unnamed:
         if not (tensor := unnamed.pop()).node and tensor.expressions:
             tensor.node = node.label

@@ -10,7 +10,7 @@ import numpy as np
 
 from armnn_ep.compiler import compile_plan
 from armnn_ep.compiler.lowering import NeedsData, Sample
-from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.ir.errors import ArmNNError, InvalidInput
 from armnn_ep.ir.graph import Graph
 from armnn_ep.kernels.signature import PRELUDE
 from armnn_ep.runtime.allocator import PoolAllocator
@@ -40,7 +40,8 @@ class Partition:
     def compile_if_fixed(self) -> None:
         shapes = [shape for value in self.graph.inputs if (shape := value.fixed_shape) is not None]
         if len(shapes) == len(self.graph.inputs):
-            with contextlib.suppress(NeedsData):
+            # Sizes that do not fit are an error only if this runs: it may be a branch never taken.
+            with contextlib.suppress(NeedsData, InvalidInput):
                 self._compile([Sample(shape) for shape in shapes])
 
     def new_lane(self) -> Any:

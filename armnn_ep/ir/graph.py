@@ -24,6 +24,10 @@ OTHER_TYPES = {
 }  # fmt: skip
 
 
+# Constants of these types load as bytes that hold two elements each, and compute as 8-bit ones.
+NIBBLES: dict[str, DType] = {"int4": np.dtype("int8"), "uint4": np.dtype("uint8")}
+
+
 @dataclass(eq=False)
 class Value:
     name: str

@@ -69,6 +69,11 @@ class Number:
     bytes: int
 
 
+@dataclass(frozen=True)
+class Round:
+    """The int that counts the rounds of a repeat."""
+
+
 Memory: TypeAlias = Weight | Block | ErrorWord
 
 
@@ -76,11 +81,12 @@ Memory: TypeAlias = Weight | Block | ErrorWord
 class Launch:
     name: str  # the same for the same source
     source: str
-    arguments: tuple[Memory | Number, ...]
+    arguments: tuple[Memory | Number | Round, ...]
     groups: Register
     group_size: int
     nodes: tuple[str, ...]
     ends_split_sum: bool = False
+    repeats: tuple[int, Register] | None = None  # how many launches from this one on, how often
 
 
 @dataclass(frozen=True)
@@ -92,6 +98,9 @@ class Transfer:
     offset: Register  # bytes
     bytes: Register
     shape: tuple[Register, ...]
+    trim: "tuple[int, Transfer] | None" = (
+        None  # an axis, and the int32 that says how much of it counts
+    )
 
 
 @dataclass(frozen=True)

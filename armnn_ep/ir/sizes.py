@@ -30,6 +30,7 @@ class Atom:
         self.loops: frozenset[Atom] = frozenset()
         self.on_host = False
         self.reads_data = False
+        self.is_round = False  # a loop that the host drives, launch by launch
         self.guards: Any = None  # where branches on it are recorded
         self.derived: dict[Hashable, Atom] = {}
 
@@ -80,9 +81,11 @@ class Expr:
         return " + ".join("*".join(map(repr, (c, *m))) for m, c in self.terms.items())
 
     def __add__(self, other: "Size") -> "Size":
-        return total((self, other))
+        return total((self, other)) if isinstance(other, int | Expr) else NotImplemented
 
     def __mul__(self, other: "Size") -> "Size":
+        if not isinstance(other, int | Expr):
+            return NotImplemented
         product: Terms = {}
         for left, a in self.terms.items():
             for right, b in terms(other).items():
@@ -97,7 +100,7 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: "Size") -> "Size":
-        return self + -other
+        return self + -other if isinstance(other, int | Expr) else NotImplemented
 
     def __rsub__(self, other: "Size") -> "Size":
         return -self + other
@@ -205,11 +208,11 @@ def product(sizes: Iterable[Size]) -> Size:
     return result
 
 
-def loop(extent: Size) -> Size:
+def loop(extent: Size, is_round: bool = False) -> Size:
     """A new position that takes each value from 0 up to `extent`."""
     extent = sealed(extent) if on_host(extent) else MAX_ELEMENTS
     atom = Atom("loop", (extent,), 0, max(0, min(bounds(extent)[1], MAX_ELEMENTS) - 1))
-    atom.loops = frozenset([atom])
+    atom.loops, atom.is_round = frozenset([atom]), is_round
     return as_size(atom)
 
 

@@ -11,7 +11,7 @@ from armnn_ep.ir.guards import require
 from armnn_ep.ir.scalars import Scalar, Substitution, constant, walk
 from armnn_ep.ir.sizes import Index, Shape, Size
 
-_serials = itertools.count()
+next_serial = itertools.count().__next__
 
 
 class Tensor:
@@ -21,7 +21,7 @@ class Tensor:
                 require(extent >= 0, f"a size of {sizes.hint(extent)} is negative")
         self.shape: Shape = tuple(map(sizes.sealed, shape))
         self.dtype = dtype
-        self.serial = next(_serials)  # later than all that it reads
+        self.serial = next_serial()  # later than all that it reads
         self.node = ""  # the ONNX node that made it
 
     @property
@@ -131,3 +131,14 @@ class Product(Tensor):
     @property
     def expressions(self) -> tuple[Scalar, ...]:
         return self.left, self.right
+
+
+class Trimmed(Computed):
+    """A tensor of which only the first `length` along `axis` count, a number known on the device.
+
+    It can only be an output: the nodes that read it are in a later partition.
+    """
+
+    def __init__(self, whole: Tensor, axis: int, length: Scalar) -> None:
+        self.axis, self.length = axis, Computed((), lambda _: length.cast("int32"))
+        super().__init__(whole.shape, whole.__getitem__)

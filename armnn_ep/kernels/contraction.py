@@ -131,18 +131,25 @@ def write_epilogue(writer: Writer, job: Contraction, batch: Size, width: int) ->
             )
         writer.store(stores)
 
-    with writer.scope(conditional=True) as scope:
-        inside = f"row < {writer.size(rows)} && column + {width} <= {writer.size(columns)}"
-        with writer.block(f"if ({inside})"):
-            vector = writer.variable(columns // width, f"column / {width}")
-            write(writer.variable(rows, "row"), vector * width, width, "total")
-        if not sizes.is_multiple(columns, width):
-            with writer.block(f"else if (row < {writer.size(rows)})"):
-                row = writer.variable(rows, "row")
-                writer.line(f"{syntax.type_name(job.total.dtype)} lanes[{width}];")
-                writer.line(f"vstore{width}(total, 0, lanes);")
-                with writer.block(
-                    f"for (int lane = 0; column + lane < {writer.size(columns)}; ++lane)"
-                ):
-                    write(row, writer.variable(columns, "column + lane"), 1, "lanes[lane]")
+    def whole() -> None:
+        vector = writer.variable(columns // width, f"column / {width}")
+        write(writer.variable(rows, "row"), vector * width, width, "total")
+
+    def tail() -> None:
+        writer.line(f"{syntax.type_name(job.total.dtype)} lanes[{width}];")
+        writer.line(f"vstore{width}(total, 0, lanes);")
+        with writer.block(f"for (int lane = 0; column + lane < {writer.size(columns)}; ++lane)"):
+            write(
+                writer.variable(rows, "row"),
+                writer.variable(columns, "column + lane"),
+                1,
+                "lanes[lane]",
+            )
+
+    with writer.scope(conditional=True) as scope, writer.block(f"if (row < {writer.size(rows)})"):
+        writer.either(
+            f"column + {width} <= {writer.size(columns)}",
+            whole,
+            None if sizes.is_multiple(columns, width) else tail,
+        )
     return str(scope)

@@ -1,5 +1,8 @@
 """The schedule in which work-items share nothing: element-wise work, views and short reductions."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from armnn_ep.ir import sizes
 from armnn_ep.ir.scalars import walk
 from armnn_ep.ir.sizes import Expr, Index, Size
@@ -31,28 +34,41 @@ def generate(job: Sweep, target: Target) -> Kernel:
         if sizes.is_multiple(inner.count, width):
             return write(tuple(outer_index), vector * width, width)
         start = writer.size(vector * width)
-        with writer.when(vector * width + width <= inner.count):
+
+        def whole() -> None:
             write(
                 tuple(outer_index),
                 writer.variable(sizes.maximum(inner.count - width + 1, 1), start),
                 width,
             )
-        with writer.block("else"), writer.repeat(inner.count, start) as position:
-            write(tuple(outer_index), position, 1)
 
+        def tail() -> None:
+            with writer.repeat(inner.count, start) as position:
+                write(tuple(outer_index), position, 1)
+
+        writer.either(writer.size(vector * width + width <= inner.count), whole, tail)
+
+    chunk = CPU_CHUNK // (width * work_per_row(job))
+    with work_items(writer, count, target, chunk) as (item, groups):
+        write_item(item)
+    return writer.signature.finish("elements", str(writer.top), groups, target.group)
+
+
+@contextmanager
+def work_items(
+    writer: Writer, count: Size, target: Target, chunk: int
+) -> Iterator[tuple[Size, Size]]:
+    """Gives a position below `count`, and the groups to launch. On a CPU each takes a chunk."""
     if target.serial:
-        chunk = max(1, CPU_CHUNK // (width * max(1, work_per_row(job))))
+        chunk = max(chunk, 1)
         first = writer.declare("const int", f"get_global_id(0) * {chunk}")
         steps = writer.declare("const int", f"min({chunk}, {writer.size(count)} - {first})")
-        with writer.block(f"for (int step = 0; step < {steps}; ++step)"):
-            write_item(writer.variable(count, f"{first} + step"))
+        header, position = f"for (int item = 0; item < {steps}; ++item)", f"{first} + item"
     else:
-        chunk = target.group
-        with writer.block(f"if (get_global_id(0) < (size_t){writer.size(count)})"):
-            write_item(writer.variable(count, "get_global_id(0)"))
-    return writer.signature.finish(
-        "elements", str(writer.top), sizes.ceil_div(count, chunk), target.group
-    )
+        chunk, position = target.group, "get_global_id(0)"
+        header = f"if ({position} < (size_t){writer.size(count)})"
+    with writer.block(header):
+        yield writer.variable(count, position), sizes.ceil_div(count, chunk)
 
 
 def vector_width(count: Size, target: Target) -> int:

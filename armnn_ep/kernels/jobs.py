@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.plan import ErrorWord, Weight
+from armnn_ep.ir.plan import ErrorWord, Round, Weight
 from armnn_ep.ir.scalars import Scalar
 from armnn_ep.ir.sizes import Index, Shape, Size
 
@@ -94,7 +94,18 @@ class Contraction:
     store: Store
 
 
-Job: TypeAlias = Sweep | Contraction
+@dataclass(frozen=True)
+class Steps:
+    """For each index, `count` steps in order, which read and write one buffer."""
+
+    space: Space
+    step: Size
+    count: Scalar
+    stores: tuple[Store, ...]
+    keeps_largest: bool
+
+
+Job: TypeAlias = Sweep | Contraction | Steps
 
 
 class BufferOffset(NamedTuple):
@@ -110,7 +121,7 @@ class Fault(NamedTuple):
     message: str
 
 
-Parameter: TypeAlias = Buffer | BufferOffset | Integer | Fault | ErrorWord
+Parameter: TypeAlias = Buffer | BufferOffset | Integer | Fault | ErrorWord | Round
 
 
 @dataclass(frozen=True)

@@ -17,14 +17,25 @@ long integer_power(long base, long exponent) {
 }
 
 // Half-precision storage is standard even where half-precision arithmetic is missing.
-#define ROUND_TO_HALF(N)                      \
-  float##N round_to_half##N(float##N x) {     \
-    ushort##N bits;                           \
-    vstore_half##N(x, 0, (half *)&bits);      \
-    return vload_half##N(0, (half *)&bits);   \
+// Unaligned vectors pass through private memory, because PoCL's vload_halfN assumes alignment.
+#define HALF_HELPERS(N)                                  \
+  float##N load_halves##N(global const half *p) {        \
+    ushort##N bits = vload##N(0, (global const ushort *)p); \
+    return vload_half##N(0, (half *)&bits);              \
+  }                                                      \
+  void store_halves##N(float##N x, global half *p) {     \
+    ushort##N bits;                                      \
+    vstore_half##N(x, 0, (half *)&bits);                 \
+    vstore##N(bits, 0, (global ushort *)p);              \
+  }                                                      \
+  float##N round_to_half##N(float##N x) {                \
+    ushort##N bits;                                      \
+    vstore_half##N(x, 0, (half *)&bits);                 \
+    return vload_half##N(0, (half *)&bits);              \
   }
-ROUND_TO_HALF()
-ROUND_TO_HALF(2)
-ROUND_TO_HALF(4)
-ROUND_TO_HALF(8)
-ROUND_TO_HALF(16)
+HALF_HELPERS(2)
+HALF_HELPERS(4)
+HALF_HELPERS(8)
+HALF_HELPERS(16)
+
+float round_to_half(float x) { return round_to_half2((float2)x).x; }

@@ -7,7 +7,7 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.scalars import Scalar, Substitution, identity, walk
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.kernels import syntax
-from armnn_ep.kernels.elements import CPU_CHUNK, vector_width, work_per_row
+from armnn_ep.kernels.elements import CPU_CHUNK, vector_width, work_items, work_per_row
 from armnn_ep.kernels.jobs import Kernel, Space, Sweep
 from armnn_ep.kernels.targets import Target
 from armnn_ep.kernels.writer import Writer, moved
@@ -33,28 +33,22 @@ def generate(job: Sweep, target: Target) -> Kernel:
     length, count = max(work_per_row(job), SHORT_ROW), job.rows.count
     writer = Writer()
     if target.serial:
-        rows_per_group, group = max(1, CPU_CHUNK // length), 1
-        first = writer.declare("const int", f"get_global_id(0) * {rows_per_group}")
-        steps = writer.declare(
-            "const int", f"min({rows_per_group}, {writer.size(count)} - {first})"
-        )
-        with writer.block(f"for (int step = 0; step < {steps}; ++step)"):
-            _Team(writer, target, 1, 1).write(job, writer.variable(count, f"{first} + step"), "1")
+        group = 1
+        with work_items(writer, count, target, CPU_CHUNK // length) as (row, groups):
+            _Team(writer, target, 1, 1).write(job, row, "1")
     else:
         # With rows enough to fill the device, longer loops and shallower trees are faster.
         busy = sizes.hint(count) * 32 >= target.device.compute_units * BUSY_ITEMS
         size = min(target.group, max(8, 1 << (length // (16 if busy else 4)).bit_length() - 1))
         group = max(size, min(target.group, 128 if busy else 64))
-        rows_per_group = group // size
+        groups = sizes.ceil_div(count, group // size)
         writer.line(
             f"const int member = get_local_id(0) % {size}, row = get_global_id(0) / {size};"
         )
         # Teams past the last row repeat it, because every work-item must reach the barriers.
         row = writer.variable(count, f"min(row, {writer.size(count)} - 1)")
         _Team(writer, target, size, group).write(job, row, f"row < {writer.size(count)}")
-    return writer.signature.finish(
-        "rows", str(writer.top), sizes.ceil_div(count, rows_per_group), group
-    )
+    return writer.signature.finish("rows", str(writer.top), groups, group)
 
 
 class _Team:

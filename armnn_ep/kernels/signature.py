@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from armnn_ep.ir.plan import ErrorWord
+from armnn_ep.ir.plan import ErrorWord, Round
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.jobs import Buffer, BufferOffset, Fault, Integer, Kernel, Parameter
@@ -37,7 +37,13 @@ class Signature:
 
     def name(self, parameter: Parameter, writes: bool = False) -> str:
         if parameter not in self._names:
-            prefix = {Buffer: "buffer", Integer: "size", Fault: "fault", ErrorWord: "error"}
+            prefix = {
+                Buffer: "buffer",
+                Integer: "size",
+                Fault: "fault",
+                ErrorWord: "error",
+                Round: "round",
+            }
             self._names[parameter] = f"{prefix[type(parameter)]}{len(self._names)}"
         if writes and isinstance(parameter, Buffer):
             self._written.add(parameter)

@@ -23,6 +23,8 @@ _ANY_TYPE = {
 _FLOATS = {
     **_ANY_TYPE,
     "absolute": "fabs({0})", "power": "pow({0}, {1})", "arctan2": "atan2({0}, {1})",
+    # Some drivers' tanh stops just short of 1, or overflows, far from zero.
+    "tanh": "fabs({0}) > 20 ? copysign(({t})1, {0}) : tanh({0})",
     # fmax and fmin would drop NaN.
     "maximum": "({0} < {1} || {1} != {1}) ? {1} : {0}",
     "minimum": "({1} < {0} || {1} != {1}) ? {1} : {0}",
@@ -33,6 +35,7 @@ _INTEGERS = {
     "maximum": "max({0}, {1})", "minimum": "min({0}, {1})", "fmod": "{0} % {1}",
     "absolute": "{0} < ({t})0 ? -{0} : {0}", "power": "({t})integer_power({0}, {1})",
     "bitwise_and": "{0} & {1}", "bitwise_or": "{0} | {1}", "bitwise_xor": "{0} ^ {1}",
+    "shift_down": "{0} >> {1}",  # by less than the width, which needs no test
     "left_shift": "({u}){1} < {bits} ? ({t})(({u}){0} << {1}) : 0",
     "right_shift": "({u}){1} < {bits} ? {0} >> {1} : {0} < ({t})0 ? -1 : 0",
 }  # fmt: skip
@@ -49,6 +52,8 @@ _INTEGER_VECTORS = {
     "minimum",
     "bitwise_and",
     "bitwise_or",
+    "bitwise_xor",
+    "shift_down",
 }
 
 
@@ -104,20 +109,35 @@ def cast(operand: str, source: DType, target: DType, width: int) -> str:
 
 
 def load(pointer: str, offset: str, dtype: DType, width: int, aligned: bool) -> str:
-    if dtype == FLOAT16:
-        return f"vload{'a' * (aligned and width > 1)}_half{width if width > 1 else ''}(0, {pointer} + {offset})"
+    at = f"{pointer} + {offset}"
     if width == 1:
-        return f"{pointer}[{offset}]"
-    if aligned:  # NVIDIA splits vloadN into scalar loads.
-        return f"*(global const {type_name(dtype, width)} *)({pointer} + {offset})"
-    return f"vload{width}(0, {pointer} + {offset})"
+        return f"vload_half(0, {at})" if dtype == FLOAT16 else f"{pointer}[{offset}]"
+    if dtype == FLOAT16:
+        return f"vloada_half{width}(0, {at})" if aligned else f"load_halves{width}({at})"
+    # NVIDIA splits vloadN into scalar loads.
+    return (
+        f"*(global const {type_name(dtype, width)} *)({at})"
+        if aligned
+        else f"vload{width}(0, {at})"
+    )
 
 
 def store(pointer: str, offset: str, value: str, dtype: DType, width: int, aligned: bool) -> str:
-    if dtype == FLOAT16:
-        return f"vstore_half{width if width > 1 else ''}({value}, 0, {pointer} + {offset});"
+    at = f"{pointer} + {offset}"
     if width == 1:
-        return f"{pointer}[{offset}] = {value};"
-    if aligned:
-        return f"*(global {type_name(dtype, width)} *)({pointer} + {offset}) = {value};"
-    return f"vstore{width}({value}, 0, {pointer} + {offset});"
+        return (
+            f"vstore_half({value}, 0, {at});"
+            if dtype == FLOAT16
+            else f"{pointer}[{offset}] = {value};"
+        )
+    if dtype == FLOAT16:
+        return (
+            f"vstorea_half{width}({value}, 0, {at});"
+            if aligned
+            else f"store_halves{width}({value}, {at});"
+        )
+    return (
+        f"*(global {type_name(dtype, width)} *)({at}) = {value};"
+        if aligned
+        else f"vstore{width}({value}, 0, {at});"
+    )

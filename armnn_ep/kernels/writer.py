@@ -6,13 +6,13 @@ scalar expressions, its lanes; what they have in common becomes vector code, the
 
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.plan import ErrorWord
+from armnn_ep.ir.plan import ErrorWord, Round
 from armnn_ep.ir.scalars import INT64, Scalar, Substitution, identity
 from armnn_ep.ir.sizes import Atom, Index, Size
 from armnn_ep.kernels import syntax
@@ -68,19 +68,29 @@ class Writer:
             yield
         self._scopes[-1].lines += [f"{header} {{", *(f"  {line}" for line in inner.lines), "}"]
 
-    def when(self, condition: Size) -> AbstractContextManager[None]:
-        return self.block(f"if ({self.size(condition)})")
+    def either(
+        self, condition: str, chosen: Callable[[], None], other: Callable[[], None] | None
+    ) -> None:
+        """Both sides are written first, so that nothing hoisted lands between them."""
+        lines = []
+        for header, write in ((f"if ({condition}) {{", chosen), ("} else {", other)):
+            if write:
+                with self.scope(conditional=True) as side:
+                    write()
+                lines += [header, *(f"  {line}" for line in side.lines)]
+        self._scopes[-1].lines += [*lines, "}"]
 
     @contextmanager
     def repeat(
         self, extent: Size, start: str = "0", step: int = 1, loop: Size | None = None
     ) -> Iterator[Size]:
+        if extent == 1 and start == "0":
+            yield 0
+            return
         name = self.fresh("i")
-        unroll = "#pragma unroll\n" * (start == "0" and sizes.bounds(extent)[1] <= UNROLLED_STEPS)
-        header = (
-            f"{unroll}for (int {name} = {start}; {name} < {self.size(extent)}; {name} += {step})"
-        )
-        with self.block(header, conditional=False):
+        header = f"for (int {name} = {start}; {name} < {self.size(extent)}; {name} += {step})"
+        unrolled = start == "0" and sizes.bounds(extent)[1] <= UNROLLED_STEPS
+        with self.block('_Pragma("unroll") ' * unrolled + header, conditional=False):
             yield self.bind(sizes.loop(extent) if loop is None else loop, name)
 
     def bind(self, loop: Size, name: str) -> Size:
@@ -148,6 +158,8 @@ class Writer:
     def _atom(self, atom: Atom) -> str:
         if atom.on_host:
             return self.signature.name(Integer(sizes.as_size(atom), 4))
+        if atom.is_round:
+            return self.signature.name(Round())
         return self._once(
             atom,
             atom.loops,
@@ -243,11 +255,11 @@ class Writer:
         condition, _, other = lanes[0].args
         plain = all(lane.args[2] is other for lane in lanes) and other.op == "constant"
         result = self.declare(type_name, syntax.literal(other) if plain else "0")
-        with self.when(condition):
-            self.line(f"{result} = {self.value(_operand(lanes, 1))};")
-        if not plain:
-            with self.block("else"):
-                self.line(f"{result} = {self.value(_operand(lanes, 2))};")
+
+        def assign(side: int) -> None:
+            self.line(f"{result} = {self.value(_operand(lanes, side))};")
+
+        self.either(self.size(condition), lambda: assign(1), None if plain else lambda: assign(2))
         return result
 
     def _fold(self, lanes: Lanes, type_name: str) -> str:

@@ -120,3 +120,8 @@ def gelu_tanh(x: Scalar) -> Scalar:
 def gelu(node: Node) -> Lowering:
     exact = choice(node, "approximate", "none", "tanh") == "none"
     return functools.partial(pointwise, gelu_erf if exact else gelu_tanh)
+
+
+@activation("SwiGLU")
+def swiglu(gate: Scalar, value: Scalar, *, alpha: float = 1.0) -> Scalar:
+    return swish(gate, alpha=alpha) * value

@@ -7,12 +7,14 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.ir.folding import numbers_of
 from armnn_ep.ir.graph import DType, Node
-from armnn_ep.ir.guards import require, same
-from armnn_ep.ir.scalars import Operand, Scalar, choose, fold, scalar
+from armnn_ep.ir.guards import holds, require, same
+from armnn_ep.ir.scalars import Operand, Scalar, choose, fold, identity, scalar
 from armnn_ep.ir.sizes import Index, Shape, Size
 from armnn_ep.ir.tensors import Computed, Tensor
 
 T = TypeVar("T")
+
+LONG_REDUCTION, PART = 8192, 1024  # elements
 
 
 def output_type(node: Node, position: int = 0) -> DType:
@@ -115,6 +117,10 @@ def reshaped(x: Tensor, shape: Sequence[Size]) -> Tensor:
     shape = tuple(map(sizes.sealed, shape))
     if shape == x.shape:
         return x
+    require(
+        sizes.equal(sizes.product(shape), x.count),
+        f"a tensor does not fit the shape {[sizes.hint(s) for s in shape]}",
+    )
     return Computed(shape, lambda i: x[sizes.unflatten(sizes.flatten(i, shape), x.shape)])
 
 
@@ -158,6 +164,11 @@ def reduced(
     element: Callable[[Scalar], Scalar] = lambda value: value,
 ) -> Tensor:
     """The reduced axes stay, with a size of 1."""
+    extents = [x.shape[axis] for axis in axes]
+    count = sizes.product(extents)
+    # Two stages are right for any count, so only the choice of one stage needs a guard.
+    if sizes.hint(count) > LONG_REDUCTION or not holds(count <= 8 * LONG_REDUCTION):
+        return _reduced_in_parts(x, axes, function, element)
 
     def result(index: Index) -> Scalar:
         def inner(steps: Index) -> Scalar:
@@ -165,9 +176,33 @@ def reduced(
                 x[[steps[axes.index(a)] if a in axes else i for a, i in enumerate(index)]]
             )
 
-        return fold(function, [x.shape[axis] for axis in axes], inner)
+        return fold(function, extents, inner)
 
     return Computed([1 if axis in axes else extent for axis, extent in enumerate(x.shape)], result)
+
+
+def _reduced_in_parts(
+    x: Tensor, axes: Sequence[int], function: str, element: Callable[[Scalar], Scalar]
+) -> Tensor:
+    """Keeps a device busy when there are few results, and float sums accurate."""
+    extents = [x.shape[axis] for axis in axes]
+    count, shape = (
+        sizes.product(extents),
+        [1 if axis in axes else extent for axis, extent in enumerate(x.shape)],
+    )
+
+    def term(index: Index, step: Size) -> Scalar:
+        steps = sizes.unflatten(index[0] * PART + step, extents)
+        value = element(
+            x[[steps[axes.index(a)] if a in axes else i for a, i in enumerate(index[1:])]]
+        )
+        return choose(index[0] * PART + step < count, value, identity(function, value.dtype))
+
+    parts = Computed(
+        (sizes.ceil_div(count, PART), *shape),
+        lambda i: fold(function, [PART], lambda k: term(i, k[0])),
+    )
+    return reshaped(reduced(parts, [0], function), shape)
 
 
 def mean(

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.folding import numbers_of, sizes_of
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import pin, require
 from armnn_ep.ir.scalars import Scalar, choose, fold
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Product, Tensor
-from armnn_ep.ops.building import agreed, pointwise, reshaped
+from armnn_ep.ops.activations import swish
+from armnn_ep.ops.building import agreed, concatenated, expect_shape, filled, pointwise, reshaped
 from armnn_ep.ops.normalisation import per_channel
-from armnn_ep.ops.registry import Lowering, operator
-from armnn_ep.ops.views import padded_element
+from armnn_ep.ops.registry import Lowering, choice, operator
+from armnn_ep.ops.views import narrowed, padded_element
 from armnn_ep.ops.windows import padding_mode, per_axis, windowed, windows
 
 
@@ -19,7 +21,7 @@ def with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
     return pointwise(Scalar.__add__, y, per_channel(bias, y)) if bias else y
 
 
-def _weight_shape(node: Node, x: Tensor, w: Tensor) -> tuple[int, int, int, list[int]]:
+def weight_shape(node: Node, x: Tensor, w: Tensor) -> tuple[int, int, int, list[int]]:
     """Groups, the first axis per group, the second axis, and the kernel."""
     require(x.rank == w.rank >= 3, "the input and the weights must have the same rank, 3 or more")
     groups, (first, second, *kernel) = node.attributes.get("group", 1), map(pin, w.shape)
@@ -32,7 +34,7 @@ def _weight_shape(node: Node, x: Tensor, w: Tensor) -> tuple[int, int, int, list
 
 
 def convolved(node: Node, x: Tensor, w: Tensor) -> Tensor:
-    groups, features, channels, kernel = _weight_shape(node, x, w)
+    groups, features, channels, kernel = weight_shape(node, x, w)
     agreed(x.shape[1], groups * channels, "channel counts")
     spatial = windows(node, x.shape[2:], kernel)
     outputs = [window.outputs for window in spatial]
@@ -90,7 +92,7 @@ def conv_transpose(node: Node) -> Lowering:
     padding_mode(node)
 
     def lower(x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
-        groups, channels, features, kernel = _weight_shape(node, x, w)
+        groups, channels, features, kernel = weight_shape(node, x, w)
         agreed(x.shape[1], groups * channels, "channel counts")
         rank = len(kernel)
         strides, dilations = (
@@ -132,5 +134,62 @@ def conv_transpose(node: Node) -> Lowering:
             return phases[(i[0], i[1] // features, *cell, *phase, i[1] % features)]
 
         return with_bias(Computed((x.shape[0], groups * features, *outputs), interleave), bias)
+
+    return lower
+
+
+@operator("Col2Im", sizes=[1, 2])
+def col2im(node: Node) -> Lowering:
+    def lower(x: Tensor, image: Tensor, block: Tensor) -> Tensor:
+        extents, kernel = sizes_of(image), numbers_of(block)
+        spatial = windows(node, extents, kernel)
+        taps, counts = sizes.product(kernel), [window.outputs for window in spatial]
+        require(x.rank == 3, "the input must have rank 3")
+        channels = x.shape[1] // taps
+        expect_shape(x, (x.shape[0], channels * taps, sizes.product(counts)), "the input")
+
+        def term(i: Index, k: Index) -> Scalar:
+            inside: Size = 1
+            blocks = []
+            for window, pixel, tap in zip(spatial, i[2:], k, strict=True):
+                number, rest = sizes.divide(pixel - window.source(0, tap), window.stride)
+                inside *= (rest < 1) * sizes.within(number, window.outputs)
+                blocks.append(number)
+            return choose(
+                inside,
+                x[i[0], i[1] * taps + sizes.flatten(k, kernel), sizes.flatten(blocks, counts)],
+                0,
+            )
+
+        return Computed(
+            (x.shape[0], channels, *extents), lambda i: fold("add", kernel, lambda k: term(i, k))
+        )
+
+    return lower
+
+
+@operator("CausalConvWithState")
+def causal_conv_with_state(node: Node) -> Lowering:
+    activates = choice(node, "activation", "none", "silu", "swish") != "none"
+
+    def lower(
+        x: Tensor, w: Tensor, bias: Tensor | None = None, past: Tensor | None = None
+    ) -> Sequence[Tensor]:
+        require(x.rank == w.rank == 3, "the input and the weights must have rank 3")
+        taps = pin(w.shape[2])
+        expect_shape(w, (x.shape[1], 1, taps), "the weights")
+        past = past or filled((*x.shape[:2], taps - 1), 0, x.dtype)
+        expect_shape(past, (*x.shape[:2], taps - 1), "past_state")
+        whole = concatenated([past, x], 2)
+        y = Computed(
+            x.shape,
+            lambda i: fold(
+                "add", [taps], lambda k: whole[i[0], i[1], i[2] + k[0]] * w[i[1], 0, k[0]]
+            ),
+        )
+        result = with_bias(y, bias)
+        return pointwise(swish, result) if activates else result, narrowed(
+            whole, 2, x.shape[2], taps - 1
+        )
 
     return lower

@@ -1,9 +1,21 @@
 """Matrix products."""
 
+from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import require
-from armnn_ep.ir.scalars import FLOAT32, Scalar
-from armnn_ep.ir.sizes import Index
+from armnn_ep.ir.procedures import Procedure
+from armnn_ep.ir.scalars import (
+    FLOAT32,
+    INT32,
+    Scalar,
+    arithmetic_type,
+    choose,
+    fold,
+    position,
+    scalar,
+    where,
+)
+from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Product, Tensor
 from armnn_ep.ops.building import agreed, broadcast_index, broadcast_shape, stretched, transposed
 from armnn_ep.ops.registry import Lowering, operator
@@ -15,12 +27,16 @@ def matrix_product(a: Tensor, b: Tensor) -> Tensor:
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
     rows, columns = a.shape[-2:-1], b.shape[-1:] if b.rank > 1 else ()
     first, last = len(batch), len(batch) + len(rows)
-    return Product(
-        batch + rows + columns,
-        [depth],
-        lambda i, k: a[broadcast_index(i[:first], a.shape[:-2], batch) + i[first:last] + k],
-        lambda i, k: b[broadcast_index(i[:first], b.shape[:-2], batch) + k + i[last:]],
-    )
+
+    def left(i: Index, k: Index) -> Scalar:
+        return a[broadcast_index(i[:first], a.shape[:-2], batch) + i[first:last] + k]
+
+    def right(i: Index, k: Index) -> Scalar:
+        return b[broadcast_index(i[:first], b.shape[:-2], batch) + k + i[last:]]
+
+    if depth == 1:  # an outer product
+        return Computed(batch + rows + columns, lambda i: left(i, (0,)) * right(i, (0,)))
+    return Product(batch + rows + columns, [depth], left, right)
 
 
 @operator("MatMul")
@@ -51,5 +67,57 @@ def gemm(node: Node) -> Lowering:
             return value + _times(stretched(c, i, product.shape), beta) if c and beta else value
 
         return Computed(product.shape, element)
+
+    return lower
+
+
+@operator("Det")
+def det(node: Node) -> Lowering:
+    """Gaussian elimination with row pivoting. A swap negates one row, which keeps the sign."""
+
+    def lower(x: Tensor) -> Tensor:
+        require(x.rank >= 2, "the input must have rank 2 or more")
+        batch, size = x.shape[:-2], agreed(x.shape[-1], x.shape[-2], "the sides")
+        # A round reads one half and writes the other. The extra row holds the pivot's number.
+        work = Procedure((2, *batch, size + 1, size), arithmetic_type(x.dtype))
+        work.each(x.shape, lambda i: ((0, *i), x[i]))
+        with work.repeat(size) as column:
+
+            def at(matrix: Index, row: Size, across: Size) -> Scalar:
+                return work[(column % 2, *matrix, row, across)]
+
+            def pivot(matrix: Index) -> Scalar:
+                def height(row: Size) -> Scalar:
+                    return choose(row >= column, abs(at(matrix, row, column)), -1)
+
+                tallest = fold("maximum", [size], lambda k: height(k[0]))
+                return fold(
+                    "maximum",
+                    [size],
+                    lambda k: where(height(k[0]).equals(tallest), scalar(k[0], INT32), column),
+                )
+
+            def eliminated(matrix: Index, row: Size, across: Size) -> Scalar:
+                best = position(at(matrix, size, 0), size)
+
+                def swapped(j: Size) -> Scalar:
+                    return choose(
+                        sizes.equal(row, best), -at(matrix, column, j), at(matrix, row, j)
+                    )
+
+                top, lead = at(matrix, best, across), at(matrix, best, column)
+                below = swapped(across) - where(lead.equals(0), 0, swapped(column) / lead * top)
+                return choose(
+                    row < column, at(matrix, row, across), choose(row > column, below, top)
+                )
+
+            work.each(batch, lambda i: ((column % 2, *i, size, 0), pivot(i)))
+            work.each(x.shape, lambda i: ((1 - column % 2, *i), eliminated(i[:-2], *i[-2:])))
+        return Computed(
+            batch,
+            lambda i: fold("multiply", [size], lambda k: work[(size % 2, *i, *k, *k)]).cast(
+                x.dtype
+            ),
+        )
 
     return lower

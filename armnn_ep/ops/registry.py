@@ -9,6 +9,22 @@ from armnn_ep.ir.graph import Node
 from armnn_ep.ir.tensors import Tensor
 
 NEWEST_OPSET = 29
+CONTROL_FLOW = ("If", "Loop", "Scan")
+STAYS_ON_CPU = {
+    **dict.fromkeys(CONTROL_FLOW, "control flow, apart from its bodies,"),
+    **dict.fromkeys(
+        (
+            "Bernoulli",
+            "Multinomial",
+            "RandomNormal",
+            "RandomNormalLike",
+            "RandomUniform",
+            "RandomUniformLike",
+        ),
+        "a random operator",
+    ),
+    **dict.fromkeys(("Adagrad", "Adam", "Gradient", "Momentum"), "training"),
+}
 
 # Takes a tensor for each input, or None for one that is left out.
 Lowering: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
@@ -22,6 +38,7 @@ class Operator:
     since: int
     sizes: Collection[int]
     host: Literal["values", "shape"] | None
+    trims: bool
 
 
 OPERATORS: dict[tuple[str, str], Operator] = {}
@@ -33,18 +50,20 @@ def operator(
     since: int = 1,
     sizes: Collection[int] = (),
     host: Literal["values", "shape"] | None = None,
+    trims: bool = False,
 ) -> Callable[[Definition], Definition]:
     """Registers a definition.
 
     `since` is the oldest version of the operator that it implements. `sizes` lists the inputs whose
     values it reads on the host. `host` says that its result can serve as such an input: always
-    ("shape"), or if its own inputs can ("values").
+    ("shape"), or if its own inputs can ("values"). `trims` says that its outputs' sizes depend on
+    device data, which ends the partition.
     """
 
     def register(definition: Definition) -> Definition:
         for name in names:
             assert (domain, name) not in OPERATORS, f"{name} is defined twice"
-            OPERATORS[domain, name] = Operator(definition, since, sizes, host)
+            OPERATORS[domain, name] = Operator(definition, since, sizes, host, trims)
         return definition
 
     return register
@@ -52,6 +71,8 @@ def operator(
 
 def lookup(node: Node) -> Operator:
     found = OPERATORS.get((node.domain, node.op_type))
+    if found is None and (kind := STAYS_ON_CPU.get(node.op_type)):
+        raise Unsupported(f"{kind} stays on the CPU")
     if found is None:
         raise Unsupported(
             f"{'.'.join(filter(None, (node.domain, node.op_type)))} is not implemented"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from armnn_ep.ir.errors import ArmNNError
-from armnn_ep.ir.graph import DTYPES, OTHER_TYPES, Array, Node, Value
+from armnn_ep.ir.graph import DTYPES, NIBBLES, OTHER_TYPES, Array, Node, Value
 from armnn_ep.plugin.api import get, get_all, ort, text
 from armnn_ep.runtime.native import ffi
 
@@ -52,11 +52,21 @@ class GraphReader:
         name = text(get(ort.GetValueInfoName, info)) if info else ""
         if name and name not in self.values:
             value = self.values[name] = _typed_value(name, info)
-            if value.dtype is not None and get(
+            if (value.dtype is not None or value.type_name in NIBBLES) and get(
                 ort.ValueInfo_IsConstantInitializer, info, kind="_Bool"
             ):
                 value.load = functools.partial(_initializer, info)
+                value.dtype = NIBBLES.get(value.type_name, value.dtype)
         return self.values.get(name)
+
+
+def enclosing_operators(graph: Any) -> list[str]:
+    """The types of the nodes whose body this graph is, from the inside out."""
+    found = []
+    while graph and (parent := get(ort.Graph_GetParentNode, graph)):
+        found.append(text(get(ort.Node_GetOperatorType, parent)))
+        graph = get(ort.Node_GetGraph, parent)
+    return found
 
 
 def _typed_value(name: str, info: Any) -> Value:
@@ -90,6 +100,8 @@ def _array(value: Any) -> Array | None:
     code, sizes = ffi.new("int *"), ffi.new("int64_t **")
     rank = get(ort.GetTensorElementTypeAndShapeDataReference, value, code, sizes, kind="size_t")
     shape, dtype = [sizes[0][axis] for axis in range(rank)], DTYPES.get(code[0])
+    if OTHER_TYPES.get(code[0]) in NIBBLES:
+        shape, dtype = [-(-math.prod(shape) // 2)], np.dtype(np.uint8)
     if dtype is None:
         return None
     size = math.prod(shape) * dtype.itemsize

@@ -15,7 +15,7 @@ from armnn_ep.engine.partition import Partition
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import Graph, Node, Value
 from armnn_ep.plugin.api import API_VERSION, ort
-from armnn_ep.plugin.graphs import GraphReader
+from armnn_ep.plugin.graphs import GraphReader, enclosing_operators
 from armnn_ep.runtime.allocator import PoolAllocator
 from armnn_ep.runtime.devices import GPU_DRIVERS, select_device
 from armnn_ep.runtime.native import ffi
@@ -65,7 +65,9 @@ class Provider:
         reader = GraphReader(graph)
         free = [node for node in reader.nodes if not reader.is_taken(node)]
         try:
-            groups = [] if self._error else self._claim(reader.nodes, free)
+            groups = (
+                [] if self._error else self._claim(reader.nodes, free, enclosing_operators(graph))
+            )
         except BaseException as error:
             self._error = error
         if self._error:
@@ -77,8 +79,12 @@ class Provider:
                 support, ffi.new("void *[]", handles), len(handles), options
             )
 
-    def _claim(self, nodes: Sequence[Node], free: Sequence[Node]) -> list[list[Node]]:
-        reasons = {node: refusal(node, self._device.info, self._options.exclude) for node in free}
+    def _claim(
+        self, nodes: Sequence[Node], free: Sequence[Node], inside: Sequence[str]
+    ) -> list[list[Node]]:
+        reasons = {
+            node: refusal(node, self._device.info, self._options.exclude, inside) for node in free
+        }
         for node, reason in reasons.items():
             if reason and self._observer:
                 self._observer.refusals[node.label, *(v.name for v in node.outputs if v)] = (

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from armnn_ep.ir.plan import Block, Launch, Memory, Number, Transfer, Weight
+from armnn_ep.ir.plan import Block, Launch, Memory, Number, Round, Transfer, Weight
 from armnn_ep.runtime.allocator import Allocation, PoolAllocator
 from armnn_ep.runtime.devices import Device
 from armnn_ep.runtime.executable import Executable
@@ -74,7 +74,9 @@ class _Binding:
                 executable.weights[memory] if isinstance(memory, Weight) else lane.error_word
             ).slot
 
-        def argument(value: Memory | Number) -> dict[str, Any]:
+        def argument(value: Memory | Number | Round) -> dict[str, Any]:
+            if isinstance(value, Round):
+                return {"bytes": 4}  # set again at each launch
             if isinstance(value, Number):
                 return {"value": value.register, "bytes": value.bytes}
             return {"memory": slot(value), "bytes": ffi.sizeof("void *")}
@@ -86,9 +88,14 @@ class _Binding:
                 "group_size": step.group_size,
                 "arguments": array("Argument", list(map(argument, step.arguments))),
                 "argument_count": len(step.arguments),
+                "round_argument": step.arguments.index(Round())
+                if Round() in step.arguments
+                else -1,
+                **dict(zip(("span", "times"), step.repeats or (0, 0), strict=True)),
             }
 
         def transfer(t: Transfer) -> tuple[Any, ...]:
+            trim = (t.trim[0], array("Transfer", [transfer(t.trim[1])])) if t.trim else ()
             return (
                 slot(t.memory),
                 t.position,
@@ -96,6 +103,7 @@ class _Binding:
                 t.bytes,
                 len(t.shape),
                 array("int32_t", t.shape),
+                *trim,
             )
 
         self.native = native = ffi.new("Binding *")

@@ -110,29 +110,47 @@ static int32_t write_inputs(Lane *lane, const Binding *binding, const HostTensor
   return error;
 }
 
-static int32_t launch_kernels(Lane *lane, const Binding *binding) {
+static int32_t launch_kernel(Lane *lane, const Binding *binding, const Launch *launch, int32_t round, int32_t *launched) {
+  const size_t global = binding->registers[launch->groups] * launch->group_size;
+  if (!global) return 0;
   int32_t error = 0;
-  for (int32_t i = 0; !error && i < binding->launch_count; ++i) {
-    const Launch *launch = &binding->launches[i];
-    const size_t global = binding->registers[launch->groups] * launch->group_size;
-    if (global)
-      error = replay_opencl.clEnqueueNDRangeKernel(lane->queue, launch->kernel, 1, NULL, &global, &launch->group_size, 0, NULL, NULL);
-    if (!error && (i + 1) % LAUNCHES_PER_FLUSH == 0) error = replay_opencl.clFlush(lane->queue);
+  if (launch->round_argument >= 0) error = replay_opencl.clSetKernelArg(launch->kernel, launch->round_argument, sizeof round, &round);
+  if (!error) error = replay_opencl.clEnqueueNDRangeKernel(lane->queue, launch->kernel, 1, NULL, &global, &launch->group_size, 0, NULL, NULL);
+  if (!error && ++*launched % LAUNCHES_PER_FLUSH == 0) error = replay_opencl.clFlush(lane->queue);
+  return error;
+}
+
+static int32_t launch_kernels(Lane *lane, const Binding *binding) {
+  int32_t error = 0, launched = 0;
+  for (const Launch *first = binding->launches; first < binding->launches + binding->launch_count;) {
+    const int32_t span = first->span ? first->span : 1;
+    const int64_t times = first->span ? binding->registers[first->times] : 1;
+    for (int32_t round = 0; !error && round < times; ++round)
+      for (int32_t i = 0; !error && i < span; ++i) error = launch_kernel(lane, binding, first + i, round, &launched);
+    first += span;
   }
   return error;
 }
 
-static int32_t read_outputs(Lane *lane, const Binding *binding, MakeOutput make_output, void *context) {
-  const int64_t *registers = binding->registers;
-  int32_t error = 0;
-  for (const Transfer *t = binding->outputs; !error && t < binding->outputs + binding->output_count; ++t) {
-    int64_t shape[t->rank + 1];
-    for (int32_t axis = 0; axis < t->rank; ++axis) shape[axis] = registers[t->shape[axis]];
-    void *host = make_output(context, t->position, shape, t->rank);
-    if (registers[t->bytes] && host)
-      error = replay_opencl.clEnqueueReadBuffer(lane->queue, *t->memory, 0, registers[t->offset], registers[t->bytes], host, 0, NULL, NULL);
+static int32_t read_output(Lane *lane, const int64_t *registers, const Transfer *t, MakeOutput make_output, void *context) {
+  int64_t shape[t->rank + 1];
+  for (int32_t axis = 0; axis < t->rank; ++axis) shape[axis] = registers[t->shape[axis]];
+  size_t bytes = registers[t->bytes], rows = 1, pitch = 0;
+  if (t->length) {
+    int32_t length;
+    const int32_t error = replay_opencl.clEnqueueReadBuffer(lane->queue, *t->length->memory, 1, registers[t->length->offset], sizeof length, &length, 0, NULL, NULL);
+    if (error) return error;
+    if (length < 0 || length > shape[t->trimmed_axis]) length = 0;  // only after a fault, which is reported
+    for (int32_t axis = 0; axis < t->trimmed_axis; ++axis) rows *= shape[axis];
+    pitch = bytes ? bytes / rows : 0;
+    bytes = bytes ? pitch / shape[t->trimmed_axis] * length : 0;
+    shape[t->trimmed_axis] = length;
   }
-  return error;
+  void *host = make_output(context, t->position, shape, t->rank);
+  if (!bytes || !host) return 0;
+  const size_t origin[3] = {registers[t->offset]}, host_origin[3] = {0}, region[3] = {bytes, rows, 1};
+  if (rows == 1) return replay_opencl.clEnqueueReadBuffer(lane->queue, *t->memory, 0, origin[0], bytes, host, 0, NULL, NULL);
+  return replay_opencl.clEnqueueReadBufferRect(lane->queue, *t->memory, 0, origin, host_origin, region, pitch, 0, 0, 0, host, 0, NULL, NULL);
 }
 
 static const char *describe(int32_t error) {
@@ -148,7 +166,8 @@ const char *replay_run(Lane *lane, Binding *binding, const HostTensor *inputs, M
   int32_t fault = 0, error = set_arguments(binding);
   if (!error) error = write_inputs(lane, binding, inputs);
   if (!error) error = launch_kernels(lane, binding);
-  if (!error) error = read_outputs(lane, binding, make_output, context);
+  for (int32_t i = 0; !error && i < binding->output_count; ++i)
+    error = read_output(lane, binding->registers, &binding->outputs[i], make_output, context);
   if (!error && binding->fault_count)
     error = replay_opencl.clEnqueueReadBuffer(lane->queue, lane->error_word, 0, 0, sizeof fault, &fault, 0, NULL, NULL);
   // Even after an error: the queue may still hold pointers into the caller's memory.

@@ -15,6 +15,10 @@ typedef struct {
                                   const void *host, uint32_t waits, const void *events, void *event);
   int32_t (*clEnqueueReadBuffer)(void *queue, void *memory, uint32_t blocking, size_t offset, size_t size,
                                  void *host, uint32_t waits, const void *events, void *event);
+  int32_t (*clEnqueueReadBufferRect)(void *queue, void *memory, uint32_t blocking, const size_t *origin,
+                                     const size_t *host_origin, const size_t *region, size_t row_pitch, size_t slice_pitch,
+                                     size_t host_row_pitch, size_t host_slice_pitch, void *host, uint32_t waits,
+                                     const void *events, void *event);
   int32_t (*clFlush)(void *queue);
   int32_t (*clFinish)(void *queue);
 } OpenCL;
@@ -41,12 +45,16 @@ typedef struct {
   int32_t groups, argument_count;
   size_t group_size;
   Argument *arguments;
+  int32_t round_argument;  // the position of the round's number among them, or -1
+  int32_t span, times;     // if span is not 0, that many launches from this one on are repeated
 } Launch;
 
-typedef struct {
+typedef struct Transfer {
   void **memory;
   int32_t position, offset, bytes, rank;
   const int32_t *shape;
+  int32_t trimmed_axis;
+  const struct Transfer *length;  // how much of that axis counts, or NULL for all of it
 } Transfer;
 
 // A Plan with kernel objects of its own. The int32_t sizes above are indices into `registers`.

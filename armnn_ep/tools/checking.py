@@ -7,7 +7,7 @@ from typing import Any
 from armnn_ep.ir.scalars import FLOAT16
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.comparison import FLOAT32_TOLERANCE, HALF_TOLERANCE, OutputCheck, compare
-from armnn_ep.tools.feeds import complete_feeds
+from armnn_ep.tools.feeds import GivenFeeds, complete_feeds
 from armnn_ep.tools.sessions import (
     Model,
     Observed,
@@ -43,7 +43,7 @@ class CheckReport:
 
 def check(
     model: Model,
-    feeds: Mapping[str, Any] | None = None,
+    feeds: GivenFeeds | None = None,
     options: ProviderOptions = None,
     dims: Mapping[str, int] | None = None,
 ) -> CheckReport:
@@ -52,7 +52,7 @@ def check(
     The check fails if no node ran on OpenCL, since the CPU provider would be compared with itself.
     """
     ours = open_observed(model, options)
-    return check_session(ours, open_on_cpu(model), complete_feeds(ours, feeds or {}, dims or {}))
+    return check_session(ours, open_on_cpu(model), complete_feeds(ours, feeds, dims))
 
 
 def check_session(ours: Observed, cpu: Any, feeds: Mapping[str, Any]) -> CheckReport:

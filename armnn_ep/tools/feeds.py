@@ -3,12 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from armnn_ep.ir.errors import InvalidInput
-from armnn_ep.ir.graph import Array, Node
+from armnn_ep.ir.graph import Array, DType, Node
 from armnn_ep.tools.sessions import Observed
 
 SEQUENCE, IMAGE = 16, 224
@@ -26,11 +26,18 @@ _KEEP_VALUES = {
 }
 
 
+GivenFeeds: TypeAlias = Mapping[Any, Any]  # by name, or by position
+
+
 def complete_feeds(
-    observed: Observed, given: Mapping[str, Any], dims: Mapping[str, int]
+    observed: Observed, feeds: GivenFeeds | None, dims: Mapping[str, int] | None
 ) -> dict[str, Any]:
-    inputs = {each.name: each for each in observed.session.get_inputs()}
+    inputs, dims = {each.name: each for each in observed.session.get_inputs()}, dims or {}
     optional = {each.name for each in observed.session.get_overridable_initializers()}
+    positions = dict(enumerate(inputs))
+    given = {str(positions.get(key, key)): value for key, value in (feeds or {}).items()}
+    if len(given) < len(feeds or {}):
+        raise InvalidInput("an input is given twice, by name and by position")
     if unknown := sorted(given.keys() - inputs.keys() - optional):
         raise InvalidInput(
             f"the model has no input {unknown[0]!r}. Its inputs are {', '.join(inputs)}"
@@ -47,6 +54,7 @@ def complete_feeds(
 
     sizes = dict(dims)
     for name in given.keys() & inputs.keys():
+        given[name] = _as_fed(inputs[name], given[name])
         for axis, size in enumerate(np.shape(given[name])[: len(inputs[name].shape)]):
             sizes[_size_name(inputs[name], axis)] = size
     random = np.random.default_rng(0)
@@ -55,6 +63,35 @@ def complete_feeds(
         for name, each in inputs.items()
         if name not in given
     } | dict(given)
+
+
+def _element_type(value: Any) -> DType | None:
+    match = re.fullmatch(
+        r"tensor\((float|double|float16|bool|string|u?int(?:8|16|32|64))\)", value.type
+    )
+    return np.dtype(_DTYPES.get(match[1], match[1])) if match else None
+
+
+def _as_fed(value: Any, data: Any) -> Any:
+    """NumPy makes float64 and int64 unless told otherwise, so numbers of the right kind convert."""
+    dtype = _element_type(value)
+    if dtype is None or dtype.kind == "O":
+        return data
+    array = np.asarray(data)
+    if array.dtype.kind not in "biuf" or (
+        dtype.kind != "f" and not np.array_equal(array.astype(dtype), array)
+    ):
+        raise InvalidInput(
+            f"the input {value.name!r} must be {dtype}, and these {array.dtype} values do not fit that"
+        )
+    fits = len(value.shape) == array.ndim and all(
+        a == b for a, b in zip(value.shape, array.shape, strict=True) if _is_fixed(a)
+    )
+    if value.shape and not fits:
+        raise InvalidInput(
+            f"the input {value.name!r} must have the shape {value.shape}, not {list(array.shape)}"
+        )
+    return array.astype(dtype, order="C", copy=False)
 
 
 def _is_fixed(size: Any) -> bool:
@@ -91,14 +128,11 @@ def _size(value: Any, axis: int, sizes: dict[str, int]) -> int:
 def _generate(
     value: Any, sizes: dict[str, int], observed: Observed, random: np.random.Generator
 ) -> Array:
-    match = re.fullmatch(
-        r"tensor\((float|double|float16|bool|string|u?int(?:8|16|32|64))\)", value.type
-    )
-    if not match:
+    dtype = _element_type(value)
+    if dtype is None:
         raise InvalidInput(
             f"cannot generate {value.name!r} of type {value.type}; give it as an input"
         )
-    dtype = np.dtype(_DTYPES.get(match[1], match[1]))
     shape = [_size(value, axis, sizes) for axis in range(len(value.shape))]
     if dtype.kind == "O":
         return np.full(shape, "1", dtype)

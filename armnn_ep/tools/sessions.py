@@ -47,9 +47,9 @@ def open_observed(
     token = observer.set(seen)
     try:
         entries = {"session.record_ep_graph_assignment_info": "1", **(config or {})}
-        return Observed(_open(model, [(EP_NAME, given), CPU], entries), seen)
+        return Observed(_open(model, [(EP_NAME, given)], entries), seen)
     except InvalidInput:
-        if seen.error:
+        if isinstance(seen.error, ArmNNError | KeyboardInterrupt):
             raise seen.error from None
         raise
     finally:

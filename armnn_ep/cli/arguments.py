@@ -1,0 +1,57 @@
+"""The arguments that several verbs share."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from armnn_ep.cli.input_files import read_inputs
+from armnn_ep.ir.errors import InvalidInput
+
+Verb = Callable[..., None]
+
+
+def _pairs(flag: str, texts: Sequence[str]) -> dict[str, str]:
+    if bad := [text for text in texts if "=" not in text]:
+        raise InvalidInput(f"{flag} takes NAME=VALUE, not {bad[0]!r}")
+    return {name.strip(): value.strip() for name, value in (text.split("=", 1) for text in texts)}
+
+
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+
+def model(verb: Verb) -> Verb:
+    """Gives `model`, `options` and `as_json`."""
+
+    @click.argument("model")
+    @click.option("--device", help="An index or part of a name from `armnn-ep devices`.")
+    @click.option("--option", "-O", multiple=True, metavar="NAME=VALUE", help="A provider option.")
+    @json_flag
+    @functools.wraps(verb)
+    def parse(device: str | None, option: Sequence[str], **others: Any) -> None:
+        verb(options=_pairs("--option", option) | ({"device": device} if device else {}), **others)
+
+    return parse
+
+
+def inputs(verb: Verb) -> Verb:
+    """Gives `feeds` and `dims`."""
+
+    @click.option(
+        "--inputs", "-i", "files", multiple=True, metavar="[NAME=]PATH",
+        help="A .npz or .npy file, or an ONNX test_data_set folder. Inputs not given are generated.",
+    )  # fmt: skip
+    @click.option("--dim", multiple=True, metavar="NAME=SIZE", help="A size for generated inputs.")
+    @functools.wraps(verb)
+    def parse(files: Sequence[str], dim: Sequence[str], **others: Any) -> None:
+        dims = _pairs("--dim", dim)
+        if bad := [size for size in dims.values() if not size.isdecimal()]:
+            raise InvalidInput(f"--dim takes a whole number, not {bad[0]!r}")
+        verb(
+            feeds=read_inputs(files),
+            dims={name: int(size) for name, size in dims.items()},
+            **others,
+        )
+
+    return parse

@@ -1,0 +1,44 @@
+"""Results on standard output; progress and errors on standard error."""
+
+import dataclasses
+import json
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+from rich.console import Console, RenderableType
+from rich.status import Status
+
+from armnn_ep.ir.errors import ArmNNError
+
+FAILED, UNUSABLE = 1, 2
+
+
+class Command(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (ArmNNError, OSError) as error:
+            click.echo(f"armnn-ep: {printable(str(error))}", err=True)
+            raise SystemExit(UNUSABLE) from None
+
+
+def printable(text: str) -> str:
+    """A name from a model must not move the cursor or start a line."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def working(message: str) -> Status:
+    return Console(stderr=True).status(message)
+
+
+def show(result: Any, render: Callable[[Any], Iterable[RenderableType]], as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps(result, default=dataclasses.asdict, indent=2))
+        return
+    console = Console(
+        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200
+    )
+    for part in render(result):
+        console.print(part)

@@ -1,0 +1,264 @@
+"""Quantised operators. Weights stay packed: unpacking them is part of the matmul's loads."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.errors import Unsupported
+from armnn_ep.ir.graph import DType, Node
+from armnn_ep.ir.guards import require, same
+from armnn_ep.ir.scalars import FLOAT32, INT32, Scalar, call, choose, where
+from armnn_ep.ir.sizes import Index, Size
+from armnn_ep.ir.tensors import Computed, Constant, Product, Tensor
+from armnn_ep.ops.building import (
+    agreed,
+    axis_of,
+    converted,
+    expect_shape,
+    output_type,
+    pointwise,
+    reduced,
+    replaced,
+    reshaped,
+    single,
+    stretched,
+)
+from armnn_ep.ops.convolution import convolved, with_bias
+from armnn_ep.ops.matmul import matrix_product
+from armnn_ep.ops.registry import Lowering, operator
+from armnn_ep.ops.windows import padding_mode
+
+
+def _field(byte: Scalar, number: Size, bits: int) -> Scalar:
+    """One of the values that share a byte, the lowest bits first."""
+    return (
+        byte if bits == 8 else call("shift_down", byte.cast(INT32), number * bits) & (2**bits - 1)
+    )
+
+
+def unpacked(packed: Tensor, shape: Sequence[Size], dtype: DType) -> Tensor:
+    """A tensor of int4 or uint4."""
+
+    def element(i: Index) -> Scalar:
+        byte, half = sizes.divide(sizes.flatten(i, shape), 2)
+        value = _field(packed[byte], half, 4)
+        return ((value ^ 8) - 8 if dtype.kind == "i" else value).cast(dtype)
+
+    return Computed(shape, element)
+
+
+def _parameter(values: Tensor, x: Tensor, index: Index, axis: int, block: int = 0) -> Scalar:
+    """The scale or zero point of an element: per tensor, per axis or per block."""
+    if not block and values.rank <= 1 and same(values.count, 1):
+        return single(values)
+    axis = axis_of(axis, x.rank)
+    if not block:
+        expect_shape(values, [x.shape[axis]], "a scale or zero point")
+        return values[index[axis]]
+    expect_shape(
+        values,
+        replaced(x.shape, axis, sizes.ceil_div(x.shape[axis], block)),
+        "a scale or zero point",
+    )
+    return values[replaced(index, axis, index[axis] // block)]
+
+
+def _quantised(value: Scalar, zero: Scalar | float, dtype: DType) -> Scalar:
+    limits, shifted = np.iinfo(dtype), call("rint", value.cast(FLOAT32)) + zero
+    return call("minimum", where(shifted > limits.min, shifted, limits.min), limits.max).cast(dtype)
+
+
+@operator("QuantizeLinear")
+@operator("QuantizeLinear", domain="com.microsoft")
+def quantize_linear(node: Node) -> Lowering:
+    layout = node.attributes.get("axis", 1), node.attributes.get("block_size", 0)
+
+    def lower(x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
+        def element(i: Index) -> Scalar:
+            value = x[i].cast(FLOAT32) / _parameter(scale, x, i, *layout)
+            return _quantised(
+                value, _parameter(zero, x, i, *layout) if zero else 0, output_type(node)
+            )
+
+        return Computed(x.shape, element)
+
+    return lower
+
+
+@operator("DequantizeLinear")
+@operator("DequantizeLinear", domain="com.microsoft")
+def dequantize_linear(node: Node) -> Lowering:
+    layout = node.attributes.get("axis", 1), node.attributes.get("block_size", 0)
+
+    def lower(x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
+        def element(i: Index) -> Scalar:
+            value = (
+                x[i].cast(FLOAT32) - _parameter(zero, x, i, *layout) if zero else x[i].cast(FLOAT32)
+            )
+            return (value * _parameter(scale, x, i, *layout)).cast(output_type(node))
+
+        return Computed(x.shape, element)
+
+    return lower
+
+
+@operator("DynamicQuantizeLinear")
+def dynamic_quantize_linear(node: Node) -> Lowering:
+    dtype = np.dtype("uint8")
+
+    def lower(x: Tensor) -> Sequence[Tensor]:
+        low, high = (
+            call(f, single(reduced(x, range(x.rank), f)), 0) for f in ("minimum", "maximum")
+        )
+        scale = Computed((), lambda _: where(high.equals(low), 1, (high - low) / 255))
+        zero = Computed((), lambda _: _quantised(-low / scale[()], 0, dtype))
+        return pointwise(lambda v, s, z: _quantised(v / s, z, dtype), x, scale, zero), scale, zero
+
+    return lower
+
+
+def _along(values: Tensor, trailing: int) -> Tensor:
+    """A vector of parameters, set to broadcast against the axis that has this many after it."""
+    if values.rank > 1:
+        return values
+    return reshaped(values, () if same(values.count, 1) else (values.count, *[1] * trailing))
+
+
+def _centred(x: Tensor, zero: Tensor | None, trailing: int) -> Tensor:
+    if not zero:
+        return converted(x, INT32)
+    offsets = _along(zero, trailing)
+    return Computed(x.shape, lambda i: x[i].cast(INT32) - stretched(offsets, i, x.shape))
+
+
+def _requantised(
+    total: Tensor, a_scale: Tensor, b_scale: Tensor, y_scale: Tensor, y_zero: Tensor
+) -> Tensor:
+    def element(value: Scalar, a: Scalar, b: Scalar) -> Scalar:
+        return _quantised(
+            value.cast(FLOAT32) * (a.cast(FLOAT32) * b / single(y_scale)),
+            single(y_zero),
+            y_zero.dtype,
+        )
+
+    return pointwise(element, total, a_scale, b_scale)
+
+
+def _integer_matmul(
+    a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
+) -> Tensor:
+    return matrix_product(_centred(a, a_zero, 1), _centred(b, b_zero, 0))
+
+
+@operator("MatMulInteger")
+def matmul_integer(node: Node) -> Lowering:
+    return _integer_matmul
+
+
+@operator("QLinearMatMul")
+def qlinear_matmul(node: Node) -> Lowering:
+    def lower(
+        a: Tensor,
+        a_scale: Tensor,
+        a_zero: Tensor,
+        b: Tensor,
+        b_scale: Tensor,
+        b_zero: Tensor,
+        *y: Tensor,
+    ) -> Tensor:
+        return _requantised(
+            _integer_matmul(a, b, a_zero, b_zero), _along(a_scale, 1), _along(b_scale, 0), *y
+        )
+
+    return lower
+
+
+@operator("ConvInteger")
+def conv_integer(node: Node) -> Lowering:
+    padding_mode(node)
+    return lambda x, w, x_zero=None, w_zero=None: convolved(
+        node, _centred(x, x_zero, x.rank - 2), _centred(w, w_zero, w.rank - 1)
+    )
+
+
+@operator("QLinearConv")
+def qlinear_conv(node: Node) -> Lowering:
+    integer = conv_integer(node)
+
+    def lower(
+        x: Tensor, x_scale: Tensor, x_zero: Tensor, w: Tensor, w_scale: Tensor, w_zero: Tensor,
+        y_scale: Tensor, y_zero: Tensor, bias: Tensor | None = None,
+    ) -> Tensor:  # fmt: skip
+        total = integer(x, w, x_zero, w_zero)
+        assert isinstance(total, Tensor)
+        return _requantised(
+            with_bias(total, bias),
+            _along(x_scale, x.rank - 2),
+            _along(w_scale, x.rank - 2),
+            y_scale,
+            y_zero,
+        )
+
+    return lower
+
+
+def _packed_zero_points(zeros: Tensor, rows: Size, blocks: int, bits: int) -> Tensor:
+    per_byte = 8 // bits
+    width = -(-blocks // per_byte)
+    require(sizes.equal(zeros.count, rows * width), "zero_points does not fit the weights")
+    if isinstance(
+        zeros, Constant
+    ):  # A byte each, so that they are packed into panels like the scales.
+        fields = zeros.array.reshape(-1, width, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & (
+            2**bits - 1
+        )
+        return Constant(np.ascontiguousarray(fields.reshape(len(fields), -1)[:, :blocks]))
+    table = reshaped(zeros, (rows, width))
+    return Computed(
+        (rows, blocks), lambda i: _field(table[i[0], i[1] // per_byte], i[1] % per_byte, bits)
+    )
+
+
+@operator("MatMulNBits", domain="com.microsoft")
+def matmul_n_bits(node: Node) -> Lowering:
+    depth, columns, bits, block = (
+        node.attributes.get(name, 4) for name in ("K", "N", "bits", "block_size")
+    )
+    if bits not in (2, 4, 8) or block < 16 or block % 16:
+        raise Unsupported(f"{bits} bits in blocks of {block} are not implemented")
+    if node.input(4) or node.attributes.get("weight_prepacked"):
+        raise Unsupported("g_idx and weights packed for another provider are not implemented")
+    blocks, per_byte = -(-depth // block), 8 // bits
+    steps = (blocks, block // per_byte, per_byte)
+
+    def lower(
+        a: Tensor,
+        b: Tensor,
+        scales: Tensor,
+        zeros: Tensor | None = None,
+        _: None = None,
+        bias: Tensor | None = None,
+    ) -> Tensor:
+        require(a.rank > 0, "A cannot be a scalar")
+        agreed(a.shape[-1], depth, "inner sizes")
+        b = reshaped(b, (columns, *steps[:2]))
+        scales = reshaped(scales, (columns, blocks))
+        if zeros and zeros.dtype.kind == "f":
+            zeros = reshaped(zeros, (columns, blocks))
+        elif zeros:
+            zeros = _packed_zero_points(zeros, columns, blocks, bits)
+
+        def weight(i: Index, k: Index) -> Scalar:
+            level = _field(b[i[-1], k[0], k[1]], k[2], bits).cast(FLOAT32)
+            return (level - (zeros[i[-1], k[0]] if zeros else 2 ** (bits - 1))) * scales[
+                i[-1], k[0]
+            ]
+
+        def value(i: Index, k: Index) -> Scalar:
+            return choose(sizes.flatten(k, steps) < depth, a[(*i[:-1], sizes.flatten(k, steps))], 0)
+
+        product = Product((*a.shape[:-1], columns), steps, value, weight)
+        return pointwise(Scalar.__add__, product, bias) if bias else product
+
+    return lower

@@ -1,0 +1,240 @@
+"""Resize, one axis after another."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.folding import numbers_of, sizes_of
+from armnn_ep.ir.graph import Node
+from armnn_ep.ir.guards import pin, require, same
+from armnn_ep.ir.scalars import FLOAT32, Scalar, call, choose, fold, position, scalar, where
+from armnn_ep.ir.sizes import Index, Size
+from armnn_ep.ir.tensors import Computed, Tensor
+from armnn_ep.ops.building import axes_of, converted, pointwise, replaced
+from armnn_ep.ops.registry import Lowering, choice, operator
+
+_COORDINATES = (
+    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
+    "tf_half_pixel_for_nn", "tf_crop_and_resize",
+)  # fmt: skip
+_ROUNDINGS = {
+    "round_prefer_floor": lambda x: call("ceil", x - 0.5),
+    "round_prefer_ceil": lambda x: call("floor", x + 0.5),
+    "floor": lambda x: call("floor", x),
+    "ceil": lambda x: call("ceil", x),
+}
+
+
+@dataclass(frozen=True)
+class _Axis:
+    number: int
+    before: Size
+    after: Size
+    scale: Scalar
+    region: tuple[Scalar, Scalar]
+
+    def source(self, output: Size, mode: str) -> Scalar:
+        """In float32 and in the CPU provider's order of operations, so that ties fall the same way."""
+        x, last = scalar(output, FLOAT32), scalar(self.before - 1, FLOAT32)
+        if mode in ("asymmetric", "tf_half_pixel_for_nn"):
+            return (x if mode == "asymmetric" else x + 0.5) / self.scale
+        if mode == "align_corners":
+            return x * last / sizes.maximum(self.after - 1, 1)
+        if mode == "tf_crop_and_resize":
+            start, end = self.region
+            spread = start * last + x * (end - start) * last / sizes.maximum(self.after - 1, 1)
+            return choose(self.after > 1, spread, (start + end) * 0.5 * last)
+        centred = (x + 0.5) / self.scale - 0.5
+        if mode == "half_pixel_symmetric":
+            return (last + 1) / 2 * (1 - self.after / (self.scale * self.before)) + centred
+        return choose(self.after > 1, centred, 0) if mode == "pytorch_half_pixel" else centred
+
+
+def cubic_weight(distance: Scalar, a: float) -> Scalar:
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+    far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
+    return where(distance <= 1, near, where(distance < 2, far, 0))
+
+
+def _scaled_size(extent: Size, scale: float) -> Size:
+    exact = Fraction(scale)
+    if exact.denominator <= 1024:
+        return extent * exact.numerator // exact.denominator
+    return int(np.float32(scale) * np.float32(pin(extent)))  # The rounding of the product counts.
+
+
+class _Resize:
+    def __init__(self, node: Node) -> None:
+        self.attributes, self.is_old = node.attributes, node.version < 11
+        self.mode = choice(node, "mode", "nearest", "linear", "cubic", "bilinear").removeprefix(
+            "bi"
+        )
+        self.coordinates = (
+            "asymmetric"
+            if self.is_old
+            else choice(node, "coordinate_transformation_mode", *_COORDINATES)
+        )
+        self.rounding = choice(node, "nearest_mode", *_ROUNDINGS)
+        self.policy = choice(
+            node, "keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller"
+        )
+
+    def __call__(self, x: Tensor, *given: Tensor | None) -> Tensor:
+        region, scales, wanted, *_ = (*[None] * self.is_old, *given, None, None, None)
+        axes = self._axes(x, region, scales, wanted)
+        if self.mode == "nearest":
+            result = functools.reduce(self._nearest, axes, x)
+        else:
+            result = functools.reduce(
+                self._blended, axes, x if x.dtype.kind == "f" else converted(x, FLOAT32)
+            )
+        if x.dtype != result.dtype:
+            limits = np.iinfo(x.dtype)
+            rounded = (
+                "rint" if self.attributes.get("antialias") or self.mode == "cubic" else "trunc"
+            )
+            result = pointwise(
+                lambda v: call(
+                    "minimum", call("maximum", call(rounded, v), limits.min), limits.max
+                ).cast(x.dtype),
+                result,
+            )
+        return (
+            functools.reduce(self._extrapolated, axes, result)
+            if self.coordinates == "tf_crop_and_resize"
+            else result
+        )
+
+    def _axes(
+        self, x: Tensor, region: Tensor | None, scales: Tensor | None, wanted: Tensor | None
+    ) -> list[_Axis]:
+        numbers = axes_of(self.attributes.get("axes", range(x.rank)), x.rank)
+        before = [x.shape[number] for number in numbers]
+        after: Sequence[Size] = sizes_of(wanted) if wanted else []
+        given = (numbers_of(scales) if scales else self.attributes.get("scales")) or []
+        require(
+            len(after) + len(given) == len(numbers) and not (after and given),
+            "either scales or sizes must have a value for each axis",
+        )
+        if after and self.policy != "stretch":
+            ratios = [
+                np.float32(pin(a)) / np.float32(max(pin(b), 1))
+                for a, b in zip(after, before, strict=True)
+            ]
+            given = [float(min(ratios) if self.policy == "not_larger" else max(ratios))] * len(
+                numbers
+            )
+            after = [int(np.float32(given[0]) * np.float32(pin(extent)) + 0.5) for extent in before]
+        require(all(0 < scale < np.inf for scale in given), "a scale is not positive")
+        after = after or [
+            _scaled_size(extent, scale) for extent, scale in zip(before, given, strict=True)
+        ]
+        crops = (
+            self.coordinates == "tf_crop_and_resize"
+            and region is not None
+            and not same(region.count, 0)
+        )
+        if crops and region:
+            require(
+                region.rank == 1 and sizes.equal(region.count, 2 * len(numbers)),
+                "roi must have two values for each axis",
+            )
+        axes = []
+        for i, number in enumerate(numbers):
+            require((before[i] > 0) + (after[i] < 1), "an empty axis cannot grow")
+            if crops or (
+                given[i] != 1
+                if given
+                else after[i] != before[i] and (i > 1 or not same(after[i], before[i]))
+            ):
+                scale = (
+                    scalar(given[i], FLOAT32) if given else scalar(after[i], FLOAT32) / before[i]
+                )
+                start, end = (region[i], region[i + len(numbers)]) if crops and region else (0, 1)
+                axes.append(
+                    _Axis(
+                        number,
+                        before[i],
+                        sizes.sealed(after[i]),
+                        scale,
+                        (scalar(start, FLOAT32), scalar(end, FLOAT32)),
+                    )
+                )
+        return axes
+
+    def _nearest(self, x: Tensor, axis: _Axis) -> Tensor:
+        scale = axis.scale.literal
+        rounding = ("ceil" if scale < 1 else "floor") if self.is_old else self.rounding
+
+        def source(output: Size) -> Size:
+            if (
+                scale
+                and scale.is_integer()
+                and (self.coordinates, rounding) == ("asymmetric", "floor")
+            ):
+                return output // int(scale)  # a plain view, which fuses into anything
+            return position(
+                _ROUNDINGS[rounding](axis.source(output, self.coordinates)), axis.before
+            )
+
+        return Computed(
+            replaced(x.shape, axis.number, axis.after),
+            lambda i: x[replaced(i, axis.number, source(i[axis.number]))],
+        )
+
+    def _blended(self, x: Tensor, axis: _Axis) -> Tensor:
+        """With antialias, shrinking widens the filter, and taps outside the input do not count."""
+        radius, antialias = 1 if self.mode == "linear" else 2, self.attributes.get("antialias")
+        excludes = self.attributes.get("exclude_outside")
+        squeeze = call("minimum", axis.scale, 1) if antialias else scalar(1, FLOAT32)
+        reach = position(call("ceil", radius / squeeze), 2**20) if antialias else radius
+
+        def element(i: Index) -> Scalar:
+            centre = axis.source(i[axis.number], self.coordinates)
+
+            def tap(k: Index) -> Scalar:
+                return call("floor", centre) + (k[0] + 1 - reach)
+
+            def weight(k: Index) -> Scalar:
+                distance = abs(tap(k) - centre) * squeeze
+                value = (
+                    call("maximum", 1 - distance, 0)
+                    if radius == 1
+                    else cubic_weight(distance, self.attributes.get("cubic_coeff_a", -0.75))
+                )
+                return (
+                    where((tap(k) >= 0) & (tap(k) < axis.before), value, 0) if excludes else value
+                ).cast(x.dtype)
+
+            def term(k: Index) -> Scalar:
+                return x[replaced(i, axis.number, position(tap(k), axis.before))] * weight(k)
+
+            total = fold("add", [2 * reach], term)
+            return total / fold("add", [2 * reach], weight) if antialias or excludes else total
+
+        return Computed(replaced(x.shape, axis.number, axis.after), element)
+
+    def _extrapolated(self, x: Tensor, axis: _Axis) -> Tensor:
+        def element(i: Index) -> Scalar:
+            source = axis.source(i[axis.number], self.coordinates)
+            return where(
+                (source < 0) | (source > axis.before - 1),
+                self.attributes.get("extrapolation_value", 0),
+                x[i],
+            )
+
+        return Computed(x.shape, element)
+
+
+@operator("Resize", sizes=[1, 2, 3])
+def resize(node: Node) -> Lowering:
+    return _Resize(node)
+
+
+@operator("Upsample", since=7, sizes=[1])
+def upsample(node: Node) -> Lowering:
+    return _Resize(node)

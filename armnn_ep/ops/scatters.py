@@ -1,0 +1,217 @@
+"""Operators that write at positions given by data. Collisions resolve in the order of the updates."""
+
+from collections.abc import Callable, Sequence
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.folding import sizes_of
+from armnn_ep.ir.graph import Node
+from armnn_ep.ir.guards import pin, require
+from armnn_ep.ir.procedures import Procedure
+from armnn_ep.ir.scalars import (
+    BOOL,
+    INT32,
+    INT64,
+    Scalar,
+    call,
+    checked,
+    choose,
+    constant,
+    position,
+    scalar,
+    where,
+)
+from armnn_ep.ir.sizes import Index, Shape, Size
+from armnn_ep.ir.tensors import Computed, Tensor
+from armnn_ep.ops.building import axis_of, expect_shape, filled, replaced, reshaped
+from armnn_ep.ops.gathers import check_elements_fit, located
+from armnn_ep.ops.registry import Lowering, choice, operator
+from armnn_ep.ops.views import padded_element
+from armnn_ep.ops.windows import per_axis
+
+_FUNCTIONS = {"none": None, "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
+_ON_BOOLEANS = {"add": "maximum", "multiply": "minimum"}
+
+
+def winners(
+    shape: Sequence[Size],
+    candidates: Sequence[Size],
+    write: Callable[[Index], tuple[Index, Scalar]],
+) -> Tensor:
+    """For each element, the largest number written to it, or -1."""
+    result = Procedure(shape, INT32)
+    result.fill(lambda _: constant(-1, INT32))
+    result.keep_largest(candidates, write)
+    return result
+
+
+def _check(node: Node, value: Scalar, valid: Scalar | None) -> Scalar:
+    return (
+        value if valid is None else checked(value, valid, f"{node.label}: an index is out of range")
+    )
+
+
+def _overwritten(
+    x: Tensor,
+    winner: Callable[[Index], Scalar],
+    count: Size,
+    update: Callable[[Index, Size], Scalar],
+) -> Tensor:
+    return Computed(
+        x.shape,
+        lambda i: where(
+            winner(i) < 0, x[i], choose(count > 0, update(i, position(winner(i), count)), 0)
+        ),
+    )
+
+
+def _combined(
+    x: Tensor,
+    function: str,
+    free: Shape,
+    count: Size,
+    write: Callable[[Index, Size], tuple[Index, Scalar]],
+) -> Tensor:
+    """Updates that differ in their `free` axes cannot collide. The others take turns."""
+    function = _ON_BOOLEANS.get(function, function) if x.dtype == BOOL else function
+    result = Procedure(x.shape, x.dtype)
+    result.fill(x.__getitem__)
+
+    def step(index: Index, number: Size) -> list[tuple[Index, Scalar]]:
+        place, value = write(index, number)
+        return [(place, call(function, result[place], value))]
+
+    result.in_order(free, lambda _: count, step)
+    return result
+
+
+@operator("ScatterElements", "Scatter")
+def scatter_elements(node: Node) -> Lowering:
+    function = _FUNCTIONS[choice(node, "reduction", *_FUNCTIONS)]
+
+    def lower(x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+        axis = axis_of(node.attributes.get("axis", 0), x.rank)
+        check_elements_fit(x, indices, axis)
+        expect_shape(updates, indices.shape, "updates")
+        require((x.count > 0) + (indices.count < 1), "an index is out of range")
+
+        def write(i: Index, value: Scalar) -> tuple[Index, Scalar]:
+            place, valid = located([indices[i]], [x.shape[axis]])
+            return replaced(i, axis, *place), _check(node, value, valid)
+
+        if function:
+            free, count = replaced(indices.shape, axis, 1), indices.shape[axis]
+            return _combined(
+                x,
+                function,
+                free,
+                count,
+                lambda i, n: write(replaced(i, axis, n), updates[replaced(i, axis, n)]),
+            )
+        last = winners(x.shape, indices.shape, lambda i: write(i, scalar(i[axis], INT32)))
+        return _overwritten(
+            x,
+            last.__getitem__,
+            indices.shape[axis],
+            lambda i, n: padded_element(updates, replaced(i, axis, n), 0),
+        )
+
+    return lower
+
+
+def _scattered_slices(
+    node: Node, x: Tensor, indices: Tensor, updates: Tensor, function: str | None
+) -> Tensor:
+    """`indices` is (count, depth) and `updates` (count, the axes of `x` after `depth`)."""
+    count, depth = indices.shape[0], pin(indices.shape[1])
+    require(
+        sizes.product(extent > 0 for extent in x.shape[:depth]) + (count < 1),
+        "an index is out of range",
+    )
+
+    def write(number: Size, rest: Index, value: Scalar) -> tuple[Index, Scalar]:
+        place, valid = located([indices[number, part] for part in range(depth)], x.shape[:depth])
+        return place + rest, _check(node, value, valid)
+
+    if function:
+        return _combined(
+            x, function, x.shape[depth:], count, lambda i, n: write(n, i, updates[(n, *i)])
+        )
+    last = winners(x.shape[:depth], [count], lambda i: write(i[0], (), scalar(i[0], INT32)))
+    return _overwritten(x, lambda i: last[i[:depth]], count, lambda i, n: updates[(n, *i[depth:])])
+
+
+@operator("ScatterND")
+def scatter_nd(node: Node) -> Lowering:
+    function = _FUNCTIONS[choice(node, "reduction", *_FUNCTIONS)]
+
+    def lower(x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+        require(
+            indices.rank > 0 and pin(indices.shape[-1]) <= x.rank,
+            "indices does not fit the rank of data",
+        )
+        count, depth = sizes.product(indices.shape[:-1]), pin(indices.shape[-1])
+        expect_shape(updates, indices.shape[:-1] + x.shape[depth:], "updates")
+        return _scattered_slices(
+            node,
+            x,
+            reshaped(indices, (count, depth)),
+            reshaped(updates, (count, *x.shape[depth:])),
+            function,
+        )
+
+    return lower
+
+
+@operator("MaxUnpool", sizes=[2])
+def max_unpool(node: Node) -> Lowering:
+    def lower(x: Tensor, indices: Tensor, wanted: Tensor | None = None) -> Tensor:
+        kernel = node.attributes["kernel_shape"]
+        rank = len(kernel)
+        require(x.rank == rank + 2, "kernel_shape does not fit the input's rank")
+        expect_shape(indices, x.shape, "the indices")
+        strides, pads = per_axis(node, "strides", rank, 1), per_axis(node, "pads", 2 * rank, 0)
+        image = (
+            (x.shape[2 + a] - 1) * strides[a] + kernel[a] - pads[a] - pads[a + rank]
+            for a in range(rank)
+        )
+        shape = sizes_of(wanted) if wanted else (*x.shape[:2], *image)
+        require(len(shape) == x.rank, "output_shape does not fit the input's rank")
+        zeros = filled(shape, 0, x.dtype)
+        flat = reshaped(zeros, [zeros.count])
+        return reshaped(
+            _scattered_slices(
+                node, flat, reshaped(indices, (x.count, 1)), reshaped(x, [x.count]), None
+            ),
+            zeros.shape,
+        )
+
+    return lower
+
+
+@operator("TensorScatter")
+def tensor_scatter(node: Node) -> Lowering:
+    circular = choice(node, "mode", "linear", "circular") == "circular"
+
+    def lower(cache: Tensor, update: Tensor, starts: Tensor | None = None) -> Tensor:
+        axis = axis_of(node.attributes.get("axis", -2), cache.rank)
+        require(
+            axis > 0 and update.rank == cache.rank,
+            "axis cannot be the batch, and the ranks must agree",
+        )
+        room, length = cache.shape[axis], update.shape[axis]
+        expect_shape(update, replaced(cache.shape, axis, length), "update")
+        require(length <= room, "the update is longer than the cache")
+        if starts:
+            expect_shape(starts, cache.shape[:1], "write_indices")
+
+        def element(i: Index) -> Scalar:
+            start = starts[i[0]] if starts else constant(0, INT64)
+            offset = i[axis] - (call("fmod", start, sizes.maximum(room, 1)) if circular else start)
+            offset = where(offset < 0, offset + room, offset) if circular else offset
+            new = choose(length > 0, update[replaced(i, axis, position(offset, length))], 0)
+            valid = (start >= 0) if circular else (start >= 0) & (start <= room - length)
+            return _check(node, where((offset >= 0) & (offset < length), new, cache[i]), valid)
+
+        return Computed(cache.shape, element)
+
+    return lower

@@ -1,0 +1,178 @@
+"""Fourier transforms and their windows. A transform is a matmul, so its cost is quadratic."""
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.folding import sizes_of
+from armnn_ep.ir.graph import Node
+from armnn_ep.ir.guards import pin, require
+from armnn_ep.ir.scalars import (
+    FLOAT32,
+    INT64,
+    Scalar,
+    arithmetic_type,
+    call,
+    choose,
+    position,
+    scalar,
+    where,
+)
+from armnn_ep.ir.sizes import Index, Size
+from armnn_ep.ir.tensors import Computed, Product, Tensor
+from armnn_ep.ops.building import (
+    axis_of,
+    converted,
+    expect_shape,
+    output_type,
+    pointwise,
+    replaced,
+    reshaped,
+    single,
+    transposed,
+)
+from armnn_ep.ops.registry import Lowering, operator
+
+
+def _one_size(tensor: Tensor) -> Size:
+    return sizes_of(reshaped(tensor, [1]))[0]
+
+
+def _transformed(
+    x: Tensor, length: Size, outputs: Size, inverse: bool = False, real: bool = False
+) -> Tensor:
+    """Along the last axis but one. The last holds real parts, and imaginary ones if it has two."""
+    parts, dtype = pin(x.shape[-1]), arithmetic_type(x.dtype)
+    require(parts in (1, 2) and length > 0, "the last axis must be 1 or 2, and the length positive")
+
+    def turn(i: Index) -> Scalar:
+        half_turns = scalar(2 * i[0], dtype) / length
+        return choose(
+            i[1] < 1, call("cospi", half_turns), call("sinpi", half_turns) * (1 if inverse else -1)
+        )
+
+    turns = Computed((length, 2), turn)
+
+    def factor(i: Index, k: Index) -> Scalar:
+        at = position(call("fmod", scalar(i[-2], INT64) * k[0], length), length)
+        value = turns[at, (i[-1] + k[1]) % 2]
+        return choose(i[-1] < k[1], -value, value)
+
+    shape, depth = (
+        (*x.shape[:-2], outputs, 1 if real else 2),
+        (sizes.minimum(x.shape[-2], length), parts),
+    )
+    product = Product(shape, depth, lambda i, k: x[i[:-2] + k].cast(dtype), factor)
+    return converted(
+        pointwise(lambda value: value / length, product) if inverse else product, x.dtype
+    )
+
+
+@operator("DFT", sizes=[1, 2])
+def dft(node: Node) -> Lowering:
+    inverse, one_sided = bool(node.attributes.get("inverse")), node.attributes.get("onesided")
+
+    def lower(x: Tensor, given: Tensor | None = None, named: Tensor | None = None) -> Tensor:
+        axis = axis_of(pin(_one_size(named)) if named else node.attributes.get("axis", -2), x.rank)
+        require(axis < x.rank - 1, "the last axis cannot be transformed")
+        order = [*replaced(range(x.rank - 1), axis), axis, x.rank - 1]
+        moved, count = transposed(x, order), x.shape[axis]
+        if inverse and one_sided:  # The missing half mirrors the given one, which so counts twice.
+            length = _one_size(given) if given else 2 * (count - 1)
+            half = Computed(
+                replaced(moved.shape, x.rank - 2, sizes.minimum(count, length // 2 + 1)),
+                lambda i: choose((i[-2] > 0) * (2 * i[-2] < length), moved[i] * 2, moved[i]),
+            )
+            result = _transformed(half, length, length, inverse=True, real=True)
+        else:
+            length = _one_size(given) if given else count
+            result = _transformed(moved, length, length // 2 + 1 if one_sided else length, inverse)
+        return transposed(result, [order.index(a) for a in range(x.rank)])
+
+    return lower
+
+
+@operator("STFT", sizes=[1, 3])
+def stft(node: Node) -> Lowering:
+    def lower(
+        x: Tensor, hop: Tensor, window: Tensor | None = None, given: Tensor | None = None
+    ) -> Tensor:
+        x = reshaped(x, (*x.shape, 1)) if x.rank == 2 else x
+        require(x.rank == 3, "the signal must have rank 3")
+        step, length = (
+            _one_size(hop),
+            _one_size(given) if given else window.count if window else x.shape[1],
+        )
+        require(
+            (step > 0) * (length > 0) * (length <= x.shape[1]),
+            "the step and the frame must be positive and fit the signal",
+        )
+        if window:
+            expect_shape(window, [length], "the window")
+
+        def sample(i: Index) -> Scalar:
+            value = x[i[0], i[1] * step + i[2], i[3]]
+            return value * window[i[2]] if window else value
+
+        frames = Computed(
+            (x.shape[0], (x.shape[1] - length) // step + 1, length, x.shape[2]), sample
+        )
+        return _transformed(
+            frames, length, length // 2 + 1 if node.attributes.get("onesided", 1) else length
+        )
+
+    return lower
+
+
+_WINDOWS = {
+    "HannWindow": (0.5, 0.5, 0),
+    "HammingWindow": (25 / 46, 21 / 46, 0),
+    "BlackmanWindow": (0.42, 0.5, 0.08),
+}
+
+
+@operator(*_WINDOWS, sizes=[0])
+def cosine_window(node: Node) -> Lowering:
+    a, b, c = _WINDOWS[node.op_type]
+    if node.op_type == "HammingWindow" and node.version >= 29:
+        a, b = 0.54, 0.46
+
+    def lower(size: Tensor) -> Tensor:
+        count = _one_size(size)
+
+        def element(i: Index) -> Scalar:
+            half_turns = scalar(2 * i[0], FLOAT32) / (
+                count - 1 + node.attributes.get("periodic", 1)
+            )
+            return (a - b * call("cospi", half_turns) + c * call("cospi", 2 * half_turns)).cast(
+                output_type(node)
+            )
+
+        return Computed([count], element)
+
+    return lower
+
+
+@operator("MelWeightMatrix", sizes=[0, 1])
+def mel_weight_matrix(node: Node) -> Lowering:
+    def lower(
+        bands: Tensor, length: Tensor, rate: Tensor, lowest: Tensor, highest: Tensor
+    ) -> Tensor:
+        count, size = _one_size(bands), _one_size(length)
+        low, high = (
+            call("log10", single(edge).cast(FLOAT32) / 700 + 1) for edge in (lowest, highest)
+        )
+
+        def edge(number: Size) -> Scalar:
+            hertz = (call("exp10", low + (high - low) / (count + 2) * number) - 1) * 700
+            return call("floor", hertz * (size + 1) / single(rate))
+
+        def element(i: Index) -> Scalar:
+            left, centre, right = (edge(i[1] + n) for n in range(3))
+            slope = where(
+                centre > i[0], (i[0] - left) / (centre - left), (right - i[0]) / (right - centre)
+            )
+            return where(
+                centre.equals(i[0]), 1, where((left < i[0]) & (right > i[0]), slope, 0)
+            ).cast(output_type(node))
+
+        return Computed((size // 2 + 1, count), element)
+
+    return lower

@@ -1,0 +1,1 @@
+"""Scripts that time the provider beside its peers. docs/performance.md has their results."""

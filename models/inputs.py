@@ -1,0 +1,110 @@
+"""Seeded inputs for the models. Each list has two sizes or more."""
+
+from typing import Any
+
+import numpy as np
+
+Feeds = dict[str, Any]
+
+
+def noise(*shape: int) -> Any:
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def ids(limit: int, *shape: int) -> Any:
+    return np.random.default_rng(0).integers(limit, size=shape)
+
+
+def tokens(batch: int, length: int) -> Feeds:
+    mask = np.ones((batch, length), np.int64)
+    mask[1:, length - length // 4 :] = 0
+    return {
+        "input_ids": ids(30000, batch, length),
+        "attention_mask": mask,
+        "token_type_ids": 0 * mask,
+    }
+
+
+def image(batch: int, height: int = 224, width: int = 224) -> Feeds:
+    return {"pixel_values": noise(batch, 3, height, width)}
+
+
+def sentences() -> list[Feeds]:
+    return [tokens(1, 128), tokens(3, 21)]
+
+
+def images() -> list[Feeds]:
+    return [image(1), image(2, 97, 131)]
+
+
+def square_images() -> list[Feeds]:
+    return [image(1), image(2)]
+
+
+def pages() -> list[Feeds]:
+    """White, with lines of dark marks, so that the detector finds something."""
+    found = []
+    for batch, height, width in ((1, 256, 320), (2, 96, 160)):
+        marks = (noise(batch, 1, height // 2, width // 2) > 0.3).repeat(2, 2).repeat(2, 3)
+        lines = (np.arange(height)[:, None] % 48 > 32) & (np.arange(width) > 16)
+        found.append({"x": np.where(marks & lines, -1, 1).repeat(3, 1).astype(np.float32)})
+    return found
+
+
+def phonemes() -> list[Feeds]:
+    repeatable = np.array([0, 1, 0], np.float32)  # no noise
+    return [
+        {"input": ids(120, 1, n), "input_lengths": np.array([n]), "scales": repeatable}
+        for n in (23, 37)
+    ]
+
+
+def sound() -> list[Feeds]:
+    return [
+        {
+            "input": noise(batch, samples) / 8,
+            "state": noise(2, batch, 128) / 8,
+            "sr": np.array(rate),
+        }
+        for batch, samples, rate in ((1, 576, 16000), (3, 288, 8000))
+    ]
+
+
+def prompt(token_ids: Any, past: int = 0) -> Feeds:
+    """For SmolLM2."""
+    batch, length = token_ids.shape
+    cache = {
+        f"past_key_values.{n}.{kind}": noise(batch, 3, past, 64)
+        for n in range(30)
+        for kind in ("key", "value")
+    }
+    positions = np.tile(np.arange(past, past + length), (batch, 1))
+    mask = np.ones((batch, past + length), np.int64)
+    return {"input_ids": token_ids, "attention_mask": mask, "position_ids": positions, **cache}
+
+
+def prompts() -> list[Feeds]:
+    return [prompt(ids(49000, 1, 11)), prompt(ids(49000, 1, 1), 11), prompt(ids(49000, 2, 3), 5)]
+
+
+def spectrograms() -> list[Feeds]:
+    return [{"input_features": noise(batch, 80, 3000) / 2} for batch in (1, 2)]
+
+
+def transcripts() -> list[Feeds]:
+    """Both branches of Whisper's merged decoder: without a cache, and with one."""
+    return [
+        {
+            "input_ids": ids(50000, 1, length),
+            "encoder_hidden_states": noise(1, 1500, 384),
+            "use_cache_branch": np.array([past > 0]),
+            "cache_position": np.arange(past, past + length),
+            **{
+                f"past_key_values.{n}.{side}.{kind}": noise(1, 6, size, 64)
+                for n in range(4)
+                for side, size in (("decoder", past), ("encoder", 1500 * (past > 0)))
+                for kind in ("key", "value")
+            },
+        }
+        for length, past in ((4, 0), (1, 4))
+    ]

@@ -1,0 +1,122 @@
+"""Small models, and the comparison that nearly every test ends in."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime as ort
+from onnx import helper, numpy_helper
+
+from armnn_ep.tools.capabilities import capabilities_of
+from armnn_ep.tools.sessions import open_observed
+
+ROOT = Path(__file__).parent.parent
+EP = "ArmNNExecutionProvider"
+
+
+def rand(*shape, seed=0, dtype=np.float32):
+    return np.asarray(np.random.default_rng([seed, *shape]).standard_normal(shape), dtype)
+
+
+def ints(low, high, *shape, dtype=np.int64, seed=0):
+    return np.asarray(np.random.default_rng([seed, *shape]).integers(low, high, shape), dtype)
+
+
+def i64(*values):
+    return np.array(values, np.int64)
+
+
+def f32(*values):
+    return np.array(values, np.float32)
+
+
+def model(graph, opset=21, **constants):
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1]>'
+    result = onnx.parser.parse_model(f"{header} g {graph}")
+    result.graph.initializer.extend(
+        numpy_helper.from_array(np.asarray(v), n) for n, v in constants.items()
+    )
+    return result
+
+
+def untyped(body, feeds, outputs="y", opset=21, dynamic=True, **constants):
+    """A model whose inputs are those of `feeds` and whose outputs' types are inferred."""
+    result = model(f"() => () {{ {body} }}", opset, **constants)
+    for name, array in feeds.items():
+        shape = [None] * array.ndim if dynamic else array.shape
+        result.graph.input.append(
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), shape)
+        )
+    result.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs.split())
+    return result
+
+
+def on_cpu(proto):
+    options = ort.SessionOptions()
+    options.log_severity_level = 4
+    # The CPU provider's own fusions are approximations, and not what the model says.
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return ort.InferenceSession(
+        proto.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+
+
+def on_opencl(proto, left_to_cpu=(), **options):
+    ours = open_observed(proto, options)
+    capabilities = capabilities_of(ours)
+    assert sorted(node.op_type for node in capabilities.refused) == sorted(left_to_cpu), (
+        capabilities.refused
+    )
+    assert capabilities.partitions
+    return ours
+
+
+def assert_close(actual, expected, name=""):
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), name
+    if expected.dtype.kind == "f":
+        rtol, atol = (2e-3, 2e-3) if expected.dtype == np.float16 else (1e-4, 1e-5)
+        np.testing.assert_allclose(actual, expected, rtol, atol, err_msg=name)
+    else:
+        np.testing.assert_array_equal(actual, expected, err_msg=name)
+
+
+def assert_matches(proto, *feeds, left_to_cpu=(), **options):
+    """Runs the feeds in order on one session."""
+    ours, cpu = on_opencl(proto, left_to_cpu, **options), on_cpu(proto)
+    for feed in feeds:
+        for output, actual, expected in zip(
+            cpu.get_outputs(), ours.session.run(None, feed), cpu.run(None, feed), strict=True
+        ):
+            assert_close(actual, expected, output.name)
+    return ours
+
+
+def matches(body, *feeds, outputs="y", opset=21, dynamic=True, **constants):
+    return assert_matches(untyped(body, feeds[0], outputs, opset, dynamic, **constants), *feeds)
+
+
+def plans(ours):
+    return [
+        executable.plan
+        for partition in ours.provider.partitions
+        for executable in partition.executables
+    ]
+
+
+def launches(ours):
+    """Of the newest Plan, without the second halves of split sums."""
+    return [launch for launch in plans(ours)[-1].launches if not launch.ends_split_sum]
+
+
+def python(code, *arguments, prefix=(), check=True, **environment):
+    result = subprocess.run(
+        [*prefix, sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)],
+        capture_output=True, text=True, cwd=ROOT, env=os.environ | environment, timeout=500,
+    )  # fmt: skip
+    assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result

@@ -1,0 +1,145 @@
+"""Each kernel family on each schedule, at sizes that fill no tile or vector."""
+
+import numpy as np
+import pytest
+
+from tests.support import (
+    assert_close,
+    f32,
+    i64,
+    ints,
+    launches,
+    matches,
+    on_opencl,
+    rand,
+    untyped,
+)
+
+pytestmark = pytest.mark.usefixtures("every_schedule")
+
+
+def test_matmul_with_packed_weights():
+    feeds = [{"x": rand(*shape, 70)} for shape in [(2, 19), (3, 37), (2, 2)]]
+    matches("t = MatMul(x, w) u = Add(t, b) y = Relu(u)", *feeds, w=rand(70, 45) / 8, b=rand(45))
+
+
+def test_matmul_of_two_inputs_in_any_orientation():
+    body = "p = Transpose<perm=[0,2,1]>(a) q = Transpose<perm=[0,2,1]>(b) y = MatMul(a, b) z = MatMul(q, p)"
+    feeds = [
+        {"a": rand(2, m, k) / 4, "b": rand(2, k, n)}
+        for m, k, n in [(13, 9, 35), (5, 22, 3), (40, 17, 32)]
+    ]
+    matches(body, *feeds, outputs="y z")
+
+
+def test_matmul_broadcasts_and_takes_vectors():
+    feeds = {"a": rand(2, 1, 5, 6), "b": rand(3, 6, 4), "v": rand(6)}
+    matches(
+        "y = MatMul(a, b) p = MatMul(a, v) q = MatMul(v, b) r = MatMul(v, v)",
+        feeds,
+        outputs="y p q r",
+        dynamic=False,
+    )
+
+
+def test_matmul_with_an_empty_depth_gives_zeros():
+    feeds = [{"a": rand(3, n), "b": rand(n, 5)} for n in (6, 2)]
+    matches(
+        "p = Slice(a, two, end, one) q = Slice(b, two, end, zero) y = MatMul(p, q)",
+        *feeds,
+        zero=i64(0),
+        one=i64(1),
+        two=i64(2),
+        end=i64(99),
+    )
+
+
+def test_a_long_sum_over_few_outputs():
+    matches("t = MatMul(x, w) y = Tanh(t)", {"x": rand(3, 3001) / 64}, w=rand(3001, 10))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int32", "int64"])
+def test_matmul_of_other_types(dtype):
+    matches(
+        "y = MatMul(x, w)",
+        {"x": ints(-3, 4, 7, 18).astype(dtype)},
+        w=ints(-3, 4, 18, 13).astype(dtype),
+    )
+
+
+def test_a_residual_block():
+    body = """a = Conv<pads=[1,1,1,1]>(x, w1, b) r = Relu(a) c = Conv<pads=[1,1,1,1]>(r, w2) s = Add(c, r)
+              p = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(s)
+              d = Conv<group=16, pads=[1,1,1,1]>(p, w3, b) y = GlobalAveragePool(d)"""
+    weights = {
+        "w1": rand(16, 3, 3, 3) / 5,
+        "w2": rand(16, 16, 3, 3) / 12,
+        "w3": rand(16, 1, 3, 3),
+        "b": rand(16),
+    }
+    ours = matches(body, {"x": rand(2, 3, 11, 9)}, {"x": rand(3, 3, 6, 14)}, **weights)
+    assert len(launches(ours)) == 5
+
+
+def test_convolutions_of_one_and_three_dimensions_with_groups():
+    body = """y = Conv<group=2, dilations=[2], strides=[3], pads=[2,1]>(a, u)
+              z = Conv<pads=[1,0,1,0,1,1], strides=[1,2,1]>(b, v) t = ConvTranspose<group=2, strides=[2], dilations=[3], pads=[1,2]>(a, w)"""
+    matches(
+        body,
+        {"a": rand(2, 6, 17), "b": rand(1, 2, 4, 5, 3), "v": rand(5, 2, 2, 3, 2)},
+        outputs="y z t",
+        u=rand(10, 3, 3),
+        w=rand(6, 5, 4),
+    )
+
+
+def test_reductions_along_any_axes():
+    body = "y = ReduceSum(x, last) m = ReduceMax(x, first) a = ArgMin<axis=1>(x) s = Softmax<axis=1>(x) t = ReduceL2(x)"
+    feeds = [{"x": rand(*shape) / 4} for shape in [(3, 37, 70), (40, 2, 5)]]
+    matches(body, *feeds, outputs="y m a s t", last=i64(-1), first=i64(0, 1))
+
+
+def test_long_sums_stay_accurate():
+    """Against float64, since a plain float32 sum of this many would be 1% off."""
+    x = np.full((2, 1_500_001), 0.1, np.float32)
+    ours = on_opencl(
+        untyped("y = ReduceSum(x, a) t = Transpose(x) z = ReduceMean(x)", {"x": x}, "y z", a=i64(1))
+    )
+    for actual, expected in zip(
+        ours.session.run(None, {"x": x}),
+        (np.full((2, 1), 150000.1), np.full((1, 1), 0.1)),
+        strict=True,
+    ):
+        assert_close(actual, expected.astype(np.float32))
+
+
+def test_nan_passes_through_min_max_relu_and_clip():
+    x = np.resize(f32(np.nan, -1, 2, np.inf, -np.inf, 0.5, 7), 37)
+    body = "a = Min(x, z) b = Max(z, x) c = Relu(x) d = Clip(x, low, high) e = Max(x, low) f = Min(high, x)"
+    matches(
+        body,
+        {"x": x, "z": x[::-1].copy()},
+        outputs="a b c d e f",
+        low=np.float32(0),
+        high=np.float32(6),
+    )
+
+
+def test_views_with_tails():
+    body = """p = Pad<mode="reflect">(x, pads) t = Transpose<perm=[2,0,1]>(p) c = Concat<axis=0>(t, t) r = Tile(c, twice) y = Neg(r)"""
+    matches(
+        body,
+        {"x": rand(2, 3, 19)},
+        {"x": rand(5, 4, 3)},
+        pads=i64(0, 1, 2, 0, 2, 1),
+        twice=i64(1, 1, 2),
+    )
+
+
+def test_work_in_order():
+    body = """s = CumSum(x, one) v, i = TopK(x, k) e = ScatterElements<axis=1, reduction="add">(x, at, u) o = ScatterElements<axis=1>(x, at, u) n = NonZero(at)"""
+    feeds = [
+        {"x": ints(0, 50, 3, n).astype(np.float32), "at": ints(0, 4, 3, 9), "u": rand(3, 9)}
+        for n in (11, 300)
+    ]
+    matches(body, *feeds, outputs="s v i e o n", one=np.int64(1), k=i64(7))
