@@ -5,12 +5,14 @@ import pytest
 
 from tests.support import (
     assert_close,
+    assert_matches,
     f32,
     i64,
     ints,
     launches,
     matches,
     on_opencl,
+    plans,
     rand,
     untyped,
 )
@@ -143,3 +145,57 @@ def test_work_in_order():
         for n in (11, 300)
     ]
     matches(body, *feeds, outputs="s v i e o n", one=np.int64(1), k=i64(7))
+
+
+ATTENTION = """t = Transpose<perm=[0,1,3,2]>(k) d = MatMul(q, t) s = Mul(d, scale) m = Add(s, mask) p = Softmax(m) {}
+               o = MatMul({}, v) y = Transpose<perm=[0,2,1,3]>(o)"""
+
+
+def attention_feeds(batch, heads, queries, keys, depth=16, width=32):
+    mask = np.where(rand(batch, 1, queries, keys) > 1, -np.inf, 0).astype(np.float32)
+    mask[0, 0, 0], mask[-1, 0, -1] = -np.inf, np.finfo(np.float32).min
+    return {
+        "q": rand(batch, heads, queries, depth),
+        "k": rand(batch, heads, keys, depth, seed=1),
+        "v": rand(batch, heads, keys, width, seed=2),
+        "mask": mask,
+    }
+
+
+@pytest.mark.parametrize(
+    ("clean", "weights"), [("", "p"), ("n = IsNaN(p) c = Where(n, zero, p)", "c")]
+)
+def test_attention(clean, weights):
+    feeds = [attention_feeds(*sizes) for sizes in [(2, 3, 21, 70), (2, 3, 150, 131), (1, 3, 1, 37)]]
+    proto = untyped(
+        ATTENTION.format(clean, weights), feeds[0], scale=np.float32(0.25), zero=np.float32(0)
+    )
+    for value in proto.graph.input[:3]:
+        value.type.tensor_type.shape.dim[3].dim_value = feeds[0][value.name].shape[3]
+    ours = assert_matches(proto, *feeds)
+    if ours.provider.device.dedicated_local_memory and ours.provider.device.kind == "gpu":
+        assert [len(plan.launches) for plan in plans(ours)] == [1] * len(plans(ours))
+
+
+def test_products_of_one_input_share_a_launch():
+    body = " ".join(f"t{n} = MatMul(x, w{n}) y{n} = Add(t{n}, b{n})" for n in range(3))
+    weights = {
+        f"{name}{n}": rand(*shape, seed=n) / 8
+        for n in range(3)
+        for name, shape in (("w", (200, 24)), ("b", (24,)))
+    }
+    ours = matches(body, {"x": rand(5, 200)}, {"x": rand(9, 200)}, outputs="y0 y1 y2", **weights)
+    assert len(launches(ours)) == (3 if ours.provider.device.kind == "cpu" else 1)
+
+
+def test_concat_takes_no_copy():
+    body = "a = Conv(x, u) b = Conv<pads=[1,1,1,1]>(a, v) r = Relu(b) c = Concat<axis=1>(a, r) y = Conv(c, w)"
+    ours = matches(
+        body,
+        {"x": rand(2, 3, 5, 7)},
+        {"x": rand(3, 3, 4, 4)},
+        u=rand(8, 3, 1, 1),
+        v=rand(5, 8, 3, 3) / 8,
+        w=rand(4, 13, 1, 1) / 4,
+    )
+    assert len(launches(ours)) == 3

@@ -2,28 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 
-from armnn_ep import kernels
+from armnn_ep.compiler import twins
 from armnn_ep.compiler.assembly import Assembly
+from armnn_ep.compiler.attention import fuse_attention
 from armnn_ep.compiler.fusion import fuse
 from armnn_ep.compiler.layout import Layouts
 from armnn_ep.compiler.lowering import Sample, lower
+from armnn_ep.compiler.precision import halved_tensors
 from armnn_ep.compiler.workload import guard_workload
-from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import Array, Graph
 from armnn_ep.ir.plan import Plan
+from armnn_ep.ir.settings import Settings
+from armnn_ep.kernels.targets import target_for
 
 
 def compile_plan(
-    graph: Graph, samples: Sequence[Sample], device: DeviceInfo
+    graph: Graph, samples: Sequence[Sample], settings: Settings
 ) -> tuple[Plan, Mapping[str, Array]]:
     """The Plan, and the constants that its weights are packed from."""
+    target = target_for(settings)
     lowered = lower(graph, samples)
-    groups = fuse(lowered.results, device)
+    fuse_attention(lowered.results, target)
+    groups, places = fuse(lowered.results, target)
     guard_workload(groups)
-    layouts = Layouts(lowered)
-    launches = [
-        (group, kernel)
-        for group in groups
-        for kernel in kernels.generate(layouts.job(group), device)
-    ]
-    return Assembly(lowered, layouts, launches, device).plan(), layouts.constants
+    layouts = Layouts(
+        lowered, places, halved_tensors(groups, lowered.results) if settings.half else None
+    )
+    steps = list(twins.generate(groups, [layouts.job(group) for group in groups], target))
+    return Assembly(lowered, layouts, steps, settings.device).plan(), layouts.constants

@@ -3,17 +3,30 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from armnn_ep.compiler.fusion import Group
 from armnn_ep.compiler.layout import Layouts
 from armnn_ep.compiler.lowering import Lowered
 from armnn_ep.compiler.memory import plan_memory
 from armnn_ep.compiler.program import Program
+from armnn_ep.compiler.twins import Step
+from armnn_ep.ir import sizes
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.guards import require
-from armnn_ep.ir.plan import Block, Launch, Memory, Number, Op, Plan, Register, Round, Transfer
+from armnn_ep.ir.plan import (
+    Block,
+    Cost,
+    Launch,
+    Memory,
+    Number,
+    Op,
+    Plan,
+    Register,
+    Round,
+    Transfer,
+)
 from armnn_ep.ir.sizes import MAX_ELEMENTS
 from armnn_ep.ir.tensors import Tensor, Trimmed
-from armnn_ep.kernels.jobs import Buffer, BufferOffset, Fault, Integer, Kernel, Parameter
+from armnn_ep.kernels.jobs import Buffer
+from armnn_ep.kernels.signature import BufferOffset, Fault, Integer, Parameter
 
 
 class Assembly:
@@ -21,10 +34,10 @@ class Assembly:
         self,
         lowered: Lowered,
         layouts: Layouts,
-        kernels: Sequence[tuple[Group, Kernel]],
+        steps: Sequence[Step],
         device: DeviceInfo,
     ) -> None:
-        self._lowered, self._buffer, self._kernels = lowered, layouts.buffer, kernels
+        self._lowered, self._buffer, self._steps = lowered, layouts.buffer, steps
         self._faults: dict[str, int] = {}
         self._program = Program()
         self._guard()
@@ -50,12 +63,13 @@ class Assembly:
         )
 
     def _guard(self) -> None:
-        for group, kernel in self._kernels:
+        for step in self._steps:
+            kernel = step.kernel
             narrow = [p.value for p in kernel.parameters if isinstance(p, Integer) and p.bytes == 4]
             for size in narrow + [p.count for p in kernel.parameters if isinstance(p, Buffer)]:
                 require(
                     (size >= -MAX_ELEMENTS) * (size <= MAX_ELEMENTS),
-                    f"{group.nodes[-1]}: a size exceeds 2^31 - 1",
+                    f"{step.nodes[-1]}: a size exceeds 2^31 - 1",
                 )
         for condition in self._lowered.guards.conditions:
             self._program.emit(Op.GUARD, self._program.size(condition))
@@ -64,7 +78,7 @@ class Assembly:
         """The first and last launch that needs each buffer."""
         fed = set(map(self._buffer, self._lowered.inputs))
         needs = [
-            *(kernel.parameters for _, kernel in self._kernels),
+            *(step.kernel.parameters for step in self._steps),
             tuple(map(self._buffer, self._lowered.results)),
         ]
         lifetimes: dict[Buffer, tuple[int, int]] = {}
@@ -78,27 +92,29 @@ class Assembly:
         return lifetimes
 
     def _launches(self) -> Iterator[Launch]:
+        size = self._program.size
         for repeat, run in itertools.groupby(
-            self._kernels, lambda pair: pair[0].part.repeat if pair[0].part else None
+            self._steps, lambda step: step.groups[0].part.repeat if step.groups[0].part else None
         ):
             body = list(run)
-            repeats = (len(body), self._program.size(repeat.times)) if repeat else None
-            for group, kernel in body:
-                arguments, groups = (
-                    tuple(map(self._argument, kernel.parameters)),
-                    self._program.size(kernel.groups),
-                )
+            for number, step in enumerate(body):
+                kernel = step.kernel
+                touched = dict.fromkeys(p for p in kernel.parameters if isinstance(p, Buffer))
                 yield Launch(
-                    kernel.name,
-                    kernel.source,
-                    arguments,
-                    groups,
-                    kernel.group_size,
-                    group.nodes,
-                    kernel.ends_split_sum,
-                    repeats,
+                    name=kernel.name,
+                    source=kernel.source,
+                    arguments=tuple(map(self._argument, kernel.parameters)),
+                    groups=size(kernel.groups),
+                    group_size=kernel.group_size,
+                    nodes=step.nodes,
+                    cost=Cost(
+                        size(kernel.operations),
+                        size(sizes.total(b.count * b.dtype.itemsize for b in touched)),
+                    ),
+                    choice=kernel.choice,
+                    ends_split_sum=kernel.ends_split_sum,
+                    repeats=(len(body), size(repeat.times)) if repeat and number == 0 else None,
                 )
-                repeats = None
 
     def _argument(self, parameter: Parameter) -> Memory | Number | Round:
         size = self._program.size

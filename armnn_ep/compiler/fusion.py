@@ -4,17 +4,17 @@ Tensors are visited from the outputs back, so all readers of a tensor are placed
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from armnn_ep.compiler.epilogues import Epilogue, find_epilogues
 from armnn_ep.ir import sizes
-from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.procedures import Pass, Procedure
 from armnn_ep.ir.scalars import Replacement, Scalar, walk
-from armnn_ep.ir.sizes import Atom, Index
-from armnn_ep.ir.tensors import Computed, Constant, Input, Product, Tensor
+from armnn_ep.ir.sizes import Atom, Index, Size
+from armnn_ep.ir.tensors import Computed, Concatenation, Constant, Input, Product, Tensor, needed
+from armnn_ep.kernels.targets import Target
 
 DEEPEST = 96  # operations in a chain; the generators recurse along it
 MOST_COPIES = 4  # of one tensor's expression in one kernel
@@ -64,16 +64,26 @@ class _Use(NamedTuple):
     in_inner_loop: bool  # where recomputing costs most
 
 
-def fuse(outputs: Sequence[Tensor], device: DeviceInfo) -> list[Group]:
-    # A tensor takes a pointer and an offset; the rest is left for sizes.
-    return _Fusion(outputs, most_sources=min(device.max_argument_bytes, 1024) // 32).run()
+class Place(NamedTuple):
+    """Where a tensor is stored inside a larger one."""
+
+    whole: Concatenation
+    start: Size
+
+
+def fuse(outputs: Sequence[Tensor], target: Target) -> tuple[list[Group], dict[Tensor, Place]]:
+    fusion = _Fusion(outputs, target)
+    return fusion.run(), fusion.places
 
 
 class _Fusion:
-    def __init__(self, outputs: Sequence[Tensor], most_sources: int) -> None:
-        self.outputs, self.most_sources = set(outputs), most_sources
-        self.tensors = _needed(outputs)
+    def __init__(self, outputs: Sequence[Tensor], target: Target) -> None:
+        self.outputs, self.target = set(outputs), target
+        # A tensor takes a pointer and an offset; the rest is left for sizes.
+        self.most_sources = min(target.device.max_argument_bytes, 1024) // 32
+        self.tensors = needed(outputs)
         self.uses: dict[Tensor, dict[_Use, int]] = defaultdict(dict)  # with their depth
+        self.places: dict[Tensor, Place] = {}
         self.constant: set[Tensor] = set()  # made of weights and sizes alone
         self.reduced: set[Tensor] = set()  # made of reductions' results and no larger
         for tensor in self.tensors:
@@ -96,12 +106,14 @@ class _Fusion:
             uses, epilogue = self.uses.pop(tensor, {}), epilogues.get(tensor)
             if isinstance(tensor, Input | Constant) or 0 in tensor.shape:
                 continue
-            if not uses and tensor not in self.outputs:
+            if not uses and tensor not in self.outputs and tensor not in self.places:
                 continue  # Its readers turned out not to need it.
             if isinstance(tensor, Procedure):
                 groups += [self._start_pass(tensor, part) for part in reversed(tensor.passes)]
                 continue
             if (tensor is epilogue.root) if epilogue else self._is_stored(tensor, uses):
+                if isinstance(tensor, Concatenation) and self._place_parts(tensor, epilogues):
+                    continue
                 groups.append(self._start(tensor, epilogue))
                 if not epilogue:
                     continue
@@ -109,6 +121,25 @@ class _Fusion:
             for use, depth in uses.items():
                 self._inline(tensor, use, depth)
         return groups[::-1]
+
+    def _place_parts(self, whole: Concatenation, epilogues: Collection[Tensor]) -> bool:
+        """Stores the parts straight into the whole, unless that would take more launches."""
+        parts = whole.parts
+        movable = {
+            p
+            for p in parts
+            if isinstance(p, Computed | Product) and p not in self.outputs and p not in self.places
+        }
+        extra = [
+            p for p in parts if p not in epilogues and not (isinstance(p, Computed) and p.reduces)
+        ]
+        if whole in self.outputs or len(movable) < len(parts) or len(extra) > 1:
+            return False
+        for number, part in enumerate(parts):
+            self.places[part] = Place(
+                whole, sizes.total(before.shape[whole.axis] for before in parts[:number])
+            )
+        return True
 
     def _start(self, tensor: Tensor, epilogue: Epilogue | None) -> Group:
         if epilogue:
@@ -149,7 +180,7 @@ class _Fusion:
                 group.sources.add(read.args[0])
 
     def _is_stored(self, tensor: Tensor, uses: dict[_Use, int]) -> bool:
-        if tensor in self.outputs or not isinstance(tensor, Computed):
+        if tensor in self.outputs or tensor in self.places or not isinstance(tensor, Computed):
             return True
         groups = {use.group for use in uses}
         if max(uses.values()) + tensor.value.depth > DEEPEST:
@@ -165,6 +196,8 @@ class _Fusion:
         cheap = tensor.operations <= CHEAP
         if tensor in self.constant and (cheap or tensor.count == 1):
             return False  # Quantised weights stay packed, and arithmetic on shapes needs no launch.
+        if cheap and self.target.local_tiles and _widens(tensor):
+            return False  # Tiles convert an element once for many uses.
         if len(groups) > 1 or any(use.in_inner_loop for use in uses):
             return True
         if any(_iterations(use.read.loops) > sizes.hint(tensor.count) for use in uses):
@@ -195,14 +228,10 @@ def _shares_rows(reduction: Computed, use: _Use) -> bool:
     )
 
 
+def _widens(tensor: Computed) -> bool:
+    large = [source for source in tensor.sources if source.count == tensor.count]
+    return len(large) == 1 and large[0].dtype.itemsize < tensor.dtype.itemsize
+
+
 def _iterations(loops: frozenset[Atom]) -> int:
     return sizes.hint(sizes.product(loop.args[0] for loop in loops))
-
-
-def _needed(outputs: Sequence[Tensor]) -> list[Tensor]:
-    found, waiting = set(outputs), list(outputs)
-    while waiting:
-        fresh = set(waiting.pop().sources) - found
-        found |= fresh
-        waiting += fresh
-    return sorted(found, key=lambda tensor: tensor.serial)

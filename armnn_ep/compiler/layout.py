@@ -5,31 +5,51 @@ channels-last, and everything else follows the largest tensor that it reads.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from armnn_ep.compiler.fusion import Group
+from armnn_ep.compiler.fusion import Group, Place
 from armnn_ep.compiler.lowering import Lowered
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import Array
 from armnn_ep.ir.plan import Weight
 from armnn_ep.ir.procedures import Pass
-from armnn_ep.ir.scalars import Rewriter, Scalar, walk
+from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Rewriter, Scalar, call, walk
 from armnn_ep.ir.sizes import Atom, Index, Size
 from armnn_ep.ir.tensors import Constant, Product, Tensor
-from armnn_ep.kernels.contraction import pace
 from armnn_ep.kernels.jobs import Buffer, Contraction, Job, Space, Steps, Store, Sweep, load
+from armnn_ep.kernels.matmul.attention import scores_of
+
+HALF_MAX = 65504
 
 
 class Layouts:
-    def __init__(self, lowered: Lowered) -> None:
+    def __init__(
+        self, lowered: Lowered, places: Mapping[Tensor, Place], halved: Collection[Tensor] | None
+    ) -> None:
+        """`halved` is None unless the precision is fp16."""
         self.constants: dict[str, Array] = {}
+        self._places, self._halved = places, halved
         self._buffers: dict[Tensor, Buffer] = {}
         self._orders = {t: list(range(t.rank)) for t in (*lowered.inputs, *lowered.outputs)}
 
     def buffer(self, tensor: Tensor) -> Buffer:
         if isinstance(tensor, Constant):
             return self._weight(tensor, range(tensor.rank))
-        return self._buffers.setdefault(tensor, Buffer(tensor.dtype, tensor.count))
+        whole = self._within(tensor, (0,) * tensor.rank)[0]
+        dtype = FLOAT16 if whole in (self._halved or ()) else whole.dtype
+        return self._buffers.setdefault(whole, Buffer(dtype, whole.count))
+
+    def _within(self, tensor: Tensor, index: Index) -> tuple[Tensor, Index]:
+        """The tensor that owns an element's memory, and the element's index there."""
+        while place := self._places.get(tensor):
+            tensor, index = (
+                place.whole,
+                tuple(i + place.start if a == place.whole.axis else i for a, i in enumerate(index)),
+            )
+        return tensor, index
+
+    def _settle(self, group: Group, preferred: list[int]) -> list[int]:
+        return self._orders.setdefault(self._within(group.root, group.index)[0], preferred)
 
     def job(self, group: Group) -> Job:
         """Call this in the order in which the groups run."""
@@ -38,7 +58,7 @@ class Layouts:
         if group.part:
             return self._pass(group, group.part)
         (value,) = group.expressions()
-        order = self._orders.setdefault(group.root, self._inherited_order(group, value))
+        order = self._settle(group, self._inherited_order(group, value))
         space = Space.of(
             [group.index[axis] for axis in order], [group.root.shape[axis] for axis in order]
         )
@@ -63,78 +83,98 @@ class Layouts:
     def _contraction(self, group: Group, product: Product) -> Contraction:
         value, left, right = group.expressions()
         space = Space.of(product.axes, product.shape)
+        # Attention's keys, like its values, are shared by the rows of one batch.
+        shared = right.loops | (
+            scores_of(left).args[3].args[1].loops if product.softmax else frozenset()
+        )
+        own = product.left.loops if product.softmax else left.loops
         roles = [
-            (bool(left.loops & sizes.loops_in(i)), bool(right.loops & sizes.loops_in(i)))
-            for i in space.loops
+            (bool(own & sizes.loops_in(i)), bool(shared & sizes.loops_in(i))) for i in space.loops
         ]
         batch = space.pick([i for i, role in enumerate(roles) if all(role)])
         rows = space.pick([i for i, role in enumerate(roles) if not role[1]])
         columns = space.pick([i for i, role in enumerate(roles) if role == (False, True)])
         flat = (batch + rows + columns).flat
-        order = sorted(range(group.root.rank), key=lambda axis: -_period(group.index[axis], flat))
-        self._orders.setdefault(group.root, order)
-        loads = _Loads(self, ())
-        depth = Space.of(product.steps, product.depth)
+        self._settle(
+            group,
+            sorted(range(group.root.rank), key=lambda axis: -_period(group.index[axis], flat)),
+        )
+        left, right = map(
+            _Loads(self, (), self._halved is not None and not product.softmax), (left, right)
+        )
+        store, depth = (
+            self._store(group, _Loads(self, ())(value)),
+            Space.of(product.steps, product.depth),
+        )
         return Contraction(
-            batch,
-            rows,
-            columns,
-            depth,
-            loads(left),
-            loads(right),
-            group.total,
-            self._store(group, loads(value)),
+            batch, rows, columns, depth, left, right, group.total, store, product.softmax
         )
 
     def _inherited_order(self, group: Group, value: Scalar) -> list[int]:
-        order = list(range(group.root.rank))
-        axes = sizes.loops_in(*group.index)
+        order, axes = list(range(group.root.rank)), sizes.loops_in(*group.index)
         reads = [
             v
             for v in walk(value)
-            if v.op == "read" and v.args[0] in self._orders and axes <= v.loops
+            if v.op == "read" and not isinstance(v.args[0], Constant) and axes <= v.loops
         ]
         if reads:
-            offset = self.offset(*max(reads, key=lambda read: sizes.hint(read.args[0].count)).args)
-            order.sort(key=lambda axis: -pace(offset, group.index[axis]))
+            offset = self._offset(*max(reads, key=lambda read: sizes.hint(read.args[0].count)).args)
+            order.sort(key=lambda axis: -sizes.pace(offset, group.index[axis]))
         return order
 
     def _store(self, group: Group, value: Scalar) -> Store:
-        return Store(self.buffer(group.root), self.offset(group.root, group.index), value)
+        buffer = self.buffer(group.root)
+        if buffer.dtype != value.dtype:  # A huge finite value, such as a mask's, must stay finite.
+            value = call("minimum", call("maximum", value, -HALF_MAX), HALF_MAX)
+        return Store(buffer, self._offset(group.root, group.index), value)
 
-    def offset(self, tensor: Tensor, index: Index, order: Sequence[int] | None = None) -> Size:
+    def _offset(self, tensor: Tensor, index: Index, order: Sequence[int] | None = None) -> Size:
+        tensor, index = self._within(tensor, index)
         order = self._orders[tensor] if order is None else order
         return sizes.flatten(
             [index[axis] for axis in order], [tensor.shape[axis] for axis in order]
         )
 
-    def load(self, tensor: Tensor, index: Index, innermost: Index) -> Scalar:
+    def load(self, tensor: Tensor, index: Index, innermost: Index, half: bool) -> Scalar:
         if not isinstance(tensor, Constant):
-            return load(self.buffer(tensor), self.offset(tensor, index))
+            return load(self.buffer(tensor), self._offset(tensor, index), tensor.dtype)
         # A weight is packed with the axis that the kernel's vectors run along last.
         order = sorted(range(tensor.rank), key=lambda axis: index[axis] in innermost)
-        return load(self._weight(tensor, order), self.offset(tensor, index, order))
+        half = (
+            half
+            and tensor.dtype == FLOAT32
+            and -HALF_MAX <= tensor.array.min() <= tensor.array.max() <= HALF_MAX
+        )
+        return load(
+            self._weight(tensor, order, half), self._offset(tensor, index, order), tensor.dtype
+        )
 
-    def _weight(self, tensor: Constant, order: Sequence[int]) -> Buffer:
+    def _weight(self, tensor: Constant, order: Sequence[int], half: bool = False) -> Buffer:
         self.constants[tensor.name] = tensor.array
         shape = tensor.array.shape
         kept = [axis for axis in order if shape[axis] != 1]
         strides = tuple(math.prod(shape[axis + 1 :]) for axis in kept)
-        return Buffer(
-            tensor.dtype,
-            tensor.count,
-            Weight(tensor.name, 0, tuple(shape[axis] for axis in kept), strides),
+        weight = Weight(
+            tensor.name, 0, tuple(shape[axis] for axis in kept), strides, half=bool(half)
         )
+        return Buffer(FLOAT16 if half else tensor.dtype, tensor.count, weight)
 
 
 class _Loads(Rewriter):
-    def __init__(self, layouts: Layouts, innermost: Index) -> None:
+    def __init__(self, layouts: Layouts, innermost: Index, half: bool = False) -> None:
         super().__init__()
-        self._layouts, self._innermost = layouts, innermost
+        self._layouts, self._innermost, self._half = layouts, innermost, half
 
     def rewrite(self, value: Scalar) -> Scalar:
+        # Only a side that is nothing but weights is halved. Scales of quantised ones can be tiny.
+        if value.op not in ("read", "choose") and self._half:
+            return _Loads(self._layouts, self._innermost)(value)
         value = super().rewrite(value)
-        return self._layouts.load(*value.args[:2], self._innermost) if value.op == "read" else value
+        return (
+            self._layouts.load(value.args[0], value.args[1], self._innermost, self._half)
+            if value.op == "read"
+            else value
+        )
 
 
 def _period(position: Size, flat: Size) -> float:
@@ -142,7 +182,7 @@ def _period(position: Size, flat: Size) -> float:
 
     def of(atom: Atom) -> float:
         if atom.op == "loop":
-            return pace(flat, sizes.as_size(atom))
+            return sizes.pace(flat, sizes.as_size(atom))
         if atom.on_host:
             return math.inf
         return _period(atom.args[0], flat) * (sizes.hint(atom.args[1]) if atom.op == "div" else 1)

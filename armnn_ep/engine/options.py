@@ -1,21 +1,84 @@
-"""The provider's options."""
+"""The provider's options. Each field says how its text is read."""
 
 import dataclasses
-from collections.abc import Mapping
+import os
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
 
 from armnn_ep.ir.errors import ArmNNError
+
+_SWITCH = {"0": False, "1": True, "off": False, "on": True, "false": False, "true": True}
+_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30}
+
+
+def _option(default: Any, read: Callable[[str], Any]) -> Any:
+    """`read` raises a ValueError that says what is valid."""
+    return dataclasses.field(default=default, metadata={"read": read})
+
+
+def _one_of(values: Mapping[str, Any]) -> Callable[[str], Any]:
+    def read(text: str) -> Any:
+        if text.lower() not in values:
+            raise ValueError(", ".join(values))
+        return values[text.lower()]
+
+    return read
+
+
+def _names(text: str) -> frozenset[str]:
+    # ONNX Runtime turns a list into its Python spelling.
+    listed = (
+        re.findall(r"'([^']*)'", text) if re.fullmatch(r"[\[({].*[\])}]", text) else text.split(",")
+    )
+    return frozenset(filter(None, map(str.strip, listed)))
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser().absolute()
+
+
+def _bytes(text: str) -> int:
+    if not (match := re.fullmatch(r"([1-9][0-9]*) ?(?:([KMG])iB)?", text)):
+        raise ValueError("a number of bytes, KiB, MiB or GiB, such as 1048576 or 512MiB")
+    return int(match[1]) * _UNITS[match[2] or ""]
+
+
+def default_cache_dir() -> Path:
+    return _path(os.getenv("ARMNN_EP_CACHE_DIR") or platformdirs.user_cache_dir("armnn_ep"))
 
 
 @dataclass(frozen=True)
 class Options:
-    device: str | None = None
-    exclude: frozenset[str] = frozenset()
+    device: str | None = _option(None, str)
+    precision: str = _option("fp32", _one_of({"fp32": "fp32", "fp16": "fp16"}))
+    fast_math: bool = _option(False, _one_of(_SWITCH))
+    cache_dir: Path = dataclasses.field(default_factory=default_cache_dir, metadata={"read": _path})
+    cached_network_file: Path | None = _option(None, _path)
+    tuning_level: int = _option(0, _one_of({str(level): level for level in range(4)}))
+    tuning_file: Path | None = _option(None, _path)
+    kernel_profiling: bool = _option(False, _one_of(_SWITCH))
+    debug: bool = _option(False, _one_of(_SWITCH))
+    allocator: str | None = _option(None, str)
+    memory_limit: int | None = _option(None, _bytes)
+    exclude: frozenset[str] = _option(frozenset(), _names)
 
     @staticmethod
     def parse(given: Mapping[str, str]) -> "Options":
-        valid = [field.name for field in dataclasses.fields(Options)]
-        if unknown := sorted(given.keys() - valid):
-            raise ArmNNError(f"unknown option {unknown[0]!r}. The options are {', '.join(valid)}")
-        excluded = (name.strip() for name in given.get("exclude", "").split(","))
-        return Options(given.get("device", "").strip() or None, frozenset(filter(None, excluded)))
+        """An empty value means the default."""
+        readers = {field.name: field.metadata["read"] for field in dataclasses.fields(Options)}
+        values = {}
+        for name, text in given.items():
+            if name not in readers:
+                raise ArmNNError(f"unknown option {name!r}. The options are {', '.join(readers)}")
+            try:
+                values |= {name: readers[name](text.strip())} if text.strip() else {}
+            except ValueError as valid:
+                raise ArmNNError(
+                    f"{text!r} is not a value of the option {name}. It takes {valid}"
+                ) from None
+        return Options(**values)

@@ -24,4 +24,6 @@ class DeviceInfo:
     unified_memory: bool
     float64: bool
     exact_division: bool
+    half_arithmetic: bool
+    tensor_cores: bool
     problem: str | None = None  # why the device cannot be used

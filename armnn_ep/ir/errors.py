@@ -15,3 +15,11 @@ class Unsupported(ArmNNError):
 
 class NoDevice(ArmNNError):
     """No working OpenCL device, or none that fits the `device` option."""
+
+
+class KernelRefused(ArmNNError):
+    """A driver would not build a kernel, or would not launch it in groups of this size."""
+
+    def __init__(self, message: str, group_size: int = 0) -> None:
+        super().__init__(message)
+        self.group_size = group_size

@@ -44,6 +44,7 @@ class Weight:
     strides: tuple[int, ...]  # in elements
     panels: tuple[int, int, int] | None = None
     width: int = 0
+    half: bool = False  # stored as float16
 
     @staticmethod
     def zeros(size: int) -> "Weight":
@@ -77,6 +78,11 @@ class Round:
 Memory: TypeAlias = Weight | Block | ErrorWord
 
 
+class Cost(NamedTuple):
+    operations: Register  # floating-point, in products
+    bytes: Register  # of all the tensors that it touches
+
+
 @dataclass(frozen=True)
 class Launch:
     name: str  # the same for the same source
@@ -85,6 +91,8 @@ class Launch:
     groups: Register
     group_size: int
     nodes: tuple[str, ...]
+    cost: Cost
+    choice: tuple[str, str] | None = None  # a problem and its schedule, where the tuner has a say
     ends_split_sum: bool = False
     repeats: tuple[int, Register] | None = None  # how many launches from this one on, how often
 

@@ -180,6 +180,15 @@ def stride_of(size: Size, loop: Size) -> Size | None:
     return stride if on_host(stride) and not loops_in(loop) & loops_in(rest) else None
 
 
+def pace(offset: Size, loop: Size) -> float:
+    """Roughly how far an offset moves with a loop, also through divisions. Only speed depends on it."""
+    paces = [math.inf]
+    for monomial, coefficient in terms(offset).items():
+        if any(atom.loops & loops_in(loop) for atom in monomial):
+            paces.append(abs(coefficient) * math.prod(a.hint for a in monomial if a.on_host))
+    return min(paces)
+
+
 # Building expressions
 
 

@@ -4,11 +4,12 @@ import hashlib
 import itertools
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Literal, TypeAlias
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import Array, DType
 from armnn_ep.ir.guards import require
-from armnn_ep.ir.scalars import Scalar, Substitution, constant, walk
+from armnn_ep.ir.scalars import Scalar, Substitution, choose, constant, walk
 from armnn_ep.ir.sizes import Index, Shape, Size
 
 next_serial = itertools.count().__next__
@@ -109,6 +110,18 @@ class Computed(Tensor):
         return Substitution(self.axes, index)(self.value)
 
 
+# What a row gives in which every score is minus infinity, or some score is NaN.
+SoftmaxMode: TypeAlias = Literal["plain", "zero if empty", "zero if nan"]
+
+
+class Softmax(Computed):
+    """Marks `weights` as the softmax of `scores` along the last axis, so that attention is found."""
+
+    def __init__(self, weights: Tensor, scores: Tensor, mode: SoftmaxMode = "plain") -> None:
+        self.scores, self.mode = scores, mode
+        super().__init__(weights.shape, weights.__getitem__)
+
+
 class Product(Tensor):
     """A matmul or convolution: the sum over `depth` of left(index, k) * right(index, k).
 
@@ -126,11 +139,32 @@ class Product(Tensor):
         self.axes, self.steps = sizes.loops(shape), sizes.loops(depth)
         self.depth = tuple(map(sizes.sealed, depth))
         self.left, self.right = left(self.axes, self.steps), right(self.axes, self.steps)
+        self.softmax: SoftmaxMode | None = None
         super().__init__(shape, self.left.dtype)
+
+    def become_attention(self, score: Scalar, softmax: SoftmaxMode) -> None:
+        """Makes the left side the softmax of `score` over the depth."""
+        self.left, self.softmax = score, softmax
+        del self.reads, self.sources
 
     @property
     def expressions(self) -> tuple[Scalar, ...]:
         return self.left, self.right
+
+
+class Concatenation(Computed):
+    """Its parts may be stored straight into it."""
+
+    def __init__(self, shape: Sequence[Size], parts: Sequence[Tensor], axis: int) -> None:
+        self.parts, self.axis = parts, axis
+        super().__init__(shape, lambda index: self._from(index, parts))
+
+    def _from(self, index: Index, parts: Sequence[Tensor]) -> Scalar:
+        if len(parts) == 1:
+            return parts[0][index]
+        length = parts[0].shape[self.axis]
+        later = tuple(i - length if axis == self.axis else i for axis, i in enumerate(index))
+        return choose(index[self.axis] < length, parts[0][index], self._from(later, parts[1:]))
 
 
 class Trimmed(Computed):
@@ -142,3 +176,13 @@ class Trimmed(Computed):
     def __init__(self, whole: Tensor, axis: int, length: Scalar) -> None:
         self.axis, self.length = axis, Computed((), lambda _: length.cast("int32"))
         super().__init__(whole.shape, whole.__getitem__)
+
+
+def needed(outputs: Sequence[Tensor]) -> list[Tensor]:
+    """All that the outputs are made from, each after its sources."""
+    found, waiting = set(outputs), list(outputs)
+    while waiting:
+        fresh = set(waiting.pop().sources) - found
+        found |= fresh
+        waiting += fresh
+    return sorted(found, key=lambda tensor: tensor.serial)

@@ -1,15 +1,14 @@
 """OpenCL C for fused work. `generate` picks a schedule for a job and writes its kernels."""
 
-from armnn_ep.ir.device import DeviceInfo
-from armnn_ep.kernels import blocks, elements, rows, steps, tiles
-from armnn_ep.kernels.jobs import Contraction, Job, Kernel, Steps
-from armnn_ep.kernels.targets import target_for
+from armnn_ep.kernels import elements, matmul, rows, steps
+from armnn_ep.kernels.jobs import Contraction, Job, Steps
+from armnn_ep.kernels.signature import Kernel
+from armnn_ep.kernels.targets import Target
 
 
-def generate(job: Job, device: DeviceInfo) -> list[Kernel]:
-    target = target_for(device)
+def generate(job: Job, target: Target) -> list[Kernel]:
     if isinstance(job, Contraction):
-        return (tiles if target.local_tiles else blocks).generate(job, target)
+        return matmul.generate(job, target)
     if isinstance(job, Steps):
         return [steps.generate(job, target)]
     return [(rows if rows.suits(job, target) else elements).generate(job, target)]

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.scalars import walk
+from armnn_ep.ir.scalars import FLOAT16, walk
 from armnn_ep.ir.sizes import Expr, Index, Size
-from armnn_ep.kernels.jobs import Kernel, Space, Store, Sweep
+from armnn_ep.kernels.jobs import Space, Store, Sweep
+from armnn_ep.kernels.signature import Kernel
 from armnn_ep.kernels.targets import Target
 from armnn_ep.kernels.writer import Writer, moved
 
@@ -16,9 +17,12 @@ CPU_CHUNK = 8192  # elements for one work-item; fewer cost more to hand out than
 def generate(job: Sweep, target: Target) -> Kernel:
     inner = _contiguous_suffix(job.rows, job.store)
     outer = job.rows[: len(job.rows) - len(inner)]
-    width = vector_width(inner.count, target)
+    width = vector_width(inner.count, target, job.store.buffer.dtype == FLOAT16)
     vectors = sizes.sealed(sizes.ceil_div(inner.count, width))
-    count = outer.count * vectors
+    # A CPU takes a run of vectors at a time, to work out their common position once.
+    chunk = max(1, CPU_CHUNK // (width * work_per_row(job)))
+    run = min(chunk, sizes.bounds(vectors)[1]) if target.serial else 1
+    runs = sizes.sealed(sizes.ceil_div(vectors, run))
     writer = Writer()
 
     def write(outer_index: Index, start: Size, lanes: int) -> None:
@@ -29,28 +33,33 @@ def generate(job: Sweep, target: Target) -> Kernel:
             ]
             writer.store([moved(job.store, loops, index) for index in indices])
 
-    def write_item(item: Size) -> None:
-        *outer_index, vector = sizes.unflatten(item, (*outer.extents, vectors))
+    def write_vector(outer_index: Index, vector: Size) -> None:
         if sizes.is_multiple(inner.count, width):
-            return write(tuple(outer_index), vector * width, width)
+            return write(outer_index, vector * width, width)
         start = writer.size(vector * width)
 
         def whole() -> None:
             write(
-                tuple(outer_index),
+                outer_index,
                 writer.variable(sizes.maximum(inner.count - width + 1, 1), start),
                 width,
             )
 
         def tail() -> None:
             with writer.repeat(inner.count, start) as position:
-                write(tuple(outer_index), position, 1)
+                write(outer_index, position, 1)
 
         writer.either(writer.size(vector * width + width <= inner.count), whole, tail)
 
-    chunk = CPU_CHUNK // (width * work_per_row(job))
-    with work_items(writer, count, target, chunk) as (item, groups):
-        write_item(item)
+    items_each = chunk // max(1, min(run, sizes.hint(vectors)))
+    with work_items(writer, outer.count * runs, target, items_each) as (item, groups):
+        *outer_index, number = sizes.unflatten(item, (*outer.extents, runs))
+        if run == 1:
+            write_vector(tuple(outer_index), number)
+        else:
+            end = sizes.minimum(number * run + run, vectors)
+            with writer.repeat(end, writer.size(number * run), loop=sizes.loop(vectors)) as vector:
+                write_vector(tuple(outer_index), vector)
     return writer.signature.finish("elements", str(writer.top), groups, target.group)
 
 
@@ -61,19 +70,19 @@ def work_items(
     """Gives a position below `count`, and the groups to launch. On a CPU each takes a chunk."""
     if target.serial:
         chunk = max(chunk, 1)
-        first = writer.declare("const int", f"get_global_id(0) * {chunk}")
+        first = writer.declare("const int", f"item_id * {chunk}")
         steps = writer.declare("const int", f"min({chunk}, {writer.size(count)} - {first})")
         header, position = f"for (int item = 0; item < {steps}; ++item)", f"{first} + item"
     else:
-        chunk, position = target.group, "get_global_id(0)"
-        header = f"if ({position} < (size_t){writer.size(count)})"
+        chunk, position = target.group, "item_id"
+        header = f"if ({position} < (uint){writer.size(count)})"
     with writer.block(header):
         yield writer.variable(count, position), sizes.ceil_div(count, chunk)
 
 
-def vector_width(count: Size, target: Target) -> int:
+def vector_width(count: Size, target: Target, halves: bool = False) -> int:
     """The widest that leaves no tail. A CPU takes a tail rather than narrow vectors."""
-    width = target.vector
+    width = max(target.vector, 8 * halves)
     while not sizes.is_multiple(count, width):
         width //= 2
     if target.serial and width < 8:

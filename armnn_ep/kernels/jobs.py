@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.plan import ErrorWord, Round, Weight
+from armnn_ep.ir.plan import Weight
 from armnn_ep.ir.scalars import Scalar
 from armnn_ep.ir.sizes import Index, Shape, Size
+from armnn_ep.ir.tensors import SoftmaxMode
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,9 @@ class Buffer:
         return self.place if isinstance(self.place, Weight) else None
 
 
-def load(buffer: Buffer, offset: Size) -> Scalar:
-    return Scalar("load", buffer.dtype, buffer, offset)
+def load(buffer: Buffer, offset: Size, dtype: DType | None = None) -> Scalar:
+    """A float32 tensor may lie in a float16 buffer."""
+    return Scalar("load", buffer.dtype if dtype is None else dtype, buffer, offset)
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,9 @@ class Contraction:
     right: Scalar
     total: Scalar
     store: Store
+    softmax: SoftmaxMode | None = (
+        None  # If set, the left side is the softmax of `left` over the depth.
+    )
 
 
 @dataclass(frozen=True)
@@ -104,31 +109,9 @@ class Steps:
     stores: tuple[Store, ...]
     keeps_largest: bool
 
+    @property
+    def store(self) -> Store:
+        return self.stores[0]
+
 
 Job: TypeAlias = Sweep | Contraction | Steps
-
-
-class BufferOffset(NamedTuple):
-    buffer: Buffer
-
-
-class Integer(NamedTuple):
-    value: Size
-    bytes: int
-
-
-class Fault(NamedTuple):
-    message: str
-
-
-Parameter: TypeAlias = Buffer | BufferOffset | Integer | Fault | ErrorWord | Round
-
-
-@dataclass(frozen=True)
-class Kernel:
-    name: str
-    source: str
-    parameters: tuple[Parameter, ...]
-    groups: Size
-    group_size: int
-    ends_split_sum: bool = False

@@ -8,7 +8,8 @@ from armnn_ep.ir.scalars import Scalar, Substitution, identity, walk
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.elements import CPU_CHUNK, vector_width, work_items, work_per_row
-from armnn_ep.kernels.jobs import Kernel, Space, Sweep
+from armnn_ep.kernels.jobs import Space, Sweep
+from armnn_ep.kernels.signature import Kernel
 from armnn_ep.kernels.targets import Target
 from armnn_ep.kernels.writer import Writer, moved
 
@@ -42,9 +43,7 @@ def generate(job: Sweep, target: Target) -> Kernel:
         size = min(target.group, max(8, 1 << (length // (16 if busy else 4)).bit_length() - 1))
         group = max(size, min(target.group, 128 if busy else 64))
         groups = sizes.ceil_div(count, group // size)
-        writer.line(
-            f"const int member = get_local_id(0) % {size}, row = get_global_id(0) / {size};"
-        )
+        writer.line(f"const int member = get_local_id(0) % {size}, row = item_id / {size};")
         # Teams past the last row repeat it, because every work-item must reach the barriers.
         row = writer.variable(count, f"min(row, {writer.size(count)} - 1)")
         _Team(writer, target, size, group).write(job, row, f"row < {writer.size(count)}")

@@ -1,31 +1,131 @@
-"""A kernel's parameters, collected as its body uses them, and the finished source."""
+"""A kernel's parameters, collected as its body uses them, and the finished kernel."""
 
+import dataclasses
 import hashlib
 import textwrap
-from functools import cache
-from importlib import resources
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
 import jinja2
 
 from armnn_ep.ir.plan import ErrorWord, Round
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels import syntax
-from armnn_ep.kernels.jobs import Buffer, BufferOffset, Fault, Integer, Kernel, Parameter
+from armnn_ep.kernels.jobs import Buffer
 
-PRELUDE = resources.files(__package__).joinpath("prelude.cl").read_text()
+_FOLDER = Path(__file__).parent
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(_FOLDER),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
 
 
 @cache
-def _template(name: str) -> jinja2.Template:
-    text = resources.files(__package__).joinpath(f"{name}.cl").read_text()
-    return jinja2.Template(
-        text, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+def prelude(tensor_cores: bool) -> str:
+    """What a program starts with."""
+    return "".join(
+        (_FOLDER / name).read_text()
+        for name in ["prelude.cl", "prelude_ptx.cl"][: 1 + tensor_cores]
     )
 
 
 def render(template: str, **values: Any) -> str:
-    return _template(template).render(values)
+    return _TEMPLATES.get_template(f"{template}.cl").render(values)
+
+
+@dataclass(frozen=True)
+class BufferOffset:
+    buffer: Buffer
+
+
+@dataclass(frozen=True)
+class Integer:
+    value: Size
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Fault:
+    message: str
+
+
+Parameter: TypeAlias = Buffer | BufferOffset | Integer | Fault | ErrorWord | Round
+
+
+class Slot(NamedTuple):
+    parameter: Parameter
+    type: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Its body finds its place in the launch in `group_id` and `item_id`."""
+
+    family: str
+    body: str
+    slots: tuple[Slot, ...]
+    groups: Size
+    group_size: int
+    twins: tuple["Kernel", ...] = ()  # the same code on other buffers, run in the same launch
+    ends_split_sum: bool = False
+    operations: Size = 0
+    choice: tuple[str, str] | None = None  # the problem and the schedule, where the tuner has a say
+
+    @cached_property
+    def _all_slots(self) -> list[Slot]:
+        return [
+            *self.slots,
+            *(
+                s._replace(name=f"{s.name}_{n}")
+                for n, twin in enumerate(self.twins, 1)
+                for s in twin.slots
+            ),
+        ]
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [slot.parameter for slot in self._all_slots]
+
+    @cached_property
+    def _text(self) -> str:
+        copies = 1 + len(self.twins)
+        lines = [f"const int group_id = get_group_id(0){f' / {copies}' * (copies > 1)};"]
+        lines.append(f"const uint item_id = (uint)group_id * {self.group_size} + get_local_id(0);")
+        for n in range(1, copies):
+            swaps = " ".join(f"{slot.name} = {slot.name}_{n};" for slot in self.slots)
+            lines.append(f"if (get_group_id(0) % {copies} == {n}) {{ {swaps} }}")
+        lines += [
+            f"{s.name.removesuffix('_start')} += {s.name};"
+            for s in self.slots
+            if isinstance(s.parameter, BufferOffset)
+        ]
+        parameters = ",\n    ".join(f"{slot.type} {slot.name}" for slot in self._all_slots)
+        body = textwrap.indent("\n".join([*lines, self.body]), "  ")
+        return f"(\n    {parameters}) {{\n{body}\n}}\n"
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self.family}_{hashlib.sha256(self._text.encode()).hexdigest()[:16]}"
+
+    @property
+    def source(self) -> str:
+        return f"kernel void {self.name}{self._text}"
+
+    def joined(self, others: Sequence["Kernel"]) -> "Kernel":
+        copies = 1 + len(others)
+        return dataclasses.replace(
+            self,
+            twins=tuple(others),
+            groups=self.groups * copies,
+            operations=self.operations * copies,
+        )
 
 
 class Signature:
@@ -50,17 +150,12 @@ class Signature:
         return self._names[parameter]
 
     def finish(self, family: str, body: str, groups: Size, group_size: int) -> Kernel:
-        declared: dict[Parameter, str] = {}
-        shifts = []
+        slots = []
         for parameter, name in self._names.items():
-            declared[parameter] = f"{self._type(parameter)} {name}"
+            slots.append(Slot(parameter, self._type(parameter), name))
             if isinstance(parameter, Buffer) and not parameter.weight:
-                declared[BufferOffset(parameter)] = f"long {name}_start"
-                shifts.append(f"{name} += {name}_start;\n")
-        parameters = ",\n    ".join(declared.values())
-        text = f"(\n    {parameters}) {{\n{textwrap.indent(''.join(shifts) + body, '  ')}\n}}\n"
-        name = f"{family}_{hashlib.sha256(f'{group_size}{text}'.encode()).hexdigest()[:16]}"
-        return Kernel(name, f"kernel void {name}{text}", tuple(declared), groups, group_size)
+                slots.append(Slot(BufferOffset(parameter), "long", f"{name}_start"))
+        return Kernel(family, body, tuple(slots), groups, group_size)
 
     def _type(self, parameter: Parameter) -> str:
         if isinstance(parameter, Buffer):

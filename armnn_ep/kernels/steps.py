@@ -3,7 +3,8 @@
 from armnn_ep.ir.scalars import Substitution
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.elements import CPU_CHUNK, work_items
-from armnn_ep.kernels.jobs import Kernel, Steps
+from armnn_ep.kernels.jobs import Steps
+from armnn_ep.kernels.signature import Kernel
 from armnn_ep.kernels.targets import Target
 from armnn_ep.kernels.writer import Writer, moved
 
@@ -20,7 +21,7 @@ def generate(job: Steps, target: Target) -> Kernel:
             stores = [moved(store, job.space.loops, index) for store in job.stores]
             # Everything is read before anything is written.
             parts = [(writer.size(store.offset), writer.value((store.value,))) for store in stores]
-            buffer = job.stores[0].buffer
+            buffer = job.store.buffer
             pointer = writer.signature.name(buffer, writes=True)
             for offset, value in parts:
                 if job.keeps_largest:

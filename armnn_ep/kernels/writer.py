@@ -16,8 +16,8 @@ from armnn_ep.ir.plan import ErrorWord, Round
 from armnn_ep.ir.scalars import INT64, Scalar, Substitution, identity
 from armnn_ep.ir.sizes import Atom, Index, Size
 from armnn_ep.kernels import syntax
-from armnn_ep.kernels.jobs import Fault, Integer, Store
-from armnn_ep.kernels.signature import Signature
+from armnn_ep.kernels.jobs import Store
+from armnn_ep.kernels.signature import Fault, Integer, Signature
 
 Lanes: TypeAlias = tuple[Scalar, ...]
 
@@ -84,7 +84,7 @@ class Writer:
     def repeat(
         self, extent: Size, start: str = "0", step: int = 1, loop: Size | None = None
     ) -> Iterator[Size]:
-        if extent == 1 and start == "0":
+        if extent == 1 and start == "0" and loop is None:
             yield 0
             return
         name = self.fresh("i")
@@ -215,7 +215,7 @@ class Writer:
                 buffer, offset = first.args
                 aligned = sizes.is_multiple(offset, width)
                 return syntax.load(
-                    self.signature.name(buffer), self.size(offset), first.dtype, width, aligned
+                    self.signature.name(buffer), self.size(offset), buffer.dtype, width, aligned
                 )
             case "size" if first.dtype == INT64:
                 return self.signature.name(Integer(first.args[0], 8))

@@ -20,7 +20,7 @@ from armnn_ep.ir.scalars import (
     where,
 )
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Computed, Product, Tensor
+from armnn_ep.ir.tensors import Computed, Product, Softmax, Tensor
 from armnn_ep.ops.building import (
     agreed,
     concatenated,
@@ -86,7 +86,8 @@ def weights_of(scores: Tensor, sink: Callable[[Index], Scalar] | None = None) ->
     whole = Computed(
         total.shape, lambda i: total[i] + call("exp", sink(i) - top[i]) if sink else total[i]
     )
-    return pointwise(lambda value, s: value * where(s.equals(0), 0, 1 / s), powers, whole)
+    weights = pointwise(lambda value, s: value * where(s.equals(0), 0, 1 / s), powers, whole)
+    return weights if sink else Softmax(weights, scores, "zero if empty")
 
 
 def attended(weights: Tensor, v: Tensor) -> Tensor:

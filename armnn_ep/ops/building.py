@@ -10,7 +10,7 @@ from armnn_ep.ir.graph import DType, Node
 from armnn_ep.ir.guards import holds, require, same
 from armnn_ep.ir.scalars import Operand, Scalar, choose, fold, identity, scalar
 from armnn_ep.ir.sizes import Index, Shape, Size
-from armnn_ep.ir.tensors import Computed, Tensor
+from armnn_ep.ir.tensors import Computed, Concatenation, Tensor
 
 T = TypeVar("T")
 
@@ -144,17 +144,7 @@ def concatenated(parts: Sequence[Tensor], axis: int) -> Tensor:
             for i, (a, b) in enumerate(zip(shape, part.shape, strict=True))
         )
 
-    def element(index: Index, rest: Sequence[Tensor]) -> Scalar:
-        length = rest[0].shape[axis]
-        if len(rest) == 1:
-            return rest[0][index]
-        return choose(
-            index[axis] < length,
-            rest[0][index],
-            element(replaced(index, axis, index[axis] - length), rest[1:]),
-        )
-
-    return parts[0] if len(parts) == 1 else Computed(shape, lambda index: element(index, parts))
+    return parts[0] if len(parts) == 1 else Concatenation(shape, parts, axis)
 
 
 def reduced(

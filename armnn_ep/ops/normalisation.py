@@ -10,7 +10,7 @@ from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import require
 from armnn_ep.ir.scalars import FLOAT32, Scalar, call, fold, where
 from armnn_ep.ir.sizes import Index
-from armnn_ep.ir.tensors import Computed, Tensor
+from armnn_ep.ir.tensors import Computed, Softmax, Tensor
 from armnn_ep.ops.building import (
     axes_of,
     axis_of,
@@ -34,7 +34,8 @@ def softmax(x: Tensor, axes: Sequence[int], logarithm: bool = False) -> Tensor:
     total = reduced(shifted, axes, "add", lambda v: call("exp", v))
     if logarithm:
         return pointwise(lambda v, s: v - call("log", s), shifted, total)
-    return pointwise(lambda v, s: call("exp", v) * (1 / s), shifted, total)
+    weights = pointwise(lambda v, s: call("exp", v) * (1 / s), shifted, total)
+    return Softmax(weights, x) if list(axes) == [x.rank - 1] else weights
 
 
 @operator("Softmax", "LogSoftmax", "Hardmax")

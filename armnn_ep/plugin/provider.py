@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,15 +12,19 @@ from armnn_ep.capability.partitions import partition
 from armnn_ep.capability.verdicts import refusal
 from armnn_ep.engine.options import Options
 from armnn_ep.engine.partition import Partition
+from armnn_ep.engine.resources import Resources
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import Graph, Node, Value
 from armnn_ep.plugin.api import API_VERSION, ort
 from armnn_ep.plugin.graphs import GraphReader, enclosing_operators
-from armnn_ep.runtime.allocator import PoolAllocator
 from armnn_ep.runtime.devices import GPU_DRIVERS, select_device
 from armnn_ep.runtime.native import ffi
 
 ffi.cdef("typedef struct { uint32_t version; _Bool drop_constant_initializers; } FusionOptions;")
+
+
+def _log_progress(message: str) -> None:
+    logging.getLogger("armnn_ep").info("armnn_ep: %s", message)
 
 
 @dataclass
@@ -28,6 +32,7 @@ class Observer:
     """Lets the tools see what the provider does for the sessions that this thread creates."""
 
     compile: bool = True
+    progress: Callable[[str], None] = _log_progress
     device: DeviceInfo | None = None
     error: BaseException | None = None
     refusals: dict[tuple[str, ...], tuple[Node, str]] = field(default_factory=dict)
@@ -53,7 +58,8 @@ class Provider:
                 str(offered_device) if offered_device else os.getenv("ARMNN_EP_DEVICE")
             )
             self._device = select_device(wanted)
-            self._allocator = PoolAllocator(self._device.context)
+            progress = self._observer.progress if self._observer else _log_progress
+            self._resources = Resources(self._options, self._device, progress)
             if self._observer:
                 self._observer.device = self._device.info
             if self._device.info.kind == "cpu" and not wanted:
@@ -97,7 +103,7 @@ class Provider:
         try:
             if self._error:
                 raise self._error
-            compiled = Partition(_own_graph(graph, fused_node), self._device, self._allocator)
+            compiled = Partition(_own_graph(graph, fused_node), self._resources)
             if self._observer:
                 self._observer.partitions.append(compiled)
             if not self._observer or self._observer.compile:

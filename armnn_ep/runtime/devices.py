@@ -129,6 +129,9 @@ def _describe(raw: cl.Device) -> DeviceInfo:
         vector_width=raw.native_vector_width_float,
         unified_memory=bool(raw.host_unified_memory),
         float64="cl_khr_fp64" in raw.extensions.split(),
+        half_arithmetic="cl_khr_fp16" in raw.extensions.split(),
+        tensor_cores="cl_nv_device_attribute_query" in raw.extensions.split()
+        and raw.compute_capability_major_nv >= 8,
         exact_division=bool(
             raw.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         ),

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from armnn_ep.ir.errors import KernelRefused
 from armnn_ep.ir.graph import Array
 from armnn_ep.ir.plan import Plan, Weight
 from armnn_ep.runtime.native import ffi, library
@@ -18,6 +19,11 @@ class Executable:
         weights: Weights,
         constants: Mapping[str, Array],
     ) -> None:
+        for launch in plan.launches:
+            if launch.group_size > max(kernels[launch.name].largest_group, 1):
+                raise KernelRefused(
+                    f"{launch.name} cannot run in groups of {launch.group_size}", launch.group_size
+                )
         self.plan, self.kernels = plan, kernels
         self.program = ffi.new("Instruction[]", [tuple(step) for step in plan.program])
         used = [

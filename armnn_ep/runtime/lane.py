@@ -1,25 +1,38 @@
 """The state of one run at a time: a queue, memory, and kernel objects. See `replay.h`."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
+from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.ir.graph import Array, DType
 from armnn_ep.ir.plan import Block, Launch, Memory, Number, Round, Transfer, Weight
 from armnn_ep.runtime.allocator import Allocation, PoolAllocator
 from armnn_ep.runtime.devices import Device
 from armnn_ep.runtime.executable import Executable
-from armnn_ep.runtime.native import ffi, handle
+from armnn_ep.runtime.native import ffi, handle, library
 
 MOST_BLOCKS = 256
 GROWTH = 1.25  # so that a size that creeps up does not allocate at every run
 
 
+class KernelTime(NamedTuple):
+    launch: Launch
+    runs: int
+    started: int  # in the last run, by the device's clock in nanoseconds
+    nanoseconds: int  # a run, on average
+    operations: int
+    bytes: int
+
+
 class Lane:
-    def __init__(self, device: Device, allocator: PoolAllocator) -> None:
+    def __init__(self, device: Device, allocator: PoolAllocator, profiles: bool = False) -> None:
         self._allocator, self._largest = allocator, device.info.max_buffer
-        self._queue = cl.CommandQueue(device.context)
+        self._queue = cl.CommandQueue(
+            device.context, properties=cl.command_queue_properties.PROFILING_ENABLE * profiles
+        )
         self.error_word = allocator.allocate(4)
         cl.enqueue_copy(self._queue, self.error_word.buffer, np.zeros(1, np.int32))
         self._blocks: dict[int, Allocation] = {}
@@ -29,7 +42,7 @@ class Lane:
         self.native = ffi.new("Lane *")
         self.native.queue, self.native.error_word = handle(self._queue), self.error_word.slot[0]
         self.native.blocks, self.native.block_bytes = self.block_slots, self._block_bytes
-        self.native.block_count = MOST_BLOCKS
+        self.native.block_count, self.native.profiles = MOST_BLOCKS, profiles
 
     def prepare(
         self, executable: Executable, block_sizes: Sequence[int], current: Collection[Executable]
@@ -44,6 +57,37 @@ class Lane:
         self.native.bindings = ffi.NULL
         for binding in reversed(self._bindings.values()):
             binding.native.next, self.native.bindings = self.native.bindings, binding.native
+
+    def run(self, inputs: Any, dtypes: Sequence[DType]) -> list[Array]:
+        """Runs what was last prepared, outside ONNX Runtime."""
+        outputs: dict[int, Array] = {}
+
+        def make_output(_: Any, position: int, shape: Any, rank: int) -> Any:
+            outputs[position] = np.empty(ffi.unpack(shape, rank), dtypes[position])
+            return ffi.cast("void *", outputs[position].ctypes.data)
+
+        binding = library.replay_find(self.native, inputs)
+        if error := library.replay_run(
+            self.native, binding, inputs, ffi.callback("MakeOutput", make_output), ffi.NULL
+        ):
+            raise ArmNNError(ffi.string(error).decode())
+        return [outputs[position] for position in sorted(outputs)]
+
+    def take_times(self) -> list[KernelTime]:
+        """What profiling has measured since the last call."""
+        found = []
+        for executable, binding in self._bindings.items():
+            native = binding.native
+            for number, launch in enumerate(executable.plan.launches if native.runs else ()):
+                timed, cost = native.launches[number], (native.registers[r] for r in launch.cost)
+                found.append(
+                    KernelTime(
+                        launch, native.runs, timed.started, timed.nanoseconds // native.runs, *cost
+                    )
+                )
+                timed.nanoseconds = 0
+            native.runs = 0
+        return found
 
     def _grow(self, index: int, size: int) -> None:
         size = max(size, min(int(self._block_bytes[index] * GROWTH), self._largest // 2))

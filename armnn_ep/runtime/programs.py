@@ -1,5 +1,6 @@
 """Builds kernels, each source once for as long as any Plan uses it."""
 
+import functools
 import threading
 import weakref
 from collections.abc import Mapping
@@ -8,7 +9,7 @@ from typing import Any
 import pyopencl as cl
 
 from armnn_ep.ir.device import DeviceInfo
-from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.ir.errors import ArmNNError, KernelRefused
 from armnn_ep.runtime.native import ffi, handle, opencl
 
 
@@ -24,7 +25,7 @@ class BuiltKernel:
             raise ArmNNError(f"cannot create kernel {self._name} (OpenCL error {error[0]})")
         return ffi.gc(kernel, opencl.clReleaseKernel)
 
-    @property
+    @functools.cached_property
     def largest_group(self) -> int:
         """This can be below the device's limit."""
         size, what = ffi.new("size_t *"), cl.kernel_work_group_info.WORK_GROUP_SIZE
@@ -68,7 +69,7 @@ class Programs:
             program._build(options=self._options.encode(), devices=self._context.devices)
         except cl.Error as error:
             log = program.get_build_info(self._context.devices[0], cl.program_build_info.LOG)
-            raise ArmNNError(
+            raise KernelRefused(
                 f"the OpenCL driver failed to build a kernel: {error}\n{log}"
             ) from None
         return program

@@ -110,19 +110,32 @@ static int32_t write_inputs(Lane *lane, const Binding *binding, const HostTensor
   return error;
 }
 
-static int32_t launch_kernel(Lane *lane, const Binding *binding, const Launch *launch, int32_t round, int32_t *launched) {
+static void collect_time(Launch *launch) {
+  enum { START = 0x1282, END = 0x1283 };
+  uint64_t end = launch->started = 0;
+  replay_opencl.clWaitForEvents(1, &launch->event);
+  replay_opencl.clGetEventProfilingInfo(launch->event, START, sizeof end, &launch->started, NULL);
+  replay_opencl.clGetEventProfilingInfo(launch->event, END, sizeof end, &end, NULL);
+  replay_opencl.clReleaseEvent(launch->event);
+  launch->nanoseconds += end - launch->started;
+  launch->event = NULL;
+}
+
+static int32_t launch_kernel(Lane *lane, const Binding *binding, Launch *launch, int32_t round, int32_t *launched) {
   const size_t global = binding->registers[launch->groups] * launch->group_size;
   if (!global) return 0;
+  if (launch->event) collect_time(launch);
   int32_t error = 0;
   if (launch->round_argument >= 0) error = replay_opencl.clSetKernelArg(launch->kernel, launch->round_argument, sizeof round, &round);
-  if (!error) error = replay_opencl.clEnqueueNDRangeKernel(lane->queue, launch->kernel, 1, NULL, &global, &launch->group_size, 0, NULL, NULL);
+  if (!error) error = replay_opencl.clEnqueueNDRangeKernel(lane->queue, launch->kernel, 1, NULL, &global, &launch->group_size, 0, NULL,
+                                                 lane->profiles ? &launch->event : NULL);
   if (!error && ++*launched % LAUNCHES_PER_FLUSH == 0) error = replay_opencl.clFlush(lane->queue);
   return error;
 }
 
 static int32_t launch_kernels(Lane *lane, const Binding *binding) {
   int32_t error = 0, launched = 0;
-  for (const Launch *first = binding->launches; first < binding->launches + binding->launch_count;) {
+  for (Launch *first = binding->launches; first < binding->launches + binding->launch_count;) {
     const int32_t span = first->span ? first->span : 1;
     const int64_t times = first->span ? binding->registers[first->times] : 1;
     for (int32_t round = 0; !error && round < times; ++round)
@@ -173,6 +186,9 @@ const char *replay_run(Lane *lane, Binding *binding, const HostTensor *inputs, M
   // Even after an error: the queue may still hold pointers into the caller's memory.
   const int32_t finished = replay_opencl.clFinish(lane->queue);
   if (!error) error = finished;
+  for (int32_t i = 0; i < binding->launch_count; ++i)
+    if (binding->launches[i].event) collect_time(&binding->launches[i]);
+  ++binding->runs;
   if (error || fault)
     replay_opencl.clEnqueueWriteBuffer(lane->queue, lane->error_word, 1, 0, sizeof no_fault, &no_fault, 0, NULL, NULL);
   if (error) return describe(error);

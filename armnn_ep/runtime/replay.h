@@ -19,6 +19,9 @@ typedef struct {
                                      const size_t *host_origin, const size_t *region, size_t row_pitch, size_t slice_pitch,
                                      size_t host_row_pitch, size_t host_slice_pitch, void *host, uint32_t waits,
                                      const void *events, void *event);
+  int32_t (*clWaitForEvents)(uint32_t count, void *const *events);
+  int32_t (*clGetEventProfilingInfo)(void *event, uint32_t what, size_t size, void *value, size_t *used);
+  int32_t (*clReleaseEvent)(void *event);
   int32_t (*clFlush)(void *queue);
   int32_t (*clFinish)(void *queue);
 } OpenCL;
@@ -47,6 +50,8 @@ typedef struct {
   Argument *arguments;
   int32_t round_argument;  // the position of the round's number among them, or -1
   int32_t span, times;     // if span is not 0, that many launches from this one on are repeated
+  void *event;
+  uint64_t started, nanoseconds;  // if profiling: its last start, and its time in all runs
 } Launch;
 
 typedef struct Transfer {
@@ -68,6 +73,7 @@ typedef struct Binding {
   const char *const *faults;
   int32_t program_length, block_count, input_count, output_count, launch_count, fault_count;
   int32_t arguments_set;
+  int64_t runs;
 } Binding;
 
 // All that one run changes. A run takes a lane for itself, so nothing in it needs a lock.
@@ -76,7 +82,7 @@ typedef struct Lane {
   void *queue, *error_word;
   void **blocks;
   const int64_t *block_bytes;
-  int32_t block_count;
+  int32_t block_count, profiles;
   Binding *bindings;
 } Lane;
 

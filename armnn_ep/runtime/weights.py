@@ -25,7 +25,7 @@ def pack(weight: Weight, constants: Mapping[str, Array]) -> Array:
         if spare := -columns % weight.width:
             view = np.pad(view, ((0, 0), (0, 0), (0, spare)))
         view = view.reshape(batch, depth, -1, weight.width).swapaxes(1, 2)
-    return np.ascontiguousarray(view)
+    return np.ascontiguousarray(view, np.float16 if weight.half else None)
 
 
 class Weights:

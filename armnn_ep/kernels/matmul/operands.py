@@ -1,4 +1,4 @@
-"""What the matmul schedules share: packed weights, operands at their edges, and the epilogue."""
+"""The two sides of a product: their weights packed, and their edges handled."""
 
 import dataclasses
 import math
@@ -7,9 +7,8 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.plan import Weight
 from armnn_ep.ir.scalars import Replacement, Scalar, Substitution, choose, walk
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.kernels import syntax
-from armnn_ep.kernels.jobs import Buffer, Contraction, Space, Store, load
-from armnn_ep.kernels.writer import Lanes, Writer, local, moved
+from armnn_ep.kernels.jobs import Buffer, Contraction, Space, load
+from armnn_ep.kernels.writer import Lanes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,16 +52,7 @@ class Operand:
         if not loads or not space:
             return False
         largest = max(loads, key=lambda value: sizes.hint(value.args[0].count))
-        return pace(largest.args[1], space.loops[-1]) == 1
-
-
-def pace(offset: Size, loop: Size) -> float:
-    """Roughly how far an offset moves with a loop, also through divisions. Only speed depends on it."""
-    paces = [math.inf]
-    for monomial, coefficient in sizes.terms(offset).items():
-        if any(atom.loops & sizes.loops_in(loop) for atom in monomial):
-            paces.append(abs(coefficient) * math.prod(a.hint for a in monomial if a.on_host))
-    return min(paces)
+        return sizes.pace(largest.args[1], space.loops[-1]) == 1
 
 
 def operands(job: Contraction, panel: int) -> tuple[Operand, Operand]:
@@ -102,54 +92,16 @@ def _packed(value: Scalar, job: Contraction, width: int) -> Scalar | None:
         return None
     batches, steps_deep, columns = (sizes.hint(s.count) for s in (batch, depth, job.columns))
     weight = Weight(
-        buffer.weight.source, start, shape, strides, (batches, steps_deep, columns), width
+        buffer.weight.source,
+        start,
+        shape,
+        strides,
+        (batches, steps_deep, columns),
+        width,
+        buffer.weight.half,
     )
     panels = (batches, -(-columns // width), steps_deep, width)
     index = (batch.flat, job.columns.flat // width, depth.flat, job.columns.flat % width)
-    return load(Buffer(buffer.dtype, math.prod(panels), weight), sizes.flatten(index, panels))
-
-
-def write_epilogue(writer: Writer, job: Contraction, batch: Size, width: int) -> str:
-    """Statements that store `total`, a vector of sums at `row` and `column`, as far as they exist."""
-    rows, columns = job.rows.count, job.columns.count
-    loops = (job.batch + job.rows + job.columns).loops
-
-    def write(row: Size, column: Size, lanes: int, name: str) -> None:
-        sums = local(job.total.dtype, writer.variable(2, "0"), lanes)
-        writer.assume(sums, name)
-        stores = []
-        for lane, total in enumerate(sums):
-            store = Store(
-                job.store.buffer, job.store.offset, Replacement({job.total: total})(job.store.value)
-            )
-            stores.append(
-                moved(
-                    store,
-                    loops,
-                    job.batch.at(batch) + job.rows.at(row) + job.columns.at(column + lane),
-                )
-            )
-        writer.store(stores)
-
-    def whole() -> None:
-        vector = writer.variable(columns // width, f"column / {width}")
-        write(writer.variable(rows, "row"), vector * width, width, "total")
-
-    def tail() -> None:
-        writer.line(f"{syntax.type_name(job.total.dtype)} lanes[{width}];")
-        writer.line(f"vstore{width}(total, 0, lanes);")
-        with writer.block(f"for (int lane = 0; column + lane < {writer.size(columns)}; ++lane)"):
-            write(
-                writer.variable(rows, "row"),
-                writer.variable(columns, "column + lane"),
-                1,
-                "lanes[lane]",
-            )
-
-    with writer.scope(conditional=True) as scope, writer.block(f"if (row < {writer.size(rows)})"):
-        writer.either(
-            f"column + {width} <= {writer.size(columns)}",
-            whole,
-            None if sizes.is_multiple(columns, width) else tail,
-        )
-    return str(scope)
+    return load(
+        Buffer(buffer.dtype, math.prod(panels), weight), sizes.flatten(index, panels), value.dtype
+    )

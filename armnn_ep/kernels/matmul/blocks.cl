@@ -11,7 +11,11 @@ for (int tap = 0; tap < {{ taps }}; ++tap) {
     {{ per_step | indent(4) }}
 {% for r in range(rows) %}
 {% for v in range(vectors) %}
+{% if halves %}
+    sum{{ r }}_{{ v }} += convert_{{ vector }}((half){{ left[r] }} * convert_half{{ width }}({{ right[v] }}));
+{% else %}
     sum{{ r }}_{{ v }} += {{ left[r] }} * {{ right[v] }};
+{% endif %}
 {% endfor %}
 {% endfor %}
   }

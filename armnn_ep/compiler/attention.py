@@ -1,0 +1,122 @@
+"""Finds attention, however an exporter spelled it: a product, a softmax of it, and a product again.
+
+The second product takes over the first two, which are then needed only if something else reads them.
+"""
+
+from collections.abc import Callable, Sequence
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.scalars import (
+    FLOAT32,
+    Replacement,
+    Rewriter,
+    Scalar,
+    Substitution,
+    arithmetic_type,
+    fold,
+    walk,
+)
+from armnn_ep.ir.tensors import Computed, Product, Softmax, Tensor, needed
+from armnn_ep.kernels.matmul import attention
+from armnn_ep.kernels.targets import Target
+
+LONGEST_CHAIN = (
+    12  # tensors between the first product and the softmax, or the softmax and the second
+)
+
+
+class _Inliner(Rewriter):
+    def __init__(self, inlines: Callable[[Tensor], bool]) -> None:
+        super().__init__()
+        self._inlines = inlines
+
+    def rewrite(self, value: Scalar) -> Scalar:
+        if value.op == "read" and self._inlines(value.args[0]):
+            return self(value.args[0].at(value.args[1]))
+        return super().rewrite(value)
+
+
+def fuse_attention(outputs: Sequence[Tensor], target: Target) -> None:
+    for tensor in needed(outputs):
+        if (
+            isinstance(tensor, Product)
+            and len(tensor.depth) == 1
+            and arithmetic_type(tensor.dtype) == FLOAT32
+        ):
+            _fuse(tensor, target)
+
+
+def _follows(tensor: Tensor, kind: type[Tensor], reach: int = LONGEST_CHAIN) -> bool:
+    """Whether it is element-wise work on a tensor of this kind."""
+    if not isinstance(tensor, Computed) or isinstance(tensor, kind) or tensor.reduces or not reach:
+        return False
+    large = [
+        source for source in tensor.sources if sizes.hint(source.count) == sizes.hint(tensor.count)
+    ]
+    return any(isinstance(source, kind) or _follows(source, kind, reach - 1) for source in large)
+
+
+def _uncast(value: Scalar) -> Scalar:
+    return (
+        _uncast(value.args[0])
+        if value.op == "cast" and value.dtype.kind == value.args[0].dtype.kind == "f"
+        else value
+    )
+
+
+def _fuse(product: Product, target: Target) -> None:
+    weights, clears_nan = _uncast(_Inliner(lambda t: _follows(t, Softmax))(product.left)), False
+    if weights.op == "where" and weights.args[0].op == "isnan" and weights.args[1].literal == 0:
+        if _uncast(weights.args[0].args[0]) is not _uncast(weights.args[2]):
+            return
+        weights, clears_nan = _uncast(weights.args[2]), True
+    if weights.op != "read" or not isinstance(softmax := weights.args[0], Softmax):
+        return
+    (key,), index = product.steps, weights.args[1]
+    keys = sizes.loops_in(key)
+    if (
+        not keys
+        or index[-1] != key
+        or sizes.loops_in(*index[:-1]) & keys
+        or softmax.shape[-1] != product.depth[0]
+    ):
+        return
+
+    score = _Inliner(lambda t: _follows(t, Product))(softmax.scores[index])
+    dots = [
+        v
+        for v in walk(score)
+        if v.op == "read" and isinstance(v.args[0], Product) and v.loops & keys
+    ]
+    # The kernel reads queries and keys for every score, so the index must be valid for every one.
+    if len(dots) != 1 or sizes.flatten(dots[0].args[1], dots[0].args[0].shape) != sizes.flatten(
+        index, softmax.shape
+    ):
+        return
+    first: Product = dots[0].args[0]
+    columns = [
+        extent
+        for axis, extent in zip(product.axes, product.shape, strict=True)
+        if not sizes.loops_in(axis) <= score.loops
+    ]
+    if (
+        first.softmax
+        or len(first.depth) != 1
+        or arithmetic_type(first.dtype) != FLOAT32
+        or len(columns) != 1
+    ):
+        return
+    if not attention.fits(first.depth[0], columns[0], target):
+        return
+    query, other = (Substitution(first.axes, dots[0].args[1])(side) for side in first.expressions)
+    query, other = (other, query) if query.loops & keys else (query, other)
+    if query.loops & keys:
+        return
+    dot = fold(
+        "add",
+        first.depth,
+        lambda k: Substitution(first.steps, k)(Scalar("multiply", first.dtype, query, other)),
+    )
+    product.become_attention(
+        Replacement({dots[0]: dot})(score), "zero if nan" if clears_nan else softmax.mode
+    )

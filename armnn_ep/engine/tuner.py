@@ -1,0 +1,77 @@
+"""Times other schedules for a Plan's products, on the inputs of a real run.
+
+Trial n gives every product its n-th candidate, so one build and one run try many kernels in their
+real surroundings. A trial whose outputs differ from the untuned ones is thrown away whole.
+"""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from armnn_ep.engine.resources import Resources
+from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.ir.graph import Array
+from armnn_ep.ir.settings import Settings
+from armnn_ep.runtime.executable import Executable
+
+TRIALS = {1: 4, 2: 12, 3: 40}  # by level
+RUNS = 5
+WORTHWHILE = 0.97  # of the time so far; less than that is noise
+
+# Gives the outputs, and each launch's nanoseconds.
+Measure = Callable[[Executable], tuple[list[Array], list[int]]]
+
+
+def tune(
+    resources: Resources,
+    settings: Settings,
+    build: Callable[[Settings], Executable],
+    measure: Measure,
+) -> None:
+    level, baseline = resources.options.tuning_level, build(settings)
+    problems = {launch.choice[0] for launch in baseline.plan.launches if launch.choice}
+    wanted = {problem for problem in problems if resources.tuning.levels.get(problem, 0) < level}
+    if not wanted:
+        return
+    expected, best = _timed(baseline, measure)
+    tolerance = 1e-2 if settings.half or settings.fast_math else 1e-4
+    for trial in range(TRIALS[level]):
+        resources.progress(f"Tuning {len(wanted)} problems: trial {trial + 1} of {TRIALS[level]}")
+        try:
+            outputs, times = _timed(build(dataclasses.replace(settings, trial=trial)), measure)
+        except ArmNNError:  # A driver may refuse a candidate.
+            continue
+        if _agree(outputs, expected, tolerance):
+            best |= {
+                p: times[p]
+                for p in times.keys() & best.keys()
+                if times[p][1] < WORTHWHILE * best[p][1]
+            }
+    resources.tuning.keep({problem: best[problem][0] for problem in wanted}, level)
+
+
+def _timed(
+    executable: Executable, measure: Measure
+) -> tuple[list[Array], dict[str, tuple[str, int]]]:
+    """The outputs, and for each problem its schedule and time."""
+    runs = [measure(executable) for _ in range(RUNS)]
+    totals: Counter[tuple[str, str]] = Counter()
+    for launch, *times in zip(executable.plan.launches, *(times for _, times in runs), strict=True):
+        if launch.choice:
+            totals[launch.choice] += min(times)
+    return runs[-1][0], {problem: (schedule, time) for (problem, schedule), time in totals.items()}
+
+
+def _agree(outputs: Sequence[Array], expected: Sequence[Array], tolerance: float) -> bool:
+    for a, b in zip(outputs, expected, strict=True):
+        limit = (
+            max(tolerance, 1e-2 * (b.dtype == np.float16))
+            * np.abs(b[np.isfinite(b)]).max(initial=0)
+            if b.dtype.kind == "f"
+            else 0
+        )
+        if a.shape != b.shape or not np.allclose(a, b, rtol=0, atol=limit, equal_nan=True):
+            return False
+    return True

@@ -1,0 +1,15 @@
+"""What a compilation depends on, apart from the graph and its inputs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from armnn_ep.ir.device import DeviceInfo
+
+
+@dataclass(frozen=True)
+class Settings:
+    device: DeviceInfo
+    half: bool = False  # precision=fp16
+    fast_math: bool = False
+    tuned: Mapping[str, str] = field(default_factory=dict)  # a schedule's name for each problem
+    trial: int | None = None  # for the tuner: give every problem the candidate of this rank

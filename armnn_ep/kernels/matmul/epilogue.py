@@ -1,0 +1,54 @@
+"""What follows a product before its result is stored."""
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.scalars import Replacement
+from armnn_ep.ir.sizes import Size
+from armnn_ep.kernels import syntax
+from armnn_ep.kernels.jobs import Contraction, Store
+from armnn_ep.kernels.writer import Writer, local, moved
+
+
+def write_epilogue(writer: Writer, job: Contraction, batch: Size, width: int) -> str:
+    """Statements that store `total`, a vector of sums at `row` and `column`, as far as they exist."""
+    rows, columns = job.rows.count, job.columns.count
+    loops = (job.batch + job.rows + job.columns).loops
+
+    def write(row: Size, column: Size, lanes: int, name: str) -> None:
+        sums = local(job.total.dtype, writer.variable(2, "0"), lanes)
+        writer.assume(sums, name)
+        stores = []
+        for lane, total in enumerate(sums):
+            store = Store(
+                job.store.buffer, job.store.offset, Replacement({job.total: total})(job.store.value)
+            )
+            stores.append(
+                moved(
+                    store,
+                    loops,
+                    job.batch.at(batch) + job.rows.at(row) + job.columns.at(column + lane),
+                )
+            )
+        writer.store(stores)
+
+    def whole() -> None:
+        vector = writer.variable(columns // width, f"column / {width}")
+        write(writer.variable(rows, "row"), vector * width, width, "total")
+
+    def tail() -> None:
+        writer.line(f"{syntax.type_name(job.total.dtype)} lanes[{width}];")
+        writer.line(f"vstore{width}(total, 0, lanes);")
+        with writer.block(f"for (int lane = 0; column + lane < {writer.size(columns)}; ++lane)"):
+            write(
+                writer.variable(rows, "row"),
+                writer.variable(columns, "column + lane"),
+                1,
+                "lanes[lane]",
+            )
+
+    with writer.scope(conditional=True) as scope, writer.block(f"if (row < {writer.size(rows)})"):
+        writer.either(
+            f"column + {width} <= {writer.size(columns)}",
+            whole,
+            None if sizes.is_multiple(columns, width) else tail,
+        )
+    return str(scope)

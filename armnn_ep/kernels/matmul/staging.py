@@ -1,0 +1,108 @@
+"""What the schedules that stage tiles in local memory share: the grid, and who fetches what."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.scalars import choose
+from armnn_ep.ir.sizes import Size
+from armnn_ep.kernels.jobs import Contraction, Space
+from armnn_ep.kernels.matmul.epilogue import write_epilogue
+from armnn_ep.kernels.matmul.operands import Operand, operands
+from armnn_ep.kernels.matmul.schedules import Schedule
+from armnn_ep.kernels.writer import Lanes, Writer
+
+PANEL = 32  # columns
+
+
+class Side(NamedTuple):
+    name: str
+    operand: Operand
+    extent: int  # of the tile
+    origin: Size
+    along_depth: bool  # which way neighbours in memory run
+
+
+class Piece(NamedTuple):
+    """A vector that one work-item copies into a tile at each step."""
+
+    side: Side
+    depth: Size
+    across: Size  # in vectors, if the piece runs across
+    exists: Size
+    lanes: Lanes
+
+
+class Staging:
+    def __init__(self, job: Contraction, schedule: Schedule, parts: Space) -> None:
+        self.job, self.schedule, self.writer = job, schedule, Writer()
+        down = sizes.sealed(sizes.ceil_div(job.rows.count, schedule.rows))
+        across = sizes.sealed(sizes.ceil_div(job.columns.count, schedule.columns))
+        grid = (parts.count, job.batch.count, down, across)
+        self.groups = sizes.product(grid)
+        self._steps = sizes.sealed(sizes.ceil_div(job.depth.count, schedule.depth))
+        self._item = self.writer.variable(schedule.items, "get_local_id(0)")
+        self._part, self._batch, y, x = sizes.unflatten(
+            self.writer.variable(self.groups, "group_id"), grid
+        )
+        if parts:
+            self.writer.bind(parts.loops[0], self.writer.size(self._part))
+        self.sides = [
+            Side(name, operand, extent, number * extent, not operand.runs_along(operand.across))
+            for name, operand, extent, number in zip(
+                ("left", "right"),
+                operands(job, PANEL),
+                (schedule.rows, schedule.columns),
+                (y, x),
+                strict=True,
+            )
+        ]
+
+    def pieces(self, width: int, run: int) -> Iterator[Piece]:
+        """Call this in the scope of the template's `step`. `run` neighbours fetch along the depth."""
+        first, tile = (
+            self.writer.bind(sizes.loop(self._steps), "step") * self.schedule.depth,
+            self.schedule,
+        )
+        depth, run = self.job.depth, min(run, tile.depth // width)
+        for side in self.sides:
+            count = side.extent * tile.depth // width
+            for number in (self._item + start for start in range(0, count, tile.items)):
+                if side.along_depth:
+                    across, k = (
+                        number // run % side.extent,
+                        (number // (run * side.extent) * run + number % run) * width,
+                    )
+                    steps = [first + k + lane for lane in range(width)]
+                    lanes = tuple(
+                        side.operand.clamped(self._batch, side.origin + across, depth.at(step))
+                        for step in steps
+                    )
+                else:
+                    k, across = sizes.divide(number, side.extent // width)
+                    steps = [first + k] * width
+                    lanes = side.operand.vector(
+                        self._batch, side.origin // width + across, depth.at(first + k), width
+                    )
+                exists = number < count
+                pairs = zip(steps, lanes, strict=True)
+                yield Piece(
+                    side,
+                    k,
+                    across,
+                    exists,
+                    tuple(choose(exists * (step < depth.count), lane, 0) for step, lane in pairs),
+                )
+
+    def template_values(self, width: int) -> dict[str, object]:
+        """Call this last. `width` is that of the epilogue's vectors."""
+        each, size = sizes.ceil_div(self._steps, self.schedule.parts), self.writer.size
+        return {
+            "tile": self.schedule,
+            "first_step": size(self._part * each),
+            "last_step": size(sizes.minimum(self._part * each + each, self._steps)),
+            "first_row": size(self.sides[0].origin),
+            "first_column": size(self.sides[1].origin),
+            "epilogue": write_epilogue(self.writer, self.job, self._batch, width),
+            "setup": str(self.writer.top),
+        }

@@ -1,0 +1,94 @@
+// Matmul in {{ tile.rows }}x{{ tile.columns }}x{{ tile.depth }} tiles on tensor cores, {{ stages }} steps in flight.
+// A warp sums {{ tile.unit_rows }}x{{ tile.unit_columns }}, in fragments of 16x8.
+{% set down, across = tile.rows // tile.unit_rows, tile.columns // tile.unit_columns %}
+{% set m, n, share = tile.unit_rows // 16, tile.unit_columns // 8, tile.depth // tile.teams %}
+{% set integers = scalar != "float" %}
+{# Four 8x8 matrices: 16 places across from `at`, and one instruction's depth from k. #}
+{% macro fragments(side, at, depth_first) %}
+{% set near, far = ("lane / 8 % 2", "lane / 16") %}
+{% set across_half, depth_half = (far, near) if depth_first else (near, far) %}
+{% if side.along_depth %}
+load_matrices(ready + {{ side.start }} + ({{ at }} + lane % 8 + {{ across_half }} * 8) * {{ side.pitch }} + k / {{ width }} + {{ depth_half }})
+{%- elif width == 8 %}
+load_matrices_transposed(ready + {{ side.start }} + (k + lane % 8 + {{ depth_half }} * 8) * {{ side.pitch }} + ({{ at }}) / 8 + {{ across_half }})
+{%- else %}
+load_words((local const uint *)(ready + {{ side.start }} + (k + lane % 4) * {{ side.pitch }}) + {{ at }} + lane / 4, {{ (16 * side.pitch, 8) | join(", ") if depth_first else (8, 16 * side.pitch) | join(", ") }})
+{%- endif %}
+{% endmacro %}
+local uint4 shared[{{ chunks }}] __attribute__((aligned(128)));
+{{ setup }}
+const int lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
+const int x = warp % {{ across }}, y = warp / {{ across }} % {{ down }}, team = {{ "warp / %d" % (across * down) if tile.teams > 1 else 0 }};
+{{ scalar }}4 sums[{{ m }}][{{ n }}];
+#pragma unroll
+for (int i = 0; i < {{ m * n }}; ++i) sums[i / {{ n }}][i % {{ n }}] = 0;
+
+int slot = 0;
+for (int step = {{ first_step }}; step < {{ last_step }} + {{ stages - 1 }}; ++step) {
+  local uint4 *filling = shared + slot * {{ stage }};
+  slot = slot == {{ stages - 1 }} ? 0 : slot + 1;
+  local const uint4 *ready = shared + slot * {{ stage }};
+  const bool is_ready = step >= {{ first_step }} + {{ stages - 1 }};
+  if (is_ready) {
+    AWAIT_COPIES({{ stages - 2 }});
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+  if (step < {{ last_step }}) {
+    {{ fetch | indent(4) }}
+  }
+  COMMIT_COPIES();
+  if (is_ready) {
+#pragma unroll
+    for (int offset = 0; offset < {{ share }}; offset += {{ 2 * width }}) {
+      const int k = team * {{ share }} + offset;
+{% for i in range(m) %}
+      const uint4 a{{ i }} = {{ fragments(left, "y * %d + %d" % (tile.unit_rows, 16 * i), false) }};
+{% endfor %}
+{% for j in range(n // 2) %}
+      const uint4 b{{ j }} = {{ fragments(right, "x * %d + %d" % (tile.unit_columns, 16 * j), true) }};
+{% endfor %}
+{% for i in range(m) %}
+{% for j in range(n) %}
+{% set operands = "a%d, b%d.%s" % (i, j // 2, "hi" if j % 2 else "lo") %}
+{% if integers %}
+      sums[{{ i }}][{{ j }}] += multiply_integers({{ operands }});
+{% else %}
+      sums[{{ i }}][{{ j }}] = multiply_{{ tile.family }}({{ operands }}, sums[{{ i }}][{{ j }}]);
+{% endif %}
+{% endfor %}
+{% endfor %}
+    }
+  }
+}
+
+// Sixteen rows of each warp at a time pass through local memory, to leave as whole vectors.
+{% set pitch = tile.unit_columns + 8 %}
+{% set per_warp, vectors = 16 * pitch, tile.columns // out %}
+local {{ scalar }} *staged = (local {{ scalar }} *)shared;
+#pragma unroll 1
+for (int band = 0; band < {{ m }}; ++band) {
+  barrier(CLK_LOCAL_MEM_FENCE);
+  local {{ scalar }}2 *mine = (local {{ scalar }}2 *)(staged + warp * {{ per_warp }} + lane / 4 * {{ pitch }}) + lane % 4;
+{% for i in range(m) %}
+  if (band == {{ i }}) {
+{% for j in range(n) %}
+    mine[{{ 4 * j }}] = sums[{{ i }}][{{ j }}].lo, mine[{{ 4 * j + 4 * pitch }}] = sums[{{ i }}][{{ j }}].hi;
+{% endfor %}
+  }
+{% endfor %}
+  barrier(CLK_LOCAL_MEM_FENCE);
+#pragma unroll
+  for (int first = 0; first < {{ down * 16 * vectors }}; first += {{ tile.items }}) {
+    const uint i = first + get_local_id(0), line = i / {{ vectors }}, place = i % {{ vectors }} * {{ out }};
+    if (i < {{ down * 16 * vectors }}) {
+      local const {{ scalar }} *from = staged + (line / 16 * {{ across }} + place / {{ tile.unit_columns }}) * {{ per_warp }}
+                                     + line % 16 * {{ pitch }} + place % {{ tile.unit_columns }};
+      {{ scalar }}{{ out }} total = *(local const {{ scalar }}{{ out }} *)from;
+#pragma unroll
+      for (int other = 1; other < {{ tile.teams }}; ++other)
+        total += *(local const {{ scalar }}{{ out }} *)(from + other * {{ down * across * per_warp }});
+      const int row = {{ first_row }} + line / 16 * {{ tile.unit_rows }} + band * 16 + line % 16, column = {{ first_column }} + place;
+      {{ epilogue | indent(6) }}
+    }
+  }
+}

@@ -1,0 +1,92 @@
+"""Matmul and convolution on NVIDIA's tensor cores, through inline PTX. Sums are float32."""
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.graph import DType
+from armnn_ep.ir.scalars import FLOAT16, FLOAT32
+from armnn_ep.ir.sizes import Size
+from armnn_ep.kernels import syntax
+from armnn_ep.kernels.jobs import Buffer, Contraction, Space
+from armnn_ep.kernels.matmul.schedules import Schedule
+from armnn_ep.kernels.matmul.staging import Staging
+from armnn_ep.kernels.signature import Kernel, render
+from armnn_ep.kernels.writer import Lanes, Writer
+
+LOCAL_CHUNKS = 48 * 1024 // 16  # Local memory is addressed in chunks of 16 bytes.
+
+
+def generate(job: Contraction, schedule: Schedule, parts: Space) -> Kernel:
+    staging, dtype = (
+        Staging(job, schedule, parts),
+        FLOAT16 if schedule.family == "half" else FLOAT32,
+    )
+    writer, width = staging.writer, 16 // dtype.itemsize
+    layouts, stage = {}, 0
+    for side in staging.sides:  # The padding spreads the eight lines of a fragment over the banks.
+        lines, pitch = (
+            (side.extent, schedule.depth // width + 1)
+            if side.along_depth
+            else (schedule.depth, (side.extent + 8) // width)
+        )
+        layouts[side.name] = {"start": stage, "pitch": pitch, "along_depth": side.along_depth}
+        stage += lines * pitch
+
+    with writer.scope(conditional=True) as fetch:
+        for piece in staging.pieces(width, run=8):
+            layout = layouts[piece.side.name]
+            line, chunk = (
+                (piece.across, piece.depth // width)
+                if piece.side.along_depth
+                else (piece.depth, piece.across)
+            )
+            target = f"filling + {writer.size(layout['start'] + line * layout['pitch'] + chunk)}"
+            with writer.block(f"if ({writer.size(piece.exists)})"):
+                write_copy(writer, target, piece.lanes, dtype)
+
+    staged = schedule.items // 32 * 16 * (schedule.unit_columns // 4 + 2)
+    stages = min(4 if schedule.teams > 1 else 3, LOCAL_CHUNKS // stage)
+    out = 8 if job.store.buffer.dtype == FLOAT16 and sizes.is_multiple(job.columns.count, 8) else 4
+    body = render(
+        "matmul/tensor_cores", **staging.template_values(out), **layouts, fetch=str(fetch), width=width, out=out,
+        stage=stage, stages=stages, chunks=max(stages * stage, staged), scalar=syntax.type_name(job.total.dtype),
+    )  # fmt: skip
+    return writer.signature.finish("tensor_cores", body, staging.groups, schedule.items)
+
+
+def write_copy(writer: Writer, target: str, lanes: Lanes, dtype: DType) -> None:
+    """Puts 16 bytes in local memory: without waiting for them, if they need no arithmetic."""
+    if plain := _plain(lanes, dtype):
+        inside, buffer, offset = plain
+        valid = writer.size(inside)
+        writer.line(
+            f"copy_async({target}, {writer.signature.name(buffer)} + ({valid} ? {writer.size(offset)} : 0), {valid});"
+        )
+    else:
+        value = writer.value(tuple(lane.cast(FLOAT32) for lane in lanes))
+        writer.line(f"*({target}) = {'pack_halves' if dtype == FLOAT16 else 'as_uint4'}({value});")
+
+
+def _plain(lanes: Lanes, dtype: DType) -> tuple[Size, Buffer, Size] | None:
+    """The condition and the place, if the lanes are 16 aligned bytes or else zeros."""
+    inside: Size = 1
+    while True:
+        first = lanes[0]
+        if all(
+            v.op == "choose" and v.args[0] == first.args[0] and v.args[2].literal == 0
+            for v in lanes
+        ):
+            inside, lanes = inside * first.args[0], tuple(lane.args[1] for lane in lanes)
+        elif all(lane.op == "cast" and lane.dtype == FLOAT32 for lane in lanes):
+            lanes = tuple(lane.args[0] for lane in lanes)
+        else:
+            break
+    if any(
+        v.op != "load" or v.args != (first.args[0], first.args[1] + i) for i, v in enumerate(lanes)
+    ):
+        return None
+    buffer, offset = first.args
+    safe = not any(atom.reads_data for size in (offset, inside) for atom in sizes.atoms(size))
+    return (
+        (inside, buffer, offset)
+        if safe and buffer.dtype == dtype and sizes.is_multiple(offset, len(lanes))
+        else None
+    )

@@ -1,0 +1,84 @@
+// Matmul in {{ tile.rows }}x{{ tile.columns }}x{{ tile.depth }} tiles of local memory, double-buffered.
+// A work-item sums {{ tile.unit_rows }}x{{ tile.unit_columns }}, in runs of four that are spread out to avoid bank conflicts.
+{% set row_runs, column_runs = tile.unit_rows // 4, tile.unit_columns // 4 %}
+{% set down, across = tile.rows // tile.unit_rows, tile.columns // tile.unit_columns %}
+{% set pitch = {"left": tile.rows // 4 + 1, "right": tile.columns // 4 + 1} %}
+{% set start = {"left": 0, "right": tile.depth * pitch.left} %}
+{% set stage, results = tile.depth * (pitch.left + pitch.right), tile.rows * tile.columns // 4 %}
+{% set share = tile.depth // tile.teams %}
+local {{ vector }} shared[{{ [2 * stage, tile.teams * results if tile.teams > 1 else 0] | max }}];
+{{ setup }}
+const int member = get_local_id(0) % {{ down * across }}, team = {{ "get_local_id(0) / %d" % (down * across) if tile.teams > 1 else 0 }};
+{% if across > 8 and down % 4 == 0 %}
+// 32 neighbours cover 4x8 items, so that they read few distinct words of both tiles.
+const int x = member % 8 + member / 32 % {{ across // 8 }} * 8, y = member / 8 % 4 + member / {{ 4 * across }} * 4;
+{% else %}
+const int x = member % {{ across }}, y = member / {{ across }};
+{% endif %}
+{{ vector }} sums[{{ tile.unit_rows }}][{{ column_runs }}];
+#pragma unroll
+for (int i = 0; i < {{ tile.unit_rows * column_runs }}; ++i) sums[i / {{ column_runs }}][i % {{ column_runs }}] = 0;
+
+// Each round fetches one step into registers while it multiplies the step before.
+for (int step = {{ first_step }}; step <= {{ last_step }}; ++step) {
+{% for piece in pieces %}
+  {{ vector }} piece{{ loop.index0 }};
+{% endfor %}
+  if (step < {{ last_step }}) {
+    {{ fetch | indent(4) }}
+  }
+  if (step > {{ first_step }}) {
+    local const {{ vector }} *left = shared + (~step & 1) * {{ stage }} + team * {{ share * pitch.left }} + y;
+    local const {{ vector }} *right = shared + (~step & 1) * {{ stage }} + {{ start.right }} + team * {{ share * pitch.right }} + x;
+#pragma unroll
+    for (int k = 0; k < {{ share }}; ++k) {
+{% for r in range(row_runs) %}
+      const {{ vector }} a{{ r }} = left[k * {{ pitch.left }} + {{ r * down }}];
+{% endfor %}
+{% for c in range(column_runs) %}
+      const {{ vector }} b{{ c }} = right[k * {{ pitch.right }} + {{ c * across }}];
+{% endfor %}
+{% for r in range(tile.unit_rows) %}
+{% for c in range(column_runs) %}
+      sums[{{ r }}][{{ c }}] += a{{ r // 4 }}.s{{ r % 4 }} * b{{ c }};
+{% endfor %}
+{% endfor %}
+    }
+  }
+  if (step < {{ last_step }}) {
+{% for piece in pieces %}
+{% set name, side = "piece%d" % loop.index0, piece.side.name %}
+    if ({{ piece.exists }}) {
+      local {{ vector }} *line = shared + (step & 1) * {{ stage }} + {{ start[side] }} + {{ piece.depth }} * {{ pitch[side] }};
+{% if piece.side.along_depth %}
+{% for lane in range(4) %}
+      ((local {{ scalar }} *)(line + {{ lane * pitch[side] }}))[{{ piece.across }}] = {{ name }}.s{{ lane }};
+{% endfor %}
+{% else %}
+      line[{{ piece.across }}] = {{ name }};
+{% endif %}
+    }
+{% endfor %}
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+#pragma unroll
+for (int i = 0; i < {{ tile.unit_rows * column_runs }}; ++i) {
+  const int r = i / {{ column_runs }}, c = i % {{ column_runs }};
+  const int tile_row = (y + r / 4 * {{ down }}) * 4 + r % 4, tile_vector = x + c * {{ across }};
+{% if tile.teams > 1 %}
+  shared[team * {{ results }} + tile_row * {{ tile.columns // 4 }} + tile_vector] = sums[r][c];
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+for (int i = get_local_id(0); i < {{ results }}; i += {{ tile.items }}) {
+  const int tile_row = i / {{ tile.columns // 4 }}, tile_vector = i % {{ tile.columns // 4 }};
+  {{ vector }} total = shared[i];
+#pragma unroll
+  for (int other = 1; other < {{ tile.teams }}; ++other) total += shared[other * {{ results }} + i];
+{% else %}
+  const {{ vector }} total = sums[r][c];
+{% endif %}
+  const int row = {{ first_row }} + tile_row, column = {{ first_column }} + tile_vector * 4;
+  {{ epilogue | indent(2) }}
+}

@@ -1,0 +1,62 @@
+// prelude_ptx.cl in portable OpenCL C, so that the tensor-core schedules run without NVIDIA's GPUs.
+// Lanes exchange values through `exchange`, which the test declares in each kernel.
+
+#define LANE (get_local_id(0) % 32)
+#define WARP (exchange + get_local_id(0) / 32 * 32)
+#define COMMIT_COPIES()
+#define AWAIT_COPIES(BATCHES)
+
+void copy_async(local uint4 *target, global const void *source, int valid) {
+  *target = valid ? *(global const uint4 *)source : 0;
+}
+
+uint4 pack_halves(float8 x) {
+  uint4 bits;
+  vstore_half8(x, 0, (half *)&bits);
+  return bits;
+}
+
+uint4 load_words(local const uint *p, int near, int far) { return (uint4)(p[0], p[near], p[far], p[near + far]); }
+
+void publish(local uint8 *exchange, uint8 value) {
+  barrier(CLK_LOCAL_MEM_FENCE);
+  exchange[get_local_id(0)] = value;
+  barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+uint4 emulated_load(local uint8 *exchange, local const uint4 *line, bool transposed) {
+  publish(exchange, (uint8)(*line, *line));
+  ushort8 result;
+  for (int i = 0; i < 8; ++i) {
+    const int row = LANE / 4, column = LANE % 4 * 2 + i % 2;
+    ((ushort *)&result)[i] = ((local ushort *)(WARP + i / 2 * 8 + (transposed ? column : row)))[transposed ? row : column];
+  }
+  return as_uint4(result);
+}
+#define load_matrices(line) emulated_load(exchange, line, false)
+#define load_matrices_transposed(line) emulated_load(exchange, line, true)
+
+float fragment(local uint8 *lane, int word, int k, bool halves) {
+  return halves ? vload_half(2 * word + k % 2, (local half *)lane) : ((local float *)lane)[word];
+}
+
+float4 emulated_multiply(local uint8 *exchange, uint4 a, uint2 b, float4 sum, bool halves) {
+  publish(exchange, (uint8)(a, b, b));
+  for (int i = 0; i < 4; ++i) {
+    for (int k = 0; k < (halves ? 16 : 8); ++k) {
+      const int word = halves ? k / 2 : k, column = LANE % 4 * 2 + i % 2;
+      ((float *)&sum)[i] += fragment(WARP + LANE / 4 * 4 + word % 4, i / 2 + word / 4 * 2, k, halves)
+                          * fragment(WARP + column * 4 + word % 4, 4 + word / 4, k, halves);
+    }
+  }
+  return sum;
+}
+#define multiply_half(a, b, sum) emulated_multiply(exchange, a, b, sum, true)
+#define multiply_tf32(a, b, sum) emulated_multiply(exchange, a, b, sum, false)
+#define multiply_integers(a, b) convert_int4(multiply_half(a, b, (float4)0))
+
+float emulated_shuffle(local uint8 *exchange, float x, int distance) {
+  publish(exchange, (uint8)as_uint(x));
+  return as_float(WARP[LANE ^ distance].s0);
+}
+#define across_quad(x, distance) emulated_shuffle(exchange, x, distance)

@@ -1,0 +1,144 @@
+"""Every matmul schedule that the tuner can pick, and the faster, less exact modes."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from armnn_ep.kernels import matmul
+from armnn_ep.kernels.matmul import schedules
+from armnn_ep.kernels.matmul.schedules import Schedule
+from armnn_ep.kernels.signature import prelude
+from armnn_ep.runtime.devices import select_device
+from armnn_ep.runtime.programs import Programs
+from armnn_ep.tools.comparison import HALF_TOLERANCE, compare
+from tests.conftest import PROFILES
+from tests.support import (
+    assert_matches,
+    ints,
+    launches,
+    matches,
+    on_cpu,
+    on_opencl,
+    plans,
+    rand,
+    untyped,
+)
+from tests.test_kernels import ATTENTION, attention_feeds
+
+# A padded convolution with packed weights, and two inputs that lie the other way round.
+BODY = "c = Conv<pads=[1,1,1,1]>(x, w, b) r = Relu(c) y = Conv(r, v) z = Gemm<transA=1, transB=1>(p, q)"
+FEEDS = {"x": rand(1, 3, 7, 6), "p": rand(150, 21) / 8, "q": rand(38, 150)}
+WEIGHTS = {"w": rand(16, 3, 3, 3) / 5, "b": rand(16), "v": rand(40, 16, 3, 3) / 12}
+
+
+@pytest.fixture
+def force(monkeypatch):
+    return lambda schedule: monkeypatch.setattr(
+        matmul, "choose_schedule", lambda *_: ("forced", schedule)
+    )
+
+
+@pytest.fixture
+def tensor_cores(pretend, monkeypatch):
+    """The real ones if the device has them."""
+    if select_device(None).info.tensor_cores:
+        return
+    pretend(**PROFILES["desktop"] | {"tensor_cores": True, "local_memory": 48 * 1024})
+    emulation, kernels = (
+        prelude(False) + Path(__file__).with_name("emulated_ptx.cl").read_text(),
+        Programs.kernels,
+    )
+
+    def emulate(self, sources, _):
+        declared = {
+            name: text.replace(
+                "  const int group_id", "  local uint8 exchange[256];\n  const int group_id"
+            )
+            for name, text in sources.items()
+        }
+        return kernels(self, declared, emulation)
+
+    monkeypatch.setattr(Programs, "kernels", emulate)
+
+
+def assert_nearly_matches(proto, *feeds, **options):
+    ours = on_opencl(proto, **options)
+    for feed in feeds:
+        for actual, expected in zip(
+            ours.session.run(None, feed), on_cpu(proto).run(None, feed), strict=True
+        ):
+            assert (result := compare("", actual, expected, HALF_TOLERANCE)).passed, result
+    return ours
+
+
+@pytest.mark.parametrize("tile", schedules.TILES, ids=str)
+def test_tiles(tile, pretend, force):
+    pretend(**PROFILES["desktop"])
+    force(Schedule("tiles", *tile, parts=1 + schedules.TILES.index(tile) % 2))
+    matches(BODY, FEEDS, outputs="y z", **WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    "block", [(6, 4, 16), (12, 1, 8), (4, 3, 8), (8, 2, 4), (1, 2, 4)], ids=str
+)
+def test_register_blocks(block, force):
+    rows, vectors, width = block
+    force(Schedule("blocks", rows, vectors * width, 1, rows, width))
+    matches(BODY, FEEDS, outputs="y z", **WEIGHTS)
+
+
+@pytest.mark.parametrize("tile", schedules.WARP_TILES, ids=str)
+def test_tensor_core_tiles(tile, tensor_cores, force):
+    force(Schedule("half", *tile, parts=1 + schedules.WARP_TILES.index(tile) % 2))
+    assert_nearly_matches(untyped(BODY, FEEDS, "y z", **WEIGHTS), FEEDS, precision="fp16")
+
+
+def test_fast_math_uses_tensor_cores_and_the_default_does_not(tensor_cores):
+    proto = untyped(BODY, FEEDS, "y z", **WEIGHTS)
+    assert all(
+        launch.choice[1].startswith("tf32")
+        for launch in launches(assert_nearly_matches(proto, FEEDS, fast_math="on"))
+    )
+    assert all(
+        launch.choice[1].startswith("tiles") for launch in launches(assert_matches(proto, FEEDS))
+    )
+
+
+def test_bytes_multiply_exactly_on_tensor_cores(tensor_cores):
+    """The sums pass 2^24, which float32 could not count to."""
+    a, b = ints(250, 256, 3, 700, dtype=np.uint8), ints(-128, -120, 700, 9, dtype=np.int8)
+    ours = on_opencl(
+        untyped("y = MatMulInteger(a, b, za, zb)", {"a": a}, b=b, za=np.uint8(1), zb=np.int8(127))
+    )
+    np.testing.assert_array_equal(
+        ours.session.run(None, {"a": a})[0], (a.astype(int) - 1) @ (b.astype(int) - 127)
+    )
+    assert launches(ours)[0].name.startswith("tensor_cores")
+
+
+def test_attention_on_tensor_cores(tensor_cores):
+    feeds = attention_feeds(1, 2, 37, 70)
+    proto = untyped(ATTENTION.format("", "p"), feeds, dynamic=False, scale=np.float32(0.25))
+    assert (
+        "multiply_half" in launches(assert_nearly_matches(proto, feeds, precision="fp16"))[0].source
+    )
+
+
+def test_fp16_halves_the_weights_and_activations_but_not_statistics(every_schedule):
+    body = "a = MatMul(x, u) n = LayerNormalization(a, g) big = Mul(n, k) m = ReduceSumSquare(big, last) y = MatMul(n, v)"
+    weights = {
+        "u": rand(32, 64),
+        "g": rand(64),
+        "v": rand(64, 16),
+        "k": np.float32(1e3),
+        "last": np.array([-1]),
+    }
+    feeds = {"x": rand(9, 32)}
+    (plan,) = plans(
+        assert_nearly_matches(untyped(body, feeds, "y m", **weights), feeds, precision="fp16")
+    )
+    halved = {
+        a.source for launch in plan.launches for a in launch.arguments if getattr(a, "half", False)
+    }
+    assert halved == {"weight:u", "weight:v"}
