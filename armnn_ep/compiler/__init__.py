@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from armnn_ep.compiler import twins
+from armnn_ep.compiler import generation
 from armnn_ep.compiler.assembly import Assembly
 from armnn_ep.compiler.attention import fuse_attention
 from armnn_ep.compiler.fusion import fuse
@@ -10,23 +10,26 @@ from armnn_ep.compiler.layout import Layouts
 from armnn_ep.compiler.lowering import Sample, lower
 from armnn_ep.compiler.precision import halved_tensors
 from armnn_ep.compiler.workload import guard_workload
-from armnn_ep.ir.graph import Array, Graph
+from armnn_ep.ir.graph import Graph
 from armnn_ep.ir.plan import Plan
 from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.tensors import Constant
 from armnn_ep.kernels.targets import target_for
 
 
 def compile_plan(
     graph: Graph, samples: Sequence[Sample], settings: Settings
-) -> tuple[Plan, Mapping[str, Array]]:
+) -> tuple[Plan, Mapping[str, Constant]]:
     """The Plan, and the constants that its weights are packed from."""
     target = target_for(settings)
-    lowered = lower(graph, samples)
+    lowered = lower(graph, samples, target)
     fuse_attention(lowered.results, target)
     groups, places = fuse(lowered.results, target)
     guard_workload(groups)
     layouts = Layouts(
         lowered, places, halved_tensors(groups, lowered.results) if settings.half else None
     )
-    steps = list(twins.generate(groups, [layouts.job(group) for group in groups], target))
+    if not target.local_tiles:
+        layouts.favour_columns(groups)
+    steps = list(generation.generate(groups, [layouts.job(group) for group in groups], target))
     return Assembly(lowered, layouts, steps, settings.device).plan(), layouts.constants

@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from armnn_ep.compiler.generation import Step
 from armnn_ep.compiler.layout import Layouts
 from armnn_ep.compiler.lowering import Lowered
 from armnn_ep.compiler.memory import plan_memory
 from armnn_ep.compiler.program import Program
-from armnn_ep.compiler.twins import Step
 from armnn_ep.ir import sizes
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.guards import require

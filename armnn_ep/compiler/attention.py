@@ -13,6 +13,7 @@ from armnn_ep.ir.scalars import (
     Scalar,
     Substitution,
     arithmetic_type,
+    constant,
     fold,
     walk,
 )
@@ -64,6 +65,16 @@ def _uncast(value: Scalar) -> Scalar:
     )
 
 
+def _unscaled(side: Scalar) -> tuple[Scalar, Scalar]:
+    """Exporters scale queries and keys. Scaling the scores instead leaves Q, K and V the same work."""
+    value = _Inliner(lambda t: isinstance(t, Computed) and t.is_view and len(t.reads) == 1)(side)
+    if value.op == "read" and isinstance(value.args[0], Computed):
+        scaled = value.args[0].at(value.args[1])
+        if scaled.op == "multiply" and not scaled.args[1].loops:
+            return scaled.args[0], scaled.args[1]
+    return side, constant(1, side.dtype)
+
+
 def _fuse(product: Product, target: Target) -> None:
     weights, clears_nan = _uncast(_Inliner(lambda t: _follows(t, Softmax))(product.left)), False
     if weights.op == "where" and weights.args[0].op == "isnan" and weights.args[1].literal == 0:
@@ -112,11 +123,13 @@ def _fuse(product: Product, target: Target) -> None:
     query, other = (other, query) if query.loops & keys else (query, other)
     if query.loops & keys:
         return
+    (query, first_factor), (other, second_factor) = _unscaled(query), _unscaled(other)
     dot = fold(
         "add",
         first.depth,
         lambda k: Substitution(first.steps, k)(Scalar("multiply", first.dtype, query, other)),
     )
     product.become_attention(
-        Replacement({dots[0]: dot})(score), "zero if nan" if clears_nan else softmax.mode
+        Replacement({dots[0]: dot * first_factor * second_factor})(score),
+        "zero if nan" if clears_nan else softmax.mode,
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.sizes import Index
-from armnn_ep.ir.tensors import Computed, Product, Tensor
+from armnn_ep.ir.tensors import Computed, Product, Stored, Tensor
 
 LONGEST = 24  # tensors
 
@@ -54,7 +54,12 @@ def _grow(
             if (reader.serial, reader) not in waiting:
                 heapq.heappush(waiting, (reader.serial, reader))
         _, tensor = heapq.heappop(waiting)
-        if tensor in taken or not isinstance(tensor, Computed) or tensor.reduces:
+        if (
+            tensor in taken
+            or not isinstance(tensor, Computed)
+            or tensor.reduces
+            or isinstance(tensor, Stored)
+        ):
             break
         found = {
             _follow(tensor, read.args[0], read.args[1], places)

@@ -13,7 +13,16 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.procedures import Pass, Procedure
 from armnn_ep.ir.scalars import Replacement, Scalar, walk
 from armnn_ep.ir.sizes import Atom, Index, Size
-from armnn_ep.ir.tensors import Computed, Concatenation, Constant, Input, Product, Tensor, needed
+from armnn_ep.ir.tensors import (
+    Computed,
+    Concatenation,
+    Constant,
+    Input,
+    Product,
+    Stored,
+    Tensor,
+    needed,
+)
 from armnn_ep.kernels.targets import Target
 
 DEEPEST = 96  # operations in a chain; the generators recurse along it
@@ -180,7 +189,12 @@ class _Fusion:
                 group.sources.add(read.args[0])
 
     def _is_stored(self, tensor: Tensor, uses: dict[_Use, int]) -> bool:
-        if tensor in self.outputs or tensor in self.places or not isinstance(tensor, Computed):
+        if (
+            tensor in self.outputs
+            or tensor in self.places
+            or isinstance(tensor, Stored)
+            or not isinstance(tensor, Computed)
+        ):
             return True
         groups = {use.group for use in uses}
         if max(uses.values()) + tensor.value.depth > DEEPEST:

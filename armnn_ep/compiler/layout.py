@@ -10,12 +10,11 @@ from collections.abc import Collection, Mapping, Sequence
 from armnn_ep.compiler.fusion import Group, Place
 from armnn_ep.compiler.lowering import Lowered
 from armnn_ep.ir import sizes
-from armnn_ep.ir.graph import Array
 from armnn_ep.ir.plan import Weight
 from armnn_ep.ir.procedures import Pass
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Rewriter, Scalar, call, walk
 from armnn_ep.ir.sizes import Atom, Index, Size
-from armnn_ep.ir.tensors import Constant, Product, Tensor
+from armnn_ep.ir.tensors import Constant, Product, Stored, Tensor
 from armnn_ep.kernels.jobs import Buffer, Contraction, Job, Space, Steps, Store, Sweep, load
 from armnn_ep.kernels.matmul.attention import scores_of
 
@@ -27,10 +26,33 @@ class Layouts:
         self, lowered: Lowered, places: Mapping[Tensor, Place], halved: Collection[Tensor] | None
     ) -> None:
         """`halved` is None unless the precision is fp16."""
-        self.constants: dict[str, Array] = {}
+        self.constants: dict[str, Constant] = {}
         self._places, self._halved = places, halved
         self._buffers: dict[Tensor, Buffer] = {}
         self._orders = {t: list(range(t.rank)) for t in (*lowered.inputs, *lowered.outputs)}
+
+    def favour_columns(self, groups: Sequence[Group]) -> None:
+        """Register blocks cannot transpose, so a right side such as attention's keys is stored for them."""
+        for group in groups:
+            if product := group.product:
+                _, left, right = group.expressions()
+                columns = [
+                    i for i in product.axes if sizes.loops_in(i) & (right.loops - left.loops)
+                ]
+                if (
+                    right.op == "read"
+                    and right.args[0] not in self._places
+                    and columns
+                    and columns[-1] in right.args[1]
+                ):
+                    tensor, index = right.args
+                    self._orders.setdefault(
+                        tensor,
+                        sorted(
+                            range(tensor.rank),
+                            key=lambda axis, i=index, c=columns[-1]: i[axis] == c,
+                        ),
+                    )
 
     def buffer(self, tensor: Tensor) -> Buffer:
         if isinstance(tensor, Constant):
@@ -117,7 +139,7 @@ class Layouts:
             for v in walk(value)
             if v.op == "read" and not isinstance(v.args[0], Constant) and axes <= v.loops
         ]
-        if reads:
+        if reads and not isinstance(group.root, Stored):
             offset = self._offset(*max(reads, key=lambda read: sizes.hint(read.args[0].count)).args)
             order.sort(key=lambda axis: -sizes.pace(offset, group.index[axis]))
         return order
@@ -150,8 +172,7 @@ class Layouts:
         )
 
     def _weight(self, tensor: Constant, order: Sequence[int], half: bool = False) -> Buffer:
-        self.constants[tensor.name] = tensor.array
-        shape = tensor.array.shape
+        self.constants[tensor.name], shape = tensor, tensor.extents
         kept = [axis for axis in order if shape[axis] != 1]
         strides = tuple(math.prod(shape[axis + 1 :]) for axis in kept)
         weight = Weight(

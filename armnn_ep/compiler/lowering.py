@@ -1,18 +1,22 @@
 """Nodes to primitives, over symbolic input sizes."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from armnn_ep import ops
+from armnn_ep.compiler.convolutions import faster_convolution
 from armnn_ep.ir import sizes
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.ir.graph import NIBBLES, Array, Graph, Node, Value
 from armnn_ep.ir.guards import Guards, holds, pin, require
 from armnn_ep.ir.sizes import MAX_ELEMENTS, Size
 from armnn_ep.ir.tensors import Constant, Input, Tensor, Trimmed
+from armnn_ep.kernels.targets import Target
 from armnn_ep.ops.quantisation import unpacked
 
 
@@ -40,7 +44,7 @@ class Lowered:
         return [*self.outputs, *(t.length for t in self.outputs if isinstance(t, Trimmed))]
 
 
-def lower(graph: Graph, samples: Sequence[Sample]) -> Lowered:
+def lower(graph: Graph, samples: Sequence[Sample], target: Target) -> Lowered:
     guards = Guards()
     named: dict[tuple[str, int], Size] = {}
     inputs = [
@@ -51,24 +55,36 @@ def lower(graph: Graph, samples: Sequence[Sample]) -> Lowered:
 
     def tensor(value: Value) -> Tensor:
         if value not in tensors and value.load:
-            tensors[value] = Constant(value.load(), f"weight:{value.name}")
-            if value.type_name in NIBBLES:
-                tensors[value] = unpacked(
-                    tensors[value], value.fixed_shape or (), NIBBLES[value.type_name]
-                )
+            tensors[value] = _constant(value, value.load)
         return tensors[value]
 
     for node in graph.nodes:
-        results = _lower_node(node, [tensor(value) if value else None for value in node.inputs])
+        results = _lower_node(
+            node, [tensor(value) if value else None for value in node.inputs], target
+        )
         tensors.update(
             {value: result for value, result in zip(node.outputs, results, strict=False) if value}
         )
     return Lowered(guards, inputs, [tensor(value) for value in graph.outputs])
 
 
-def _lower_node(node: Node, operands: list[Tensor | None]) -> Sequence[Tensor]:
+def _constant(value: Value, load: Callable[[], Array]) -> Tensor:
+    assert value.dtype is not None and value.fixed_shape is not None
+    name, shape = f"weight:{value.name}", value.fixed_shape
+    if value.type_name in NIBBLES:
+        return unpacked(
+            Constant(name, [-(-math.prod(shape) // 2)], np.dtype(np.uint8), load),
+            shape,
+            value.dtype,
+        )
+    return Constant(name, shape, value.dtype, load)
+
+
+def _lower_node(node: Node, operands: list[Any], target: Target) -> Sequence[Tensor]:
     try:
         result = ops.define(node)(*operands)
+        if (node.domain, node.op_type) == ("", "Conv"):
+            result = faster_convolution(node, target, *operands) or result
         results = [result] if isinstance(result, Tensor) else result
         for tensor in results:
             shape = [sizes.hint(extent) for extent in tensor.shape]

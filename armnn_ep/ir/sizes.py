@@ -8,12 +8,26 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
 MAX_ELEMENTS = 2**31 - 1  # kernels index with 32 bits
 
+T = TypeVar("T")
+NO_LOOPS: frozenset["Atom"] = frozenset()
+
 _serials = itertools.count()
+_serial = operator.attrgetter("serial")
+
+
+class lazy(Generic[T]):
+    """`functools.cached_property` without the lock that it takes before Python 3.12."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, owner: Any, kind: Any = None) -> T:
+        value = owner.__dict__[self._compute.__name__] = self._compute(owner)
+        return value
 
 
 class Atom:
@@ -32,7 +46,7 @@ class Atom:
         self.reads_data = False
         self.is_round = False  # a loop that the host drives, launch by launch
         self.guards: Any = None  # where branches on it are recorded
-        self.derived: dict[Hashable, Atom] = {}
+        self.derived: dict[Hashable, Any] = {}  # what was worked out with this as its newest part
 
     def __repr__(self) -> str:
         if self.op in ("symbol", "loop", "data"):
@@ -47,17 +61,20 @@ Terms: TypeAlias = dict[Monomial, int]
 class Expr:
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
-        self._hash = hash(frozenset(terms.items()))
 
-    @cached_property
+    @lazy
+    def _hash(self) -> int:
+        return hash(frozenset(self.terms.items()))
+
+    @lazy
     def atoms(self) -> tuple[Atom, ...]:
         return _ordered({atom for monomial in self.terms for atom in monomial})
 
-    @cached_property
+    @lazy
     def loops(self) -> frozenset[Atom]:
-        return frozenset[Atom]().union(*(atom.loops for atom in self.atoms))
+        return NO_LOOPS.union(*[atom.loops for atom in self.atoms])
 
-    @cached_property
+    @lazy
     def bounds(self) -> tuple[int, int]:
         total_low = total_high = 0
         for monomial, coefficient in self.terms.items():
@@ -81,10 +98,20 @@ class Expr:
         return " + ".join("*".join(map(repr, (c, *m))) for m, c in self.terms.items())
 
     def __add__(self, other: "Size") -> "Size":
+        if other == 0:
+            return self
         return total((self, other)) if isinstance(other, int | Expr) else NotImplemented
 
     def __mul__(self, other: "Size") -> "Size":
-        if not isinstance(other, int | Expr):
+        if isinstance(other, int):
+            return (
+                self
+                if other == 1
+                else Expr({m: c * other for m, c in self.terms.items()})
+                if other
+                else 0
+            )
+        if not isinstance(other, Expr):
             return NotImplemented
         product: Terms = {}
         for left, a in self.terms.items():
@@ -147,7 +174,7 @@ def atoms(size: Size) -> tuple[Atom, ...]:
 
 
 def loops_in(*sizes: Size) -> frozenset[Atom]:
-    return frozenset[Atom]().union(*(size.loops for size in sizes if isinstance(size, Expr)))
+    return NO_LOOPS.union(*(size.loops for size in sizes if isinstance(size, Expr)))
 
 
 def bounds(size: Size) -> tuple[int, int]:
@@ -193,7 +220,8 @@ def pace(offset: Size, loop: Size) -> float:
 
 
 def polynomial(parts: Terms) -> Size:
-    parts = {monomial: c for monomial, c in parts.items() if c}
+    if 0 in parts.values():
+        parts = {monomial: c for monomial, c in parts.items() if c}
     return Expr(parts) if any(parts) else parts.get((), 0)
 
 
@@ -290,14 +318,10 @@ def divide(size: Size, divisor: Size) -> tuple[Size, Size]:
         return 0, 0
     if isinstance(size, int) and isinstance(divisor, int):
         return divmod(size, divisor)
-    divisor = sealed(divisor)
-    whole, rest = _split(_rejoined(size), divisor)
-    if bounds(rest)[0] >= 0 and _below(rest, divisor):
-        return whole, rest
-    if rest == -1:
-        return whole - 1, divisor - 1
-    quotient, remainder = _divide_rest(rest, divisor)
-    return whole + quotient, remainder
+    known = max(atoms(size) + atoms(divisor), key=_serial).derived
+    if (size, divisor) not in known:
+        known[size, divisor] = _divide(size, sealed(divisor))
+    return known[size, divisor]  # type: ignore[no-any-return]
 
 
 def strides(shape: Sequence[Size]) -> Shape:
@@ -334,7 +358,7 @@ OPERATIONS: dict[str, Callable[..., Size]] = {
 
 
 def _ordered(unordered: Iterable[Atom]) -> Monomial:
-    return tuple(sorted(unordered, key=operator.attrgetter("serial")))
+    return tuple(sorted(unordered, key=_serial))
 
 
 def _derive(op: str, args: tuple[Size, ...], low: int, high: int) -> Size:
@@ -375,6 +399,16 @@ def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
             return None
         others.remove(factor)
     return tuple(others)
+
+
+def _divide(size: Size, divisor: Size) -> tuple[Size, Size]:
+    whole, rest = _split(_rejoined(size), divisor)
+    if bounds(rest)[0] >= 0 and _below(rest, divisor):
+        return whole, rest
+    if rest == -1:
+        return whole - 1, divisor - 1
+    quotient, remainder = _divide_rest(rest, divisor)
+    return whole + quotient, remainder
 
 
 def _divide_rest(size: Size, divisor: Size) -> tuple[Size, Size]:
@@ -427,7 +461,7 @@ def _below(size: Size, limit: Size) -> bool:
     gap = size - limit
     if bounds(gap)[1] < 0:
         return True
-    return bounds(_ceiling(gap))[1] < 0
+    return bounds(gap)[0] < 0 and bounds(_ceiling(gap))[1] < 0
 
 
 def _ceiling(size: Size) -> Size:

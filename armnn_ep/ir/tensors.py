@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import Array, DType
 from armnn_ep.ir.guards import require
@@ -65,19 +67,40 @@ class Input(Tensor):
 
 
 class Constant(Tensor):
-    """A weight of the model, or a table that an operator made, which is named by its content."""
+    """Equal names mean equal content. That is loaded only if it is not on the device yet."""
 
-    def __init__(self, array: Array, name: str | None = None) -> None:
-        super().__init__(array.shape, array.dtype)
-        self.array = array
-        self.name = name or f"{array.dtype}:{hashlib.sha256(array.tobytes()).hexdigest()}"
+    def __init__(
+        self, name: str, shape: Sequence[int], dtype: DType, load: Callable[[], Array]
+    ) -> None:
+        super().__init__(shape, dtype)
+        self.name, self.extents, self._load = name, tuple(shape), load
+
+    @staticmethod
+    def table(array: Array) -> "Constant":
+        """One that an operator made."""
+        return Constant(
+            f"{array.dtype}:{hashlib.sha256(array.tobytes()).hexdigest()}",
+            array.shape,
+            array.dtype,
+            lambda: array,
+        )
+
+    @staticmethod
+    def derived(
+        source: "Constant", form: str, shape: Sequence[int], make: Callable[[], Array]
+    ) -> "Constant":
+        return Constant(f"{form} of {source.name}", shape, source.dtype, make)
+
+    @cached_property
+    def array(self) -> Array:
+        return np.asarray(self._load(), order="C")
 
     def element(self, index: Index) -> Scalar:
         known = tuple(i for i in index if isinstance(i, int))
         if len(known) < self.rank:
             return super().element(index)
         # The side of a `choose` that is not taken may name an element that does not exist.
-        exists = all(0 <= i < extent for i, extent in zip(known, self.array.shape, strict=True))
+        exists = all(0 <= i < extent for i, extent in zip(known, self.extents, strict=True))
         return constant(self.array[known] if exists else 0, self.dtype)
 
 
@@ -150,6 +173,10 @@ class Product(Tensor):
     @property
     def expressions(self) -> tuple[Scalar, ...]:
         return self.left, self.right
+
+
+class Stored(Computed):
+    """Always stored, and in row-major order."""
 
 
 class Concatenation(Computed):

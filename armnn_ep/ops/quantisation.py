@@ -213,7 +213,7 @@ def _packed_zero_points(zeros: Tensor, rows: Size, blocks: int, bits: int) -> Te
         fields = zeros.array.reshape(-1, width, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & (
             2**bits - 1
         )
-        return Constant(np.ascontiguousarray(fields.reshape(len(fields), -1)[:, :blocks]))
+        return Constant.table(fields.reshape(len(fields), -1)[:, :blocks])
     table = reshaped(zeros, (rows, width))
     return Computed(
         (rows, blocks), lambda i: _field(table[i[0], i[1] // per_byte], i[1] % per_byte, bits)

@@ -60,7 +60,7 @@ def argsort(rows: Shape, length: Size, precedes: Precedes) -> Tensor:
         return order
 
     levels = sizes.sealed(sizes.total(length > 1 << level for level in range(31)))
-    rounds, masks = levels * (levels + 1) // 2, Constant(_MASKS)
+    rounds, masks = levels * (levels + 1) // 2, Constant.table(_MASKS)
     both = Procedure((2, *rows, length), INT32)  # A round reads one half and writes the other.
     both.each(both.shape[1:], lambda i: ((0, *i), scalar(i[-1], INT32)))
     with both.repeat(rounds) as number:

@@ -56,7 +56,10 @@ class GraphReader:
                 ort.ValueInfo_IsConstantInitializer, info, kind="_Bool"
             ):
                 value.load = functools.partial(_initializer, info)
-                value.dtype = NIBBLES.get(value.type_name, value.dtype)
+                value.dtype, value.shape = (
+                    NIBBLES.get(value.type_name, value.dtype),
+                    _shape(get(ort.ValueInfo_GetInitializerValue, info))[1],
+                )
         return self.values.get(name)
 
 
@@ -96,12 +99,18 @@ def _initializer(info: Any) -> Array:
     return array
 
 
-def _array(value: Any) -> Array | None:
+def _shape(value: Any) -> tuple[int, tuple[int, ...]]:
+    """The code of its type, and its sizes."""
     code, sizes = ffi.new("int *"), ffi.new("int64_t **")
     rank = get(ort.GetTensorElementTypeAndShapeDataReference, value, code, sizes, kind="size_t")
-    shape, dtype = [sizes[0][axis] for axis in range(rank)], DTYPES.get(code[0])
-    if OTHER_TYPES.get(code[0]) in NIBBLES:
-        shape, dtype = [-(-math.prod(shape) // 2)], np.dtype(np.uint8)
+    return code[0], tuple(sizes[0][axis] for axis in range(rank))
+
+
+def _array(value: Any) -> Array | None:
+    code, shape = _shape(value)
+    dtype = DTYPES.get(code)
+    if OTHER_TYPES.get(code) in NIBBLES:
+        shape, dtype = (-(-math.prod(shape) // 2),), np.dtype(np.uint8)
     if dtype is None:
         return None
     size = math.prod(shape) * dtype.itemsize

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from armnn_ep.ir.errors import KernelRefused
-from armnn_ep.ir.graph import Array
 from armnn_ep.ir.plan import Plan, Weight
+from armnn_ep.ir.tensors import Constant
 from armnn_ep.runtime.native import ffi, library
 from armnn_ep.runtime.programs import BuiltKernel
 from armnn_ep.runtime.weights import Weights
@@ -17,7 +17,7 @@ class Executable:
         plan: Plan,
         kernels: Mapping[str, BuiltKernel],
         weights: Weights,
-        constants: Mapping[str, Array],
+        constants: Mapping[str, Constant],
     ) -> None:
         for launch in plan.launches:
             if launch.group_size > max(kernels[launch.name].largest_group, 1):

@@ -8,13 +8,14 @@ import pyopencl as cl
 
 from armnn_ep.ir.graph import Array
 from armnn_ep.ir.plan import Weight
+from armnn_ep.ir.tensors import Constant
 from armnn_ep.runtime.allocator import Allocation, PoolAllocator
 
 
-def pack(weight: Weight, constants: Mapping[str, Array]) -> Array:
+def pack(weight: Weight, constants: Mapping[str, Constant]) -> Array:
     if not weight.source:
         return np.zeros(weight.shape, np.uint8)
-    flat = constants[weight.source].reshape(-1)
+    flat = constants[weight.source].array.reshape(-1)
     strides = [stride * flat.itemsize for stride in weight.strides]
     view = np.lib.stride_tricks.as_strided(
         flat[weight.offset :], weight.shape, strides, writeable=False
@@ -37,7 +38,7 @@ class Weights:
             weakref.WeakValueDictionary()
         )
 
-    def upload(self, weight: Weight, constants: Mapping[str, Array]) -> Allocation:
+    def upload(self, weight: Weight, constants: Mapping[str, Constant]) -> Allocation:
         if (allocation := self._uploaded.get(weight)) is None:
             packed = pack(weight, constants)
             allocation = self._allocator.allocate(packed.nbytes)

@@ -12,8 +12,7 @@ from armnn_ep.kernels.signature import Kernel
 from armnn_ep.kernels.targets import Target
 
 
-def generate(job: Contraction, target: Target, copies: int = 1) -> list[Kernel]:
-    """`copies` is how many such jobs will share the launch."""
+def generate(job: Contraction, target: Target, copies: int) -> list[Kernel]:
     if job.softmax:
         return [attention.generate(job, target)]
     problem, schedule = choose_schedule(job, target, copies)

@@ -2,7 +2,7 @@
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.plan import Weight
-from armnn_ep.ir.scalars import FLOAT16, Scalar
+from armnn_ep.ir.scalars import FLOAT32, Scalar
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.jobs import Buffer, Contraction
@@ -17,97 +17,76 @@ CACHED_LEFT = 48 * 1024  # elements of the left side that stay in a core's cache
 
 
 def generate(job: Contraction, schedule: Schedule, target: Target) -> Kernel:
-    rows, vectors, width = (
-        schedule.rows,
-        schedule.columns // schedule.unit_columns,
-        schedule.unit_columns,
-    )
-    rows = min(rows, sizes.bounds(job.rows.count)[1])
-    vectors = min(vectors, -(-sizes.bounds(job.columns.count)[1] // width))
+    width, rows = schedule.unit_columns, min(schedule.rows, sizes.bounds(job.rows.count)[1])
+    vectors = min(schedule.columns // width, -(-sizes.bounds(job.columns.count)[1] // width))
     left, right = operands(job, vectors * width)
-    row_blocks = sizes.sealed(sizes.ceil_div(job.rows.count, rows))
+    blocks = sizes.sealed(sizes.ceil_div(job.rows.count, rows))
     panels = sizes.sealed(sizes.ceil_div(job.columns.count, vectors * width))
-
     # A CPU takes a band of rows through every panel. On a GPU, neighbours take neighbouring panels.
-    band = (
-        max(4, CACHED_LEFT // (rows * max(1, sizes.hint(job.depth.count)))) if target.serial else 1
-    )
-    band = -(-sizes.hint(row_blocks) // max(1, -(-sizes.hint(row_blocks) // band))) or 1
-    grid = (job.batch.count, sizes.sealed(sizes.ceil_div(row_blocks, band)), panels)
-    items = sizes.product(grid)
+    band = _band(sizes.hint(blocks), rows * sizes.hint(job.depth.count)) if target.serial else 1
+    grid = (job.batch.count, sizes.sealed(sizes.ceil_div(blocks, band)), panels)
+    items, taps, steps = sizes.product(grid), job.depth[:-1], job.depth[-1:]
 
-    # float16 vectors are twice as wide on mobile GPUs. Only the products are float16, not the sums.
-    halves = (
-        target.device.half_arithmetic
-        and target.settings.half
-        and job.total.dtype.kind == "f"
-        and job.total.dtype.itemsize <= 4
-    )
     writer = Writer()
     writer.line(f"if (item_id >= (uint){writer.size(items)}) return;")
-    batch, band_number, panel = sizes.unflatten(writer.variable(items, "item_id"), grid)
-    first, last = (
-        writer.size(band_number * band),
-        writer.size(sizes.minimum(band_number * band + band, row_blocks)),
-    )
-    with writer.block(f"for (int block = {first}; block < {last}; ++block)"):
-        with writer.scope() as setup:
-            block = writer.variable(row_blocks, "block")
-            taps, steps = job.depth[:-1], job.depth[-1:]
-            with writer.scope() as per_tap:
-                tap = writer.bind(sizes.loop(taps.count), "tap")
-                step = sizes.loop(steps.count)
-                depth = taps.at(tap) + steps.at(step)
-                elements = [left.clamped(batch, block * rows + r, depth) for r in range(rows)]
-                pointers = [
-                    _row_pointer(writer, element, step, steps.count) for element in elements
+    batch, number, panel = sizes.unflatten(writer.variable(items, "item_id"), grid)
+    with writer.scope() as per_block:
+        block, step = writer.bind(sizes.loop(blocks), "block"), sizes.loop(steps.count)
+        with writer.scope() as per_tap:
+            depth = taps.at(writer.bind(sizes.loop(taps.count), "tap")) + steps.at(step)
+            elements = [left.clamped(batch, block * rows + r, depth) for r in range(rows)]
+            lefts = [_through_pointer(writer, element, step, steps.count) for element in elements]
+            with writer.scope(conditional=sizes.bounds(job.depth.count)[0] == 0) as per_step:
+                writer.bind(step, "step")
+                lefts = [
+                    text or writer.value((element,))
+                    for text, element in zip(lefts, elements, strict=True)
                 ]
-                with writer.scope(conditional=sizes.bounds(job.depth.count)[0] == 0) as per_step:
-                    writer.bind(step, "step")
-                    lefts = [
-                        f"{p}[step]" if p else writer.value((e,))
-                        for p, e in zip(pointers, elements, strict=True)
-                    ]
-                    rights = [
-                        writer.value(right.vector(batch, panel * vectors + v, depth, width))
-                        for v in range(vectors)
-                    ]
-            values = {
-                "taps": writer.size(taps.count),
-                "steps": writer.size(steps.count),
-                "first_row": writer.size(block * rows),
-                "first_column": writer.size(panel * vectors * width),
-                "epilogue": write_epilogue(writer, job, batch, width),
-            }
-        text = render(
-            "matmul/blocks", **values, halves=halves, rows=rows, vectors=vectors, width=width, left=lefts, right=rights,
-            vector=syntax.type_name(job.total.dtype, width),
-            setup=str(setup), per_tap=str(per_tap), per_step=str(per_step),
-        )  # fmt: skip
-        for line in text.splitlines():
-            writer.line(line)
+                rights = [
+                    writer.value(right.vector(batch, panel * vectors + v, depth, width))
+                    for v in range(vectors)
+                ]
+        epilogue = write_epilogue(writer, job, batch, width)
+    places = {
+        "first_block": number * band, "last_block": sizes.minimum(number * band + band, blocks),
+        "first_column": panel * vectors * width, "taps": taps.count, "steps": steps.count,
+    }  # fmt: skip
+    body = render(
+        "matmul/blocks", **{name: writer.size(size) for name, size in places.items()},
+        rows=rows, vectors=vectors, width=width, left=lefts, right=rights, vector=syntax.type_name(job.total.dtype, width),
+        # float16 vectors are twice as wide on mobile GPUs. Only the products are float16, not the sums.
+        halves=target.device.half_arithmetic and target.settings.half and job.total.dtype == FLOAT32,
+        setup=str(writer.top), per_block=str(per_block), per_tap=str(per_tap), per_step=str(per_step), epilogue=epilogue,
+    )  # fmt: skip
     return writer.signature.finish(
-        "blocks", str(writer.top), sizes.ceil_div(items, target.group), target.group
+        "blocks", body, sizes.ceil_div(items, target.group), target.group
     )
 
 
-def _row_pointer(writer: Writer, element: Scalar, step: Size, steps: Size) -> str | None:
-    """A padded row reads from a row of zeros, which keeps the test out of the inner loop."""
-    if element.op != "choose" or not isinstance(steps, int):
+def _band(blocks: int, elements_each: int) -> int:
+    """How many blocks, such that the bands come out equal."""
+    bands = -(-blocks // max(4, CACHED_LEFT // max(elements_each, 1)))
+    return max(1, -(-blocks // max(bands, 1)))
+
+
+def _through_pointer(writer: Writer, element: Scalar, step: Size, steps: Size) -> str | None:
+    """Keeps index arithmetic out of the inner loop. A padded row reads from a row of zeros."""
+    inside: Size = 1
+    if element.op == "choose" and element.args[2].literal == 0 and isinstance(steps, int):
+        inside, element = element.args[:2]
+    if element.op != "load" or sizes.stride_of(inside, step) != 0:
         return None
-    inside, load, padding = element.args
-    if load.op != "load" or padding.literal != 0 or sizes.stride_of(inside, step) != 0:
-        return None
-    buffer, offset = load.args
+    buffer, offset = element.args
+    stride = sizes.stride_of(offset, step)
     if (
-        buffer.dtype == FLOAT16
-        or sizes.stride_of(offset, step) != 1
+        stride is None
+        or (stride != 1 and inside != 1)
         or any(atom.reads_data for atom in sizes.atoms(offset))
     ):
         return None
-    zeros = Buffer(buffer.dtype, steps, Weight.zeros(steps * buffer.dtype.itemsize))
-    row = f"{writer.signature.name(buffer)} + {writer.size(offset - step)}"
-    pointer = f"global const {syntax.type_name(buffer.dtype)} *"
-    return writer.declare(
-        pointer, f"{writer.size(inside)} ? {row} : {writer.signature.name(zeros)}"
-    )
+    row = f"{writer.signature.name(buffer)} + {writer.size(offset - step * stride)}"
+    if inside != 1:
+        zeros = Buffer(buffer.dtype, steps, Weight.zeros(sizes.hint(steps) * buffer.dtype.itemsize))
+        row = f"{writer.size(inside)} ? {row} : {writer.signature.name(zeros)}"
+    pointer = writer.declare(f"global const {syntax.stored_type(buffer.dtype)} *", row)
+    return syntax.load(pointer, f"step * {writer.size(stride)}", buffer.dtype, 1, True)

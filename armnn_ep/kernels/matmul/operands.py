@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from functools import cached_property
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.plan import Weight
@@ -21,11 +22,16 @@ class Operand:
     depth: Space
     padded: bool = False  # whether it may be read up to a whole panel past its edge
 
+    @cached_property
+    def _flat(self) -> tuple[Index, Scalar]:
+        """In terms of one loop for the batch and one across, which often makes the divisions vanish."""
+        loops = sizes.loops((self.batch.count, self.across.count))
+        index = self.batch.at(loops[0]) + self.across.at(loops[1])
+        return loops, Substitution((self.batch + self.across).loops, index)(self.value)
+
     def at(self, batch: Size, across: Size, depth: Index) -> Scalar:
-        loops = (self.batch + self.across + self.depth).loops
-        return Substitution(loops, self.batch.at(batch) + self.across.at(across) + depth)(
-            self.value
-        )
+        loops, value = self._flat
+        return Substitution(loops + self.depth.loops, (batch, across, *depth))(value)
 
     def clamped(self, batch: Size, across: Size, depth: Index) -> Scalar:
         """Past the edge it repeats the last element: those sums are computed, but never stored."""

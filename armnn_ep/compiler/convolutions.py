@@ -1,0 +1,172 @@
+"""Faster ways to lower some Conv nodes. Which is faster depends on the sizes and the device."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.graph import Array, Node
+from armnn_ep.ir.scalars import FLOAT32, Scalar, choose, scalar
+from armnn_ep.ir.sizes import Index, Size
+from armnn_ep.ir.tensors import Computed, Constant, Product, Stored, Tensor
+from armnn_ep.kernels.targets import Target
+from armnn_ep.ops.convolution import weight_shape, with_bias
+from armnn_ep.ops.views import padded_element
+from armnn_ep.ops.windows import Window, windows
+
+FEW_CHANNELS = 4
+WINOGRAD_CHANNELS, WINOGRAD_TILES = (
+    128,
+    1024,
+)  # Below these, its transforms cost more than it saves.
+
+# Winograd's F(2, 3): four products give two outputs of a three-tap filter.
+_FILTER_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]])
+
+
+def faster_convolution(
+    node: Node, target: Target, x: Tensor, w: Tensor, bias: Tensor | None = None
+) -> Tensor | None:
+    """Call this after the node's own lowering has checked the shapes."""
+    groups, features, channels, kernel = weight_shape(node, x, w)
+    if (
+        groups != 1
+        or len(kernel) != 2
+        or not isinstance(w, Constant)
+        or x.dtype.kind != "f"
+        or 0 in (channels, features)
+    ):
+        return None
+    spatial = windows(node, x.shape[2:], kernel)
+    if any(window.dilation != 1 for window in spatial):
+        return None
+    on_tensor_cores = target.tensor_cores and (
+        x.dtype != FLOAT32 or target.settings.half or target.settings.fast_math
+    )
+    if channels <= FEW_CHANNELS and kernel[1] > 1:
+        vector = 1 if target.serial else 8 if on_tensor_cores else 4
+        return with_bias(
+            _by_pixel_runs(
+                x, w, spatial, vector, exact=not (target.settings.half or target.settings.fast_math)
+            ),
+            bias,
+        )
+    tiles = sizes.hint(x.shape[0] * spatial[0].outputs * spatial[1].outputs) // 4
+    large = (
+        target.local_tiles
+        and min(channels, features) >= WINOGRAD_CHANNELS
+        and tiles >= WINOGRAD_TILES
+    )
+    if (
+        large
+        and kernel == [3, 3]
+        and all(window.stride == 1 for window in spatial)
+        and x.dtype == FLOAT32
+        and not (on_tensor_cores or target.settings.half)
+    ):
+        return with_bias(_winograd(x, w, spatial), bias)
+    return None
+
+
+def _by_pixel_runs(
+    x: Tensor, w: Constant, spatial: Sequence[Window], vector: int, exact: bool
+) -> Tensor:
+    """An image has too few channels to fill a vector, so a row of the window serves as one.
+
+    The image is first stored padded and channels-last, with each window's row on a vector's boundary.
+    """
+    (down, across), (features, channels, *_) = spatial, map(sizes.hint, w.shape)
+    wide = next(
+        n for n in range(channels, channels + vector + 1) if n * across.stride % vector == 0
+    )
+    wide = wide if wide <= FEW_CHANNELS else channels
+    used = across.kernel * wide
+    run = -(-used // vector) * vector
+    height, width = (
+        (down.outputs - 1) * down.stride + down.kernel,
+        (across.outputs - 1) * across.stride + -(-run // wide),
+    )
+
+    def pixel(i: Index) -> Scalar:
+        return padded_element(x, (i[0], i[3], i[1] - down.before, i[2] - across.before), 0)
+
+    image = Stored(
+        (
+            x.shape[0],
+            sizes.maximum(height, 0),
+            sizes.round_up(sizes.maximum(width, 0), vector),
+            wide,
+        ),
+        pixel,
+    )
+
+    def arranged() -> Array:
+        rows = np.pad(w.array, ((0, 0), (0, wide - channels), (0, 0), (0, 0))).transpose(2, 3, 1, 0)
+        return np.pad(rows.reshape(down.kernel, used, features), ((0, 0), (0, run - used), (0, 0)))
+
+    weights = Constant.derived(
+        w, f"runs of {wide} in {run}", (down.kernel, run, features), arranged
+    )
+
+    def left(i: Index, k: Index) -> Scalar:
+        value = image[
+            i[0], i[2] * down.stride + k[0], i[3] * across.stride + k[1] // wide, k[1] % wide
+        ]
+        # The pixels after the window have zero weights, which would not silence a NaN.
+        return choose(k[1] < used, value, 0) if exact else value
+
+    return Product(
+        (x.shape[0], features, down.outputs, across.outputs),
+        (down.kernel, run),
+        left,
+        lambda i, k: weights[(*k, i[1])],
+    )
+
+
+def _winograd(x: Tensor, w: Constant, spatial: Sequence[Window]) -> Tensor:
+    """F(2x2, 3x3), which multiplies 2.25 times less. Larger tiles would lose too much precision."""
+    features, channels = map(sizes.hint, w.shape[:2])
+    tiles = (x.shape[0], *(sizes.ceil_div(window.outputs, 2) for window in spatial))
+
+    def transformed() -> Array:
+        both = np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM).astype(np.float32)
+        return (both @ w.array.transpose(2, 3, 1, 0).reshape(9, -1)).reshape(
+            4, 4, channels, features
+        )
+
+    weights = Constant.derived(w, "winograd", (4, 4, channels, features), transformed)
+
+    def combined(which: Size, tap: Callable[[Size], Scalar]) -> Scalar:
+        """d0 - d2, d1 + d2, d2 - d1, d1 - d3"""
+        first, second = which - 2 * (which > 2), 2 - (which > 1) + 2 * (which > 2)
+        return tap(first) + tap(second) * scalar(2 * sizes.equal(which, 1) - 1, FLOAT32)
+
+    def spread(i: Index) -> Scalar:
+        image, row, column, a, b, channel = i
+        top, left = 2 * row - spatial[0].before, 2 * column - spatial[1].before
+        return combined(
+            a,
+            lambda p: combined(
+                b, lambda q: padded_element(x, (image, channel, top + p, left + q), 0)
+            ),
+        )
+
+    data = Stored((*tiles, 4, 4, channels), spread)
+    products = Product(
+        (*tiles, 4, 4, features),
+        [channels],
+        lambda i, k: data[i[:-1] + k],
+        lambda i, k: weights[(*i[3:5], *k, i[5])],
+    )
+
+    def gathered(odd: Size, term: Callable[[Size], Scalar]) -> Scalar:
+        """m0 + m1 + m2, m1 - m2 - m3"""
+        return term(odd) + (term(odd + 1) + term(odd + 2)) * scalar(1 - 2 * odd, FLOAT32)
+
+    def output(i: Index) -> Scalar:
+        tile = (i[0], i[2] // 2, i[3] // 2)
+        return gathered(
+            i[2] % 2, lambda a: gathered(i[3] % 2, lambda b: products[(*tile, a, b, i[1])])
+        )
+
+    return Computed((x.shape[0], features, *(window.outputs for window in spatial)), output)
