@@ -1,5 +1,7 @@
 """Builds the C library. It includes no Python header, so one wheel serves every Python version."""
 
+from glob import glob
+
 from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
@@ -19,9 +21,11 @@ setup(
     ext_modules=[
         Extension(
             "armnn_ep.libarmnn_ep",
-            sources=["armnn_ep/plugin/shim.c", "armnn_ep/runtime/replay.c"],
-            depends=["armnn_ep/plugin/shim.h", "armnn_ep/runtime/replay.h"],
+            sources=sorted(glob("armnn_ep/*/*.c")),
+            depends=sorted(glob("armnn_ep/*/*.h")),
             libraries=["dl", "pthread"],
+            # Its own functions must not resolve to those of a host program with the same names.
+            extra_link_args=["-Wl,-Bsymbolic-functions"],
         )
     ],
     cmdclass={"build_ext": PlainLibrary, "bdist_wheel": AnyPythonWheel},

@@ -1,15 +1,25 @@
 """An OpenCL execution provider for ONNX Runtime."""
 
+from armnn_ep.capability.backend import backend_capabilities
+from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.plugin.registration import get_ep_name, get_ep_names, get_library_path, register
+from armnn_ep.runtime.allocator import memory_usage
+from armnn_ep.runtime.memory_sources import register_allocator
+from armnn_ep.tools import tensors
 from armnn_ep.tools.capabilities import devices, get_capabilities
 from armnn_ep.tools.checking import check
 
 __all__ = [
+    "ArmNNError",
+    "backend_capabilities",
     "check",
     "devices",
     "get_capabilities",
     "get_ep_name",
     "get_ep_names",
     "get_library_path",
+    "memory_usage",
     "register",
+    "register_allocator",
+    "tensors",
 ]

@@ -36,7 +36,7 @@ def main() -> None:
     if partition.device.programs.builds != builds:
         raise SystemExit("a new length needed a build")
     print(
-        f"{partition.device.info.name}: {len(ratios)} new lengths, no build, {partition.compilations} Plans. "
+        f"{partition.device.info.name}: {len(ratios)} new lengths, no build, {partition.planner.compilations} Plans. "
         f"First run / later runs: median {statistics.median(ratios):.2f}, worst {max(ratios):.2f}"
     )
 

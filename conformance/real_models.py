@@ -72,7 +72,7 @@ def _decoding_problems() -> list[str]:
             for output, tensor in zip(session.get_outputs()[1:], cache, strict=True):
                 feeds[output.name.replace("present", "past_key_values")] = tensor
         texts.append(tokenizer.decode(tokens))
-    plans = ours.provider.partitions[0].compilations
+    plans = ours.provider.partitions[0].planner.compilations
     print(f"smollm2 wrote {texts[0]!r} with {plans} Plans")
     return [f"the CPU provider wrote {texts[1]!r}"] * (texts[0] != texts[1]) + [
         f"{plans} Plans"

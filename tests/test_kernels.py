@@ -80,7 +80,7 @@ def test_a_residual_block():
         "b": rand(16),
     }
     ours = matches(body, {"x": rand(2, 3, 11, 9)}, {"x": rand(3, 3, 6, 14)}, **weights)
-    assert len(launches(ours)) == 5
+    assert len(launches(ours)) == 6  # One of them stores the image channels-last.
 
 
 def test_convolutions_of_one_and_three_dimensions_with_groups():

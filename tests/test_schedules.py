@@ -45,21 +45,19 @@ def tensor_cores(pretend, monkeypatch):
     if select_device(None).info.tensor_cores:
         return
     pretend(**PROFILES["desktop"] | {"tensor_cores": True, "local_memory": 48 * 1024})
-    emulation, kernels = (
-        prelude(False) + Path(__file__).with_name("emulated_ptx.cl").read_text(),
-        Programs.kernels,
-    )
+    emulation, get = Path(__file__).with_name("emulated_ptx.cl").read_text(), Programs.get
 
-    def emulate(self, sources, _):
-        declared = {
-            name: text.replace(
+    def emulate(self, source, stores):
+        source = source.replace(prelude(True), prelude(False) + emulation)
+        return get(
+            self,
+            source.replace(
                 "  const int group_id", "  local uint8 exchange[256];\n  const int group_id"
-            )
-            for name, text in sources.items()
-        }
-        return kernels(self, declared, emulation)
+            ),
+            stores,
+        )
 
-    monkeypatch.setattr(Programs, "kernels", emulate)
+    monkeypatch.setattr(Programs, "get", emulate)
 
 
 def assert_nearly_matches(proto, *feeds, **options):

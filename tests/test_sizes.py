@@ -60,7 +60,11 @@ def replay(program, shape):
     inputs = ffi.new("HostTensor[]", [{"shape": extents, "rank": len(shape)}])
     registers = ffi.new("int64_t[]", len(program.registers))
     steps = ffi.new("Instruction[]", [tuple(step) for step in program.registers])
-    return registers if library.replay_evaluate(steps, len(steps), inputs, registers) else None
+    return (
+        registers
+        if library.replay_evaluate(ffi.NULL, steps, len(steps), inputs, registers)
+        else None
+    )
 
 
 EXTENT = st.integers(2, 9)

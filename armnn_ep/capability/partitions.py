@@ -57,4 +57,4 @@ def partition(nodes: Sequence[Node], claimed: Collection[Node]) -> list[list[Nod
 
 def _is_small(value: Value) -> bool:
     shape = value.fixed_shape
-    return value.is_constant or (shape is not None and math.prod(shape) <= SMALL)
+    return value.load is not None or (shape is not None and math.prod(shape) <= SMALL)

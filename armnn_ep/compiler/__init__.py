@@ -32,4 +32,4 @@ def compile_plan(
     if not target.local_tiles:
         layouts.favour_columns(groups)
     steps = list(generation.generate(groups, [layouts.job(group) for group in groups], target))
-    return Assembly(lowered, layouts, steps, settings.device).plan(), layouts.constants
+    return Assembly(lowered, layouts, steps, settings).plan(), layouts.constants

@@ -9,20 +9,24 @@ from armnn_ep.compiler.lowering import Lowered
 from armnn_ep.compiler.memory import plan_memory
 from armnn_ep.compiler.program import Program
 from armnn_ep.ir import sizes
-from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.guards import require
 from armnn_ep.ir.plan import (
+    Argument,
     Block,
     Cost,
+    Intermediate,
     Launch,
     Memory,
     Number,
     Op,
     Plan,
+    Port,
+    PortMemory,
+    PortOffset,
     Register,
-    Round,
     Transfer,
 )
+from armnn_ep.ir.settings import Settings
 from armnn_ep.ir.sizes import MAX_ELEMENTS
 from armnn_ep.ir.tensors import Tensor, Trimmed
 from armnn_ep.kernels.jobs import Buffer
@@ -31,36 +35,44 @@ from armnn_ep.kernels.signature import BufferOffset, Fault, Integer, Parameter
 
 class Assembly:
     def __init__(
-        self,
-        lowered: Lowered,
-        layouts: Layouts,
-        steps: Sequence[Step],
-        device: DeviceInfo,
+        self, lowered: Lowered, layouts: Layouts, steps: Sequence[Step], settings: Settings
     ) -> None:
-        self._lowered, self._buffer, self._steps = lowered, layouts.buffer, steps
+        self._lowered, self._layouts, self._buffer, self._steps = (
+            lowered,
+            layouts,
+            layouts.buffer,
+            steps,
+        )
         self._faults: dict[str, int] = {}
         self._program = Program()
         self._guard()
-        self._memory = plan_memory(self._lifetimes(), self._program, device.max_buffer)
+        ends = {*lowered.inputs, *lowered.results}
+        self._kept = (
+            [tensor for tensor in layouts.stored if tensor not in ends] if settings.debug else []
+        )
+        self._memory = plan_memory(self._lifetimes(), self._program, settings.device.max_buffer)
+        # An input that no kernel reads, such as a shape, is not copied.
+        fed = [
+            buffer for buffer in map(self._buffer, lowered.inputs) if buffer in self._memory.places
+        ]
+        self._ports = {
+            b: n for n, b in enumerate(dict.fromkeys([*fed, *map(self._buffer, lowered.results)]))
+        }
 
     def plan(self) -> Plan:
-        # An input that no kernel reads, such as a shape, is not copied.
-        used = [
-            (i, t)
-            for i, t in enumerate(self._lowered.inputs)
-            if self._buffer(t) in self._memory.places
-        ]
-        inputs = tuple(itertools.starmap(self._transfer, used))
-        outputs = tuple(itertools.starmap(self._transfer, enumerate(self._lowered.outputs)))
-        launches = tuple(self._launches())
-        return Plan(
-            tuple(self._program.registers),
+        size, buffers = self._program.size, enumerate(map(self._buffer, self._lowered.inputs))
+        parts = (
             tuple(self._memory.blocks),
-            inputs,
-            launches,
-            outputs,
+            tuple(Port(*self._place(b), size(b.bytes), b.dtype.itemsize) for b in self._ports),
+            tuple(
+                Transfer(position, self._ports[b]) for position, b in buffers if b in self._ports
+            ),
+            tuple(self._launches()),
+            tuple(self._outputs()),
             tuple(self._faults),
+            tuple(map(self._intermediate, self._kept)),
         )
+        return Plan(tuple(self._program.registers), *parts)
 
     def _guard(self) -> None:
         for step in self._steps:
@@ -79,7 +91,7 @@ class Assembly:
         fed = set(map(self._buffer, self._lowered.inputs))
         needs = [
             *(step.kernel.parameters for step in self._steps),
-            tuple(map(self._buffer, self._lowered.results)),
+            list(map(self._buffer, self._lowered.results + self._kept)),
         ]
         lifetimes: dict[Buffer, tuple[int, int]] = {}
         for time, parameters in enumerate(needs):
@@ -92,7 +104,7 @@ class Assembly:
         return lifetimes
 
     def _launches(self) -> Iterator[Launch]:
-        size = self._program.size
+        size, live = self._program.size, iter(self._memory.live_bytes)
         for repeat, run in itertools.groupby(
             self._steps, lambda step: step.groups[0].part.repeat if step.groups[0].part else None
         ):
@@ -109,16 +121,21 @@ class Assembly:
                     nodes=step.nodes,
                     cost=Cost(
                         size(kernel.operations),
-                        size(sizes.total(b.count * b.dtype.itemsize for b in touched)),
+                        size(sizes.total(b.bytes for b in touched)),
+                        next(live),
                     ),
                     choice=kernel.choice,
                     ends_split_sum=kernel.ends_split_sum,
                     repeats=(len(body), size(repeat.times)) if repeat and number == 0 else None,
                 )
 
-    def _argument(self, parameter: Parameter) -> Memory | Number | Round:
+    def _argument(self, parameter: Parameter) -> Argument:
         size = self._program.size
         match parameter:
+            case Buffer() if parameter in self._ports and not parameter.weight:
+                return PortMemory(self._ports[parameter])
+            case BufferOffset(buffer) if buffer in self._ports:
+                return PortOffset(self._ports[buffer])
             case Buffer():
                 return self._place(parameter)[0]
             case BufferOffset(buffer):
@@ -138,10 +155,30 @@ class Assembly:
         block, offset = self._memory.places[buffer]
         return Block(block), offset
 
-    def _transfer(self, position: int, tensor: Tensor) -> Transfer:
-        size = self._program.size
-        trim = (
-            (tensor.axis, self._transfer(0, tensor.length)) if isinstance(tensor, Trimmed) else None
+    def _outputs(self) -> Iterator[Transfer]:
+        taken = set(map(self._buffer, self._lowered.inputs))
+        for position, tensor in enumerate(self._lowered.outputs):
+            buffer, shape = self._buffer(tensor), tuple(map(self._program.size, tensor.shape))
+            trim = (
+                (tensor.axis, self._ports[self._buffer(tensor.length)])
+                if isinstance(tensor, Trimmed)
+                else None
+            )
+            yield Transfer(
+                position,
+                self._ports[buffer],
+                shape,
+                not (buffer in taken or buffer.weight or trim),
+                trim,
+            )
+            taken.add(buffer)
+
+    def _intermediate(self, tensor: Tensor) -> Intermediate:
+        buffer, shape = self._buffer(tensor), tuple(map(self._program.size, tensor.shape))
+        return Intermediate(
+            tensor.node,
+            *self._memory.places[buffer],
+            buffer.dtype.name,
+            shape,
+            tuple(self._layouts.stored[tensor]),
         )
-        place, shape = self._place(self._buffer(tensor)), tuple(map(size, tensor.shape))
-        return Transfer(position, *place, size(tensor.count * tensor.dtype.itemsize), shape, trim)

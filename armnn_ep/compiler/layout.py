@@ -31,6 +31,11 @@ class Layouts:
         self._buffers: dict[Tensor, Buffer] = {}
         self._orders = {t: list(range(t.rank)) for t in (*lowered.inputs, *lowered.outputs)}
 
+    @property
+    def stored(self) -> dict[Tensor, list[int]]:
+        """The tensors that have a buffer of their own, with the order of their axes."""
+        return {tensor: self._orders[tensor] for tensor in self._buffers}
+
     def favour_columns(self, groups: Sequence[Group]) -> None:
         """Register blocks cannot transpose, so a right side such as attention's keys is stored for them."""
         for group in groups:

@@ -25,7 +25,7 @@ class Sample:
     """An input as it is now. Before the first run, only a fixed shape is known."""
 
     shape: tuple[int, ...]
-    data: Array | None = None
+    element: Callable[[int], int] | None = None  # as an integer; for a float, its bits
 
 
 class NeedsData(Exception):
@@ -70,7 +70,7 @@ def lower(graph: Graph, samples: Sequence[Sample], target: Target) -> Lowered:
 
 def _constant(value: Value, load: Callable[[], Array]) -> Tensor:
     assert value.dtype is not None and value.fixed_shape is not None
-    name, shape = f"weight:{value.name}", value.fixed_shape
+    name, shape = value.source, value.fixed_shape
     if value.type_name in NIBBLES:
         return unpacked(
             Constant(name, [-(-math.prod(shape) // 2)], np.dtype(np.uint8), load),
@@ -132,12 +132,12 @@ def _input(
 
     @cache
     def peek(element: int) -> Size:
-        if sample.data is None:
+        if sample.element is None:
             raise NeedsData
         bits = np.dtype(
             f"{'u' if dtype.kind in 'ub' and dtype.itemsize < 8 else 'i'}{dtype.itemsize}"
         )
-        number = int(sample.data.reshape(-1).view(bits)[element])
+        number = sample.element(element)
         return guards.symbol(
             ("element", position, element), number, np.iinfo(bits).min, np.iinfo(bits).max
         )

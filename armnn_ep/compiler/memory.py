@@ -4,6 +4,8 @@ The present sizes decide which buffer lies above which. The offsets that follow 
 computed at each run, so the placement is valid for any sizes.
 """
 
+import functools
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -32,13 +34,14 @@ class _Slot:
 class MemoryPlan:
     blocks: list[Register]  # bytes
     places: dict[Buffer, tuple[int, Register]]  # block and offset in bytes
+    live_bytes: list[Register]  # at each launch
 
 
 def plan_memory(
     lifetimes: Mapping[Buffer, tuple[int, int]], program: Program, block_limit: int
 ) -> MemoryPlan:
     slots = [
-        _Slot(buffer, first, last, sizes.round_up(buffer.count * buffer.dtype.itemsize, ALIGNMENT))
+        _Slot(buffer, first, last, sizes.round_up(buffer.bytes, ALIGNMENT))
         for buffer, (first, last) in lifetimes.items()
     ]
     alive: list[_Slot] = []
@@ -55,7 +58,11 @@ def plan_memory(
         placed.add(slot)
 
     zero = program.size(0)
-    plan = MemoryPlan([zero] * (1 + max((slot.block for slot in slots), default=-1)), {})
+    plan = MemoryPlan(
+        [zero] * (1 + max((slot.block for slot in slots), default=-1)),
+        {},
+        _live_bytes(slots, program),
+    )
     ends: dict[_Slot, Register] = {}
     for slot in sorted(slots, key=lambda slot: slot.start):
         offset = zero
@@ -70,6 +77,17 @@ def plan_memory(
         excess = program.emit(Op.ADD, block, program.size(-block_limit - 1))
         program.emit(Op.GUARD, program.emit(Op.NEGATIVE, excess))
     return plan
+
+
+def _live_bytes(slots: list[_Slot], program: Program) -> list[Register]:
+    changes: list[list[sizes.Size]] = [
+        [] for _ in range(max((slot.last for slot in slots), default=0) + 2)
+    ]
+    for slot in slots:
+        changes[max(slot.first, 0)].append(slot.buffer.bytes)
+        changes[slot.last + 1].append(-slot.buffer.bytes)
+    steps = (program.size(sizes.total(change)) for change in changes)
+    return list(itertools.accumulate(steps, functools.partial(program.emit, Op.ADD)))
 
 
 def _place(slot: _Slot, placed: list[_Slot], block_limit: int) -> None:

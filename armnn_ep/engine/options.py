@@ -1,16 +1,14 @@
 """The provider's options. Each field says how its text is read."""
 
 import dataclasses
-import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.runtime.files import default_cache_dir
 
 _SWITCH = {"0": False, "1": True, "off": False, "on": True, "false": False, "true": True}
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30}
@@ -46,10 +44,6 @@ def _bytes(text: str) -> int:
     if not (match := re.fullmatch(r"([1-9][0-9]*) ?(?:([KMG])iB)?", text)):
         raise ValueError("a number of bytes, KiB, MiB or GiB, such as 1048576 or 512MiB")
     return int(match[1]) * _UNITS[match[2] or ""]
-
-
-def default_cache_dir() -> Path:
-    return _path(os.getenv("ARMNN_EP_CACHE_DIR") or platformdirs.user_cache_dir("armnn_ep"))
 
 
 @dataclass(frozen=True)

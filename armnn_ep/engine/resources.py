@@ -1,23 +1,41 @@
 """What the partitions of one session share."""
 
+import functools
 from collections.abc import Callable
 
 from armnn_ep.engine.options import Options
 from armnn_ep.engine.tuning_file import TuningFile
+from armnn_ep.ir.graph import Array, Value
 from armnn_ep.ir.settings import Settings
 from armnn_ep.runtime.allocator import PoolAllocator
 from armnn_ep.runtime.devices import Device
+from armnn_ep.runtime.memory_sources import registered_allocator
+from armnn_ep.runtime.program_stores import CacheFolder, NetworkFile, ProgramStore
+from armnn_ep.runtime.weights import Weights
 
 
 class Resources:
     def __init__(self, options: Options, device: Device, progress: Callable[[str], None]) -> None:
         self.options, self.device, self.progress = options, device, progress
-        self.allocator = PoolAllocator(device.context)
+        source = registered_allocator(options.allocator) if options.allocator else None
+        self.allocator = PoolAllocator(device, source, options.memory_limit)
+        self.weights = Weights(self.allocator)
+        self.stores: list[ProgramStore] = [CacheFolder(options.cache_dir)]
+        if options.cached_network_file:
+            self.stores.insert(0, NetworkFile(options.cached_network_file))
         self.tuning = TuningFile(
             options.tuning_file or options.cache_dir / "tuning.json",
             device.info,
             options.tuning_file is not None,
         )
         self.settings = Settings(
-            device.info, options.precision == "fp16", options.fast_math, self.tuning.schedules
+            device.info,
+            options.precision == "fp16",
+            options.fast_math,
+            options.debug,
+            self.tuning.schedules,
         )
+
+    def keep_constant(self, value: Value, content: Array) -> None:
+        value.source = self.weights.add(f"weight:{value.name}", content)
+        value.load = functools.partial(self.weights.content, value.source)

@@ -27,3 +27,8 @@ class DeviceInfo:
     half_arithmetic: bool
     tensor_cores: bool
     problem: str | None = None  # why the device cannot be used
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """What a binary is built for."""
+        return self.name, self.vendor, self.platform, self.driver

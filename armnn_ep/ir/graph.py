@@ -35,10 +35,7 @@ class Value:
     dtype: DType | None  # None for strings, sequences and whatever else is not a plain tensor
     shape: tuple[int | str | None, ...] | None  # None if the rank is unknown
     load: Callable[[], Array] | None = None  # for constants
-
-    @property
-    def is_constant(self) -> bool:
-        return self.load is not None
+    source: str = ""  # a constant's name among all of its session's
 
     @property
     def fixed_shape(self) -> tuple[int, ...] | None:
@@ -78,3 +75,7 @@ class Graph:
     nodes: list[Node]  # in topological order
     inputs: list[Value]
     outputs: list[Value]
+
+    @property
+    def output_types(self) -> list[DType]:
+        return [value.dtype for value in self.outputs if value.dtype is not None]

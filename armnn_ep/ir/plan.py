@@ -75,19 +75,31 @@ class Round:
     """The int that counts the rounds of a repeat."""
 
 
+@dataclass(frozen=True)
+class PortMemory:
+    port: int
+
+
+@dataclass(frozen=True)
+class PortOffset:
+    port: int  # in elements, as a long
+
+
 Memory: TypeAlias = Weight | Block | ErrorWord
+Argument: TypeAlias = Memory | Number | Round | PortMemory | PortOffset
 
 
 class Cost(NamedTuple):
     operations: Register  # floating-point, in products
     bytes: Register  # of all the tensors that it touches
+    live_bytes: Register  # of all the run's tensors that are alive during it
 
 
 @dataclass(frozen=True)
 class Launch:
     name: str  # the same for the same source
     source: str
-    arguments: tuple[Memory | Number | Round, ...]
+    arguments: tuple[Argument, ...]
     groups: Register
     group_size: int
     nodes: tuple[str, ...]
@@ -98,24 +110,43 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Transfer:
-    """Where an input or output lies on the device."""
+class Port:
+    """Where an input or output lies, unless a run can use the caller's own memory."""
 
-    position: int
     memory: Memory
     offset: Register  # bytes
     bytes: Register
+    element_bytes: int
+
+
+@dataclass(frozen=True)
+class Transfer:
+    position: int
+    port: int
+    shape: tuple[Register, ...] = ()
+    is_direct: bool = False  # an output that kernels may write straight to the caller
+    trim: tuple[int, int] | None = None  # an axis, and the port that says how much of it counts
+
+
+@dataclass(frozen=True)
+class Intermediate:
+    """A stored tensor, for the debug option."""
+
+    node: str
+    block: int
+    offset: Register
+    dtype: str
     shape: tuple[Register, ...]
-    trim: "tuple[int, Transfer] | None" = (
-        None  # an axis, and the int32 that says how much of it counts
-    )
+    order: tuple[int, ...]  # of its axes in memory
 
 
 @dataclass(frozen=True)
 class Plan:
     program: tuple[Instruction, ...]
     blocks: tuple[Register, ...]  # bytes
+    ports: tuple[Port, ...]
     inputs: tuple[Transfer, ...]
     launches: tuple[Launch, ...]
     outputs: tuple[Transfer, ...]
     faults: tuple[str, ...]
+    intermediates: tuple[Intermediate, ...]

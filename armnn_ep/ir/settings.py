@@ -11,5 +11,6 @@ class Settings:
     device: DeviceInfo
     half: bool = False  # precision=fp16
     fast_math: bool = False
+    debug: bool = False  # keep every stored tensor until the run ends
     tuned: Mapping[str, str] = field(default_factory=dict)  # a schedule's name for each problem
     trial: int | None = None  # for the tuner: give every problem the candidate of this rank

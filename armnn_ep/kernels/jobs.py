@@ -21,6 +21,10 @@ class Buffer:
     place: Weight | object = field(default_factory=object)
 
     @property
+    def bytes(self) -> Size:
+        return self.count * self.dtype.itemsize
+
+    @property
     def weight(self) -> Weight | None:
         return self.place if isinstance(self.place, Weight) else None
 

@@ -20,18 +20,25 @@ ORT_API = {
     "GetDimensionsCount": (61, "s pp"),
     "GetDimensions": (62, "s ppn"),
     "GetSymbolicDimensions": (63, "s ppn"),
+    "MemoryInfoGetId": (72, "s pp"),
     "ReleaseStatus": (93, "v p"),
     "ReleaseValue": (96, "v p"),
+    "CreateOpAttr": (211, "s ppiip"),
+    "ReleaseOpAttr": (212, "v p"),
     "ReadOpAttr": (272, "s pipnp"),
     "GetValueInfoName": (289, "s pp"),
     "GetValueInfoTypeInfo": (290, "s pp"),
+    "GetModelEditorApi": (291, "p "),
     "CreateKeyValuePairs": (295, "v p"),
     "AddKeyValuePair": (296, "v ppp"),
     "GetKeyValuePairs": (298, "v pppp"),
     "ReleaseKeyValuePairs": (300, "v p"),
     "GetEpApi": (317, "p "),
+    "GetTensorSizeInBytes": (318, "s pp"),
+    "CreateMemoryInfo_V2": (320, "s piiiinip"),
     "ValueInfo_GetInitializerValue": (326, "s pp"),
     "ValueInfo_IsConstantInitializer": (331, "s pp"),
+    "Graph_GetModelPath": (334, "s pp"),
     "Graph_GetNumNodes": (344, "s pp"),
     "Graph_GetNodes": (345, "s ppn"),
     "Graph_GetParentNode": (346, "s pp"),
@@ -47,6 +54,7 @@ ORT_API = {
     "Node_GetImplicitInputs": (358, "s ppn"),
     "Node_GetNumAttributes": (359, "s pp"),
     "Node_GetAttributes": (360, "s ppn"),
+    "Node_GetAttributeByName": (361, "s ppp"),
     "OpAttr_GetTensorAttributeAsOrtValue": (362, "s pp"),
     "OpAttr_GetType": (363, "s pp"),
     "OpAttr_GetName": (364, "s pp"),
@@ -60,8 +68,10 @@ ORT_API = {
 EP_API = {
     "CreateEpDevice": (0, "s ppppp"),
     "EpGraphSupportInfo_AddNodesToFuse": (2, "s ppnp"),
+    "EpDevice_AddAllocatorInfo": (5, "s pp"),
     "CreateHardwareDevice": (16, "s iiippp"),
 }
+MODEL_EDITOR_API = {"CreateNode": (6, "s ppppnpnpnp")}
 _C_TYPES = {"p": "void *", "s": "void *", "n": "size_t", "i": "uint32_t", "b": "_Bool", "v": "void"}
 
 API_VERSION = 24
@@ -72,8 +82,12 @@ class _Api:
     """`ort.Name(...)` calls that function, and raises if it returns a status."""
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        table = library.shim_ort_api if name in ORT_API else ffi.cast("void **", self.GetEpApi())
-        slot, signature = ORT_API.get(name) or EP_API[name]
+        table = library.shim_ort_api
+        if name not in ORT_API:
+            table = ffi.cast(
+                "void **", self.GetEpApi() if name in EP_API else self.GetModelEditorApi()
+            )
+        slot, signature = (ORT_API | EP_API | MODEL_EDITOR_API)[name]
         result, parameters = signature.split(" ")
         function = ffi.cast(
             f"{_C_TYPES[result]} (*)({', '.join(_C_TYPES[p] for p in parameters) or 'void'})",

@@ -1,5 +1,6 @@
 """Reads an OrtGraph. Constants are views of ONNX Runtime's memory, valid only during its call."""
 
+import contextlib
 import functools
 import math
 from typing import Any
@@ -13,7 +14,7 @@ from armnn_ep.runtime.native import ffi
 
 _TENSOR = 1
 _CONTAINERS = {2: "sequence", 3: "map", 5: "sparse tensor", 6: "optional"}
-_INT, _INTS, _FLOAT, _FLOATS, _STRING, _STRINGS, _GRAPH, _TENSOR_ATTRIBUTE = range(1, 9)
+INT, _INTS, _FLOAT, _FLOATS, STRING, _STRINGS, _GRAPH, _TENSOR_ATTRIBUTE = range(1, 9)
 
 
 class GraphReader:
@@ -23,6 +24,12 @@ class GraphReader:
             self._node(h): h for h in get_all(ort.Graph_GetNumNodes, ort.Graph_GetNodes, graph)
         }
         self.nodes = list(self.handles)
+
+    @staticmethod
+    def any_free_node(graph: Any) -> list[list[Any]]:
+        """As a partition of its own."""
+        nodes = get_all(ort.Graph_GetNumNodes, ort.Graph_GetNodes, graph)
+        return [[node] for node in nodes if not text(get(ort.Node_GetEpName, node))][:1]
 
     def is_taken(self, node: Node) -> bool:
         """Whether an earlier provider, or an earlier call, has it."""
@@ -35,7 +42,11 @@ class GraphReader:
         return list(map(self._value, get_all(ort.Node_GetNumOutputs, ort.Node_GetOutputs, node)))
 
     def _node(self, node: Any) -> Node:
-        attributes = get_all(ort.Node_GetNumAttributes, ort.Node_GetAttributes, node)
+        attributes = {
+            text(get(ort.OpAttr_GetName, a)): a
+            for a in get_all(ort.Node_GetNumAttributes, ort.Node_GetAttributes, node)
+        }
+        attributes.pop("ep_cache_context", None)  # large, and not text
         captured = get_all(ort.Node_GetNumImplicitInputs, ort.Node_GetImplicitInputs, node)
         return Node(
             name=text(get(ort.Node_GetName, node)),
@@ -44,7 +55,7 @@ class GraphReader:
             version=get(ort.Node_GetSinceVersion, node, kind="int"),
             inputs=self.inputs(node),
             outputs=self.outputs(node),
-            attributes={text(get(ort.OpAttr_GetName, a)): _attribute(a) for a in attributes},
+            attributes={name: _attribute(attribute) for name, attribute in attributes.items()},
             captured=list(filter(None, map(self._value, captured))),
         )
 
@@ -130,18 +141,21 @@ def _attribute(attribute: Any) -> Any:
             return None if (array := _array(tensor)) is None else array.copy()
     except ArmNNError:
         return None
-    if not _INT <= kind <= _STRINGS:
+    if not INT <= kind <= _STRINGS:
         return None
+    data = raw_attribute(attribute, kind)
+    if kind in (STRING, _STRINGS):
+        string = data.decode(errors="backslashreplace")
+        return string if kind == STRING else string.split("\0")[:-1]
+    numbers = np.frombuffer(data, np.int64 if kind in (INT, _INTS) else np.float32).tolist()
+    return numbers[0] if kind in (INT, _FLOAT) else numbers
+
+
+def raw_attribute(attribute: Any, kind: int) -> bytes:
     size = ffi.new("size_t *")
-    try:
+    with contextlib.suppress(ArmNNError):  # This call fails in order to report the size.
         ort.ReadOpAttr(attribute, kind, ffi.NULL, 0, size)
-    except ArmNNError:  # That call fails in order to report the size.
-        pass
     data = bytearray(size[0])
     if data:
         ort.ReadOpAttr(attribute, kind, ffi.from_buffer(data), len(data), size)
-    if kind in (_STRING, _STRINGS):
-        string = data.decode(errors="backslashreplace")
-        return string if kind == _STRING else string.split("\0")[:-1]
-    numbers = np.frombuffer(data, np.int64 if kind in (_INT, _INTS) else np.float32).tolist()
-    return numbers[0] if kind in (_INT, _FLOAT) else numbers
+    return bytes(data)

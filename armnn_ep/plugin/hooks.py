@@ -8,21 +8,23 @@ from collections.abc import Callable
 from typing import Any
 
 from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.plugin import device_memory
 from armnn_ep.plugin.api import ORT_FAIL, get, ort, read_pairs
 from armnn_ep.plugin.provider import Provider
+from armnn_ep.runtime import device_tensors
 from armnn_ep.runtime.devices import NO_DEVICE, working_devices
 from armnn_ep.runtime.native import ffi, library
 from armnn_ep.version import VERSION
 
-OPTION_PREFIX = "ep.armnnexecutionprovider."
-
-_objects: dict[Any, Any] = {}  # providers and partitions, by the address of their C side
+_objects: dict[Any, Any] = {}  # providers, partitions and pools, by the address of their C side
 _callbacks: list[Any] = []
 
 
 def _failure(_type: Any, error: BaseException, _traceback: Any) -> Any:
+    library.shim_hooks.was_interrupted = isinstance(error, KeyboardInterrupt)
+    is_expected = isinstance(error, ArmNNError | OSError | KeyboardInterrupt)
     message = (
-        str(error) if isinstance(error, ArmNNError) else "".join(traceback.format_exception(error))
+        (str(error) or "interrupted") if is_expected else "".join(traceback.format_exception(error))
     )
     return ort.CreateStatus(
         ORT_FAIL, ffi.new("char[]", f"armnn_ep: {message}".encode(errors="backslashreplace"))
@@ -31,18 +33,23 @@ def _failure(_type: Any, error: BaseException, _traceback: Any) -> Any:
 
 def _hook(function: Callable[..., None]) -> None:
     """An exception must become a status: cffi alone would return NULL, which means success."""
-    kind = ffi.typeof(getattr(library.shim_hooks, function.__name__))
 
     def call(*arguments: Any) -> Any:
         function(*arguments)
-        return None if kind.result.kind == "void" else ffi.NULL
+        return ffi.NULL
 
-    _callbacks.append(ffi.callback(kind, call, onerror=_failure))
+    _callbacks.append(
+        ffi.callback(
+            ffi.typeof(getattr(library.shim_hooks, function.__name__)), call, onerror=_failure
+        )
+    )
     setattr(library.shim_hooks, function.__name__, _callbacks[-1])
 
 
 @_hook
-def supported_devices(factory: Any, ep_devices: Any, capacity: int, count: Any) -> None:
+def supported_devices(
+    factory: Any, with_tensors: bool, ep_devices: Any, capacity: int, count: Any
+) -> None:
     devices = [device.info for device in working_devices()[:capacity]]
     if not devices:
         logging.getLogger("armnn_ep").warning("armnn_ep: %s.", NO_DEVICE)
@@ -65,21 +72,22 @@ def supported_devices(factory: Any, ep_devices: Any, capacity: int, count: Any) 
             metadata,
         )
         ep_devices[position] = get(ort.CreateEpDevice, factory, hardware, metadata, ffi.NULL)
+        if with_tensors:
+            ort.EpDevice_AddAllocatorInfo(
+                ep_devices[position], device_memory.memory_info(device.index)
+            )
     count[0] = len(devices)
 
 
 @_hook
-def create_provider(provider: Any, metadata: Any, device_count: int, session_options: Any) -> None:
-    entries = read_pairs(
+def create_provider(
+    provider: Any, with_tensors: bool, metadata: Any, device_count: int, session_options: Any
+) -> None:
+    config = read_pairs(
         ffi.gc(get(ort.GetSessionOptionsConfigEntries, session_options), ort.ReleaseKeyValuePairs)
     )
-    options = {
-        key.removeprefix(OPTION_PREFIX): value
-        for key, value in entries.items()
-        if key.startswith(OPTION_PREFIX)
-    }
     offered = min(int(read_pairs(metadata[i])["index"]) for i in range(device_count))
-    _objects[provider] = Provider(options, offered)
+    _objects[provider] = Provider(config, offered, bool(with_tensors))
 
 
 @_hook
@@ -88,11 +96,17 @@ def get_capability(provider: Any, graph: Any, support: Any) -> None:
 
 
 @_hook
-def compile(provider: Any, graphs: Any, fused_nodes: Any, count: int, compute_infos: Any) -> None:
-    partitions = [_objects[provider].compile(graphs[i], fused_nodes[i]) for i in range(count)]
-    for i, partition in enumerate(partitions):
-        compute_infos[i] = library.shim_new_compute_info(len(partition.graph.inputs))
+def compile(
+    provider: Any, graphs: Any, fused_nodes: Any, count: int, compute_infos: Any, context_nodes: Any
+) -> None:
+    compiled = [_objects[provider].compile(graphs[i], fused_nodes[i]) for i in range(count)]
+    for i, (partition, places, context_node) in enumerate(compiled):
+        compute_infos[i] = library.shim_new_compute_info(
+            len(partition.graph.inputs), places, len(places)
+        )
         _objects[compute_infos[i]] = partition
+        if context_node:
+            context_nodes[i] = context_node
 
 
 @_hook
@@ -103,17 +117,71 @@ def prepare(compute_info: Any, lane: Any, inputs: Any) -> None:
 
 
 @_hook
+def after_run(compute_info: Any, lane: Any, binding: Any) -> None:
+    _objects[compute_info].after_run(lane, binding)
+
+
+@_hook
+def after_refused_launch(compute_info: Any, lane: Any, binding: Any) -> None:
+    _objects[compute_info].after_refused_launch(lane, binding)
+
+
+@_hook
+def poll_signals() -> None:
+    """Entering Python is enough to run its signal handlers."""
+
+
+@_hook
+def create_allocator(allocator: Any, provider: Any, memory_info: Any) -> None:
+    resources = _objects[provider].resources if provider else None
+    _objects[allocator] = (
+        resources.allocator
+        if resources
+        else device_memory.shared_pool(device_memory.device_of(memory_info))
+    )
+
+
+@_hook
+def allocate(allocator: Any, size: int, address: Any) -> None:
+    try:
+        address[0] = device_memory.allocate(_objects[allocator], size)
+    except ArmNNError as error:  # This interface can only return NULL.
+        logging.getLogger("armnn_ep").error("armnn_ep: %s", error)
+
+
+@_hook
+def deallocate(address: int) -> None:
+    device_tensors.withdraw(address)
+
+
+@_hook
+def copy_tensors(sources: Any, targets: Any, count: int) -> None:
+    for i in range(count):
+        device_memory.copy_tensor(sources[i], targets[i])
+
+
+@_hook
 def release(pointer: Any) -> None:
-    _objects.pop(pointer, None)
+    if isinstance(released := _objects.pop(pointer, None), Provider):
+        released.close()
 
 
 @atexit.register
 def _outlive_the_interpreter() -> None:
     """A daemon thread may still be in a run, so nothing that C points to may be freed."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((_objects, _callbacks, ffi, library)))
+    for provider in [each for each in _objects.values() if isinstance(each, Provider)]:
+        provider.close()
+    ctypes.pythonapi.Py_IncRef(
+        ctypes.py_object((_objects, _callbacks, ffi, library, dict(vars(device_tensors))))
+    )
 
 
 def connect() -> None:
-    library.shim_hooks.version = VERSION.encode()
-    is_running = ctypes.cast(ctypes.pythonapi.Py_IsInitialized, ctypes.c_void_p).value
-    library.shim_hooks.python_is_running = ffi.cast("int (*)(void)", is_running)
+    hooks = library.shim_hooks
+    hooks.version = VERSION.encode()
+    for field, function in (
+        ("raise_interrupt", "PyErr_SetInterrupt"),
+        ("python_is_running", "Py_IsInitialized"),
+    ):
+        address = ctypes.cast(getattr(ctypes.pythonapi, function), ctypes.c_void_p).value
+        setattr(hooks, field, ffi.cast(ffi.typeof(getattr(hooks, field)), address))

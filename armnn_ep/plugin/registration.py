@@ -6,10 +6,9 @@ import threading
 import onnxruntime
 
 from armnn_ep.plugin import hooks
+from armnn_ep.plugin.provider import DEVICE_EP_NAME, EP_NAME
 from armnn_ep.runtime.devices import NO_DEVICE, working_devices
 from armnn_ep.runtime.native import LIBRARY_PATH
-
-EP_NAME = "ArmNNExecutionProvider"
 
 _lock = threading.Lock()  # ONNX Runtime deadlocks when two threads register at once.
 
@@ -28,10 +27,16 @@ def get_library_path() -> str:
     return str(LIBRARY_PATH)
 
 
-def register() -> None:
-    """Makes the provider available to every `InferenceSession`. Safe to call again."""
+def register(device_tensors: bool = False) -> None:
+    """Makes the provider available to every `InferenceSession`. Safe to call again.
+
+    `device_tensors` adds ArmNNDeviceExecutionProvider, whose inputs and outputs can stay on the device.
+    """
     with _lock:
         if not working_devices():
             logging.getLogger("armnn_ep").warning("armnn_ep: %s.", NO_DEVICE)
-        elif all(device.ep_name != EP_NAME for device in onnxruntime.get_ep_devices()):
-            onnxruntime.register_execution_provider_library(EP_NAME, get_library_path())
+            return
+        known = {device.ep_name for device in onnxruntime.get_ep_devices()}
+        for name in (EP_NAME, DEVICE_EP_NAME)[: 1 + device_tensors]:
+            if name not in known:
+                onnxruntime.register_execution_provider_library(name, get_library_path())

@@ -2,19 +2,31 @@
 #pragma once
 #include "../runtime/replay.h"
 
+enum { VENDOR_ID = 0xA4CE };  // marks device tensors as this provider's
+
 // Those that return a pointer return an OrtStatus, which is NULL for success.
 typedef struct {
   int (*python_is_running)(void);
-  void *(*supported_devices)(void *factory, void **ep_devices, size_t capacity, size_t *count);
-  void *(*create_provider)(void *provider, void **ep_metadata, size_t device_count, void *session_options);
+  void (*raise_interrupt)(void);
+  void *(*supported_devices)(void *factory, int with_tensors, void **ep_devices, size_t capacity, size_t *count);
+  void *(*create_provider)(void *provider, int with_tensors, void **ep_metadata, size_t device_count, void *options);
   void *(*get_capability)(void *provider, void *graph, void *support_info);
-  void *(*compile)(void *provider, void **graphs, void **fused_nodes, size_t count, void **compute_infos);
+  void *(*compile)(void *provider, void **graphs, void **fused_nodes, size_t count, void **compute_infos, void **context_nodes);
   void *(*prepare)(void *compute_info, Lane **lane, const HostTensor *inputs);
-  void (*release)(void *provider_or_compute_info);
+  void *(*after_run)(void *compute_info, Lane *lane, Binding *binding);
+  void *(*after_refused_launch)(void *compute_info, Lane *lane, Binding *binding);
+  void *(*poll_signals)(void);
+  void *(*create_allocator)(void *allocator, void *provider, void *memory_info);
+  void *(*allocate)(void *allocator, size_t bytes, uintptr_t *address);
+  void *(*deallocate)(uintptr_t address);
+  void *(*copy_tensors)(void **sources, void **targets, size_t count);
+  void *(*release)(void *object);
+  int was_interrupted;
   char version[32];
 } Hooks;
 
 extern Hooks shim_hooks;
 extern void **shim_ort_api;
 
-void *shim_new_compute_info(size_t input_count);
+// `places` says where each input, and then each output, stands among those of the fused node.
+void *shim_new_compute_info(size_t input_count, const int32_t *places, size_t place_count);

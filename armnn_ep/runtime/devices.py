@@ -1,6 +1,8 @@
 """Finds the OpenCL devices that work, best first."""
 
 import dataclasses
+import mmap
+import os
 import threading
 from collections.abc import Iterator
 from functools import cache
@@ -10,6 +12,9 @@ import pyopencl as cl
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.errors import ArmNNError, NoDevice
+from armnn_ep.runtime.files import default_cache_dir
+from armnn_ep.runtime.native import ffi, handle, opencl
+from armnn_ep.runtime.program_stores import CacheFolder
 from armnn_ep.runtime.programs import Programs
 
 GPU_DRIVERS = (
@@ -21,14 +26,22 @@ NO_DEVICE = (
     "To run on the CPU instead, install pocl-opencl-icd"
 )
 
+FORKED = (
+    "OpenCL cannot be used in a process forked after its use. "
+    "Start workers with the 'spawn' method, or fork before armnn_ep.register()"
+)
+
 _PROBE = "kernel void probe(global int *x) { x[get_global_id(0)] += 41; }"
 _discovery = threading.Lock()
+_owners: set[int] = set()  # the process that started OpenCL
 
 
 class Device:
     def __init__(self, raw: cl.Device) -> None:
         self.raw = raw
-        self.info = _describe(raw)
+        self.info, self.extensions = _describe(raw), raw.extensions.split()
+        # A page is what drivers need in order to use host memory without copying it.
+        self.alignment = max(mmap.PAGESIZE, raw.mem_base_addr_align // 8)
         try:
             self.context = cl.Context([raw])
             self.programs = Programs(self.context, self.info)
@@ -41,15 +54,25 @@ class Device:
         number = np.ones(1, np.int32)
         queue = cl.CommandQueue(self.context)
         memory = cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=number)
-        self.programs.kernels({"probe": _PROBE}, "")["probe"].run_once(queue, memory)
+        stores = [CacheFolder(default_cache_dir())]
+        program = self.programs.get(_PROBE, stores)
+        kernel, one = program.kernel("probe"), ffi.new("size_t *", 1)
+        opencl.clSetKernelArg(kernel, 0, ffi.sizeof("void *"), ffi.new("void **", handle(memory)))
+        opencl.clEnqueueNDRangeKernel(
+            handle(queue), kernel, 1, ffi.NULL, one, one, 0, ffi.NULL, ffi.NULL
+        )
         cl.enqueue_copy(queue, number, memory)
         if number[0] != 42:
             raise ArmNNError("a test kernel gave a wrong result")
+        program.save(stores)
 
 
 def all_devices() -> tuple[Device, ...]:
     """The broken ones too, last."""
+    if _owners and os.getpid() not in _owners:
+        raise NoDevice(FORKED)
     with _discovery:
+        _owners.add(os.getpid())
         return _discover()
 
 

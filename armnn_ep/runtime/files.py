@@ -1,17 +1,30 @@
-"""Writes files that other processes may be reading."""
+"""Where files are kept, and how to write one that other processes may be reading."""
 
 import os
-import tempfile
+import secrets
 from pathlib import Path
 
+import platformdirs
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Readers see the old content or the new, never a part. The file is private to the user."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".partial")
+
+def default_cache_dir() -> Path:
+    return Path(
+        os.path.expanduser(
+            os.getenv("ARMNN_EP_CACHE_DIR") or platformdirs.user_cache_dir("armnn_ep")
+        )
+    ).absolute()
+
+
+def write_atomically(path: Path, data: bytes, private: bool = True) -> None:
+    """Readers see the old content or the new, never a part."""
+    path.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
+    temporary = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
-        with open(descriptor, "wb") as file:
+        with open(
+            os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666),
+            "wb",
+        ) as file:
             file.write(data)
-        os.replace(temporary, path)
+        temporary.replace(path)
     finally:
-        Path(temporary).unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

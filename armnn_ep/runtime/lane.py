@@ -1,62 +1,81 @@
 """The state of one run at a time: a queue, memory, and kernel objects. See `replay.h`."""
 
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import Array, DType
-from armnn_ep.ir.plan import Block, Launch, Memory, Number, Round, Transfer, Weight
+from armnn_ep.ir.plan import Intermediate
 from armnn_ep.runtime.allocator import Allocation, PoolAllocator
-from armnn_ep.runtime.devices import Device
+from armnn_ep.runtime.binding import Binding, KernelTime
 from armnn_ep.runtime.executable import Executable
 from armnn_ep.runtime.native import ffi, handle, library
 
-MOST_BLOCKS = 256
+MOST_BLOCKS = 1024
 GROWTH = 1.25  # so that a size that creeps up does not allocate at every run
-
-
-class KernelTime(NamedTuple):
-    launch: Launch
-    runs: int
-    started: int  # in the last run, by the device's clock in nanoseconds
-    nanoseconds: int  # a run, on average
-    operations: int
-    bytes: int
+MOST_PINNED = 256 * 2**20  # bytes; what does not fit is copied by the driver
 
 
 class Lane:
-    def __init__(self, device: Device, allocator: PoolAllocator, profiles: bool = False) -> None:
-        self._allocator, self._largest = allocator, device.info.max_buffer
+    def __init__(self, allocator: PoolAllocator, profiles: bool = False) -> None:
+        self._allocator, self._device = allocator, allocator.device
         self._queue = cl.CommandQueue(
-            device.context, properties=cl.command_queue_properties.PROFILING_ENABLE * profiles
+            self._device.context, properties=cl.command_queue_properties.PROFILING_ENABLE * profiles
         )
-        self.error_word = allocator.allocate(4)
-        cl.enqueue_copy(self._queue, self.error_word.buffer, np.zeros(1, np.int32))
+        self._error_word = allocator.allocate(4)
+        cl.enqueue_copy(self._queue, self._error_word.buffer, np.zeros(1, np.int32))
         self._blocks: dict[int, Allocation] = {}
-        self._bindings: dict[Executable, _Binding] = {}
-        self.block_slots = ffi.new("void *[]", MOST_BLOCKS)
-        self._block_bytes = ffi.new("int64_t[]", [-1] * MOST_BLOCKS)
-        self.native = ffi.new("Lane *")
-        self.native.queue, self.native.error_word = handle(self._queue), self.error_word.slot[0]
-        self.native.blocks, self.native.block_bytes = self.block_slots, self._block_bytes
-        self.native.block_count, self.native.profiles = MOST_BLOCKS, profiles
+        self._bindings: dict[Executable, Binding] = {}
+        self._block_slots, self._block_bytes = (
+            ffi.new("void *[]", MOST_BLOCKS),
+            ffi.new("int64_t[]", [-1] * MOST_BLOCKS),
+        )
+        self._pinned: Array | None = None
+        self.native = native = ffi.new("Lane *")
+        native.context, native.queue, native.error_word = (
+            handle(self._device.context),
+            handle(self._queue),
+            self._error_word.slot[0],
+        )
+        native.blocks, native.block_bytes = self._block_slots, self._block_bytes
+        native.profiles, native.shares_memory = profiles, self._device.info.unified_memory
+
+    def fits(self, executable: Executable, inputs: Any) -> Any:
+        """The registers for these HostTensors, or None if they fail a guard."""
+        registers = ffi.new("int64_t[]", len(executable.instructions))
+        holds = library.replay_evaluate(
+            self.native, executable.instructions, len(registers), inputs, registers
+        )
+        return registers if holds else None
+
+    def element(self, tensor: Any, position: int) -> int:
+        return int(library.replay_element(self.native, ffi.addressof(tensor), position))
 
     def prepare(
-        self, executable: Executable, block_sizes: Sequence[int], current: Collection[Executable]
+        self, executable: Executable, registers: Any, current: Collection[Executable]
     ) -> None:
         """Makes this the lane's first choice, with memory enough, and forgets what is not current."""
-        for index, size in enumerate(block_sizes):
-            if size > self._block_bytes[index]:
-                self._grow(index, size)
-        binding = self._bindings.get(executable) or _Binding(executable, self)
+        plan = executable.plan
+        for index, block in enumerate(plan.blocks):
+            if registers[block] > self._block_bytes[index]:
+                self._grow(index, registers[block])
+        if not self._device.info.unified_memory:
+            self._pin(sum(registers[port.bytes] + 256 for port in plan.ports) + 256)
+        binding = self._bindings.get(executable) or Binding(
+            executable, self._block_slots, self._error_word.slot
+        )
         others = {e: b for e, b in self._bindings.items() if e in current and e is not executable}
         self._bindings = {executable: binding, **others}
         self.native.bindings = ffi.NULL
         for binding in reversed(self._bindings.values()):
             binding.native.next, self.native.bindings = self.native.bindings, binding.native
+
+    def executable_of(self, native_binding: Any) -> Executable:
+        return next(e for e, binding in self._bindings.items() if binding.native == native_binding)
 
     def run(self, inputs: Any, dtypes: Sequence[DType]) -> list[Array]:
         """Runs what was last prepared, outside ONNX Runtime."""
@@ -68,103 +87,61 @@ class Lane:
 
         binding = library.replay_find(self.native, inputs)
         if error := library.replay_run(
-            self.native, binding, inputs, ffi.callback("MakeOutput", make_output), ffi.NULL
+            self.native,
+            binding,
+            inputs,
+            ffi.callback("MakeOutput", make_output),
+            ffi.NULL,
+            ffi.NULL,
         ):
             raise ArmNNError(ffi.string(error).decode())
         return [outputs[position] for position in sorted(outputs)]
 
     def take_times(self) -> list[KernelTime]:
-        """What profiling has measured since the last call."""
-        found = []
-        for executable, binding in self._bindings.items():
-            native = binding.native
-            for number, launch in enumerate(executable.plan.launches if native.runs else ()):
-                timed, cost = native.launches[number], (native.registers[r] for r in launch.cost)
-                found.append(
-                    KernelTime(
-                        launch, native.runs, timed.started, timed.nanoseconds // native.runs, *cost
-                    )
+        return [time for binding in self._bindings.values() for time in binding.take_times()]
+
+    def intermediates(self, executable: Executable) -> Iterator[tuple[Intermediate, Array]]:
+        """Of the last run, for a Plan that was compiled to keep them."""
+        registers = self._bindings[executable].native.registers
+        for tensor in executable.plan.intermediates:
+            data = np.empty([registers[tensor.shape[axis]] for axis in tensor.order], tensor.dtype)
+            if data.size:
+                cl.enqueue_copy(
+                    self._queue,
+                    data,
+                    self._blocks[tensor.block].buffer,
+                    src_offset=registers[tensor.offset],
                 )
-                timed.nanoseconds = 0
-            native.runs = 0
-        return found
+            yield tensor, data.transpose(np.argsort(tensor.order))
 
     def _grow(self, index: int, size: int) -> None:
-        size = max(size, min(int(self._block_bytes[index] * GROWTH), self._largest // 2))
+        roomy = int(self._block_bytes[index] * GROWTH)
         self._blocks.pop(index, None)
         self._block_bytes[index] = -1
         for binding in self._bindings.values():
             binding.native.arguments_set = 0
-        block = self._blocks[index] = self._allocator.allocate(size)
-        self.block_slots[index], self._block_bytes[index] = block.slot[0], block.bytes
+        with contextlib.suppress(ArmNNError):
+            self._blocks[index] = self._allocator.allocate(max(size, roomy))
+        block = self._blocks[index] = self._blocks.get(index) or self._allocator.allocate(size)
+        self._block_slots[index], self._block_bytes[index] = block.slot[0], block.bytes
 
-
-class _Binding:
-    def __init__(self, executable: Executable, lane: Lane) -> None:
-        plan = executable.plan
-        self._owned: list[Any] = []  # C holds plain pointers to these
-
-        def own(value: Any) -> Any:
-            self._owned.append(value)
-            return value
-
-        def array(kind: str, items: Any) -> Any:
-            return own(ffi.new(f"{kind}[]", items))
-
-        def slot(memory: Memory) -> Any:
-            if isinstance(memory, Block):
-                return lane.block_slots + memory.index
-            return (
-                executable.weights[memory] if isinstance(memory, Weight) else lane.error_word
-            ).slot
-
-        def argument(value: Memory | Number | Round) -> dict[str, Any]:
-            if isinstance(value, Round):
-                return {"bytes": 4}  # set again at each launch
-            if isinstance(value, Number):
-                return {"value": value.register, "bytes": value.bytes}
-            return {"memory": slot(value), "bytes": ffi.sizeof("void *")}
-
-        def launch(step: Launch) -> dict[str, Any]:
-            return {
-                "kernel": own(executable.kernels[step.name].instantiate()),
-                "groups": step.groups,
-                "group_size": step.group_size,
-                "arguments": array("Argument", list(map(argument, step.arguments))),
-                "argument_count": len(step.arguments),
-                "round_argument": step.arguments.index(Round())
-                if Round() in step.arguments
-                else -1,
-                **dict(zip(("span", "times"), step.repeats or (0, 0), strict=True)),
-            }
-
-        def transfer(t: Transfer) -> tuple[Any, ...]:
-            trim = (t.trim[0], array("Transfer", [transfer(t.trim[1])])) if t.trim else ()
-            return (
-                slot(t.memory),
-                t.position,
-                t.offset,
-                t.bytes,
-                len(t.shape),
-                array("int32_t", t.shape),
-                *trim,
+    def _pin(self, size: int) -> None:
+        if min(size, MOST_PINNED) > self.native.pinned_bytes:
+            size = min(
+                max(size, 2 * self.native.pinned_bytes), MOST_PINNED, self._device.info.max_buffer
             )
-
-        self.native = native = ffi.new("Binding *")
-        native.program, native.program_length = executable.program, len(plan.program)
-        native.registers = array("int64_t", len(plan.program))
-        native.blocks, native.block_count = array("int32_t", plan.blocks), len(plan.blocks)
-        native.inputs, native.input_count = (
-            array("Transfer", list(map(transfer, plan.inputs))),
-            len(plan.inputs),
-        )
-        native.outputs, native.output_count = (
-            array("Transfer", list(map(transfer, plan.outputs))),
-            len(plan.outputs),
-        )
-        native.launches, native.launch_count = (
-            array("Launch", list(map(launch, plan.launches))),
-            len(plan.launches),
-        )
-        native.faults = array("char *", [array("char", fault.encode()) for fault in plan.faults])
-        native.fault_count = len(plan.faults)
+            with contextlib.suppress(cl.Error):  # Without it, copies are only slower.
+                buffer = cl.Buffer(self._device.context, cl.mem_flags.ALLOC_HOST_PTR, size)
+                pinned = cl.enqueue_map_buffer(
+                    self._queue,
+                    buffer,
+                    cl.map_flags.READ | cl.map_flags.WRITE,
+                    0,
+                    (size,),
+                    np.uint8,
+                )[0]
+                self._pinned, self.native.pinned, self.native.pinned_bytes = (
+                    pinned,
+                    ffi.cast("char *", pinned.ctypes.data),
+                    size,
+                )

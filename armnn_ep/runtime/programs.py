@@ -1,75 +1,94 @@
-"""Builds kernels, each source once for as long as any Plan uses it."""
+"""Builds a Plan's kernels as one program, which is faster than many on PoCL and on NVIDIA's driver."""
 
-import functools
+import hashlib
+import logging
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import pyopencl as cl
 
 from armnn_ep.ir.device import DeviceInfo
-from armnn_ep.ir.errors import ArmNNError, KernelRefused
+from armnn_ep.ir.errors import KernelRefused
 from armnn_ep.runtime.native import ffi, handle, opencl
+from armnn_ep.runtime.program_stores import ProgramStore
 
 
-class BuiltKernel:
-    def __init__(self, program: Any, name: str) -> None:
-        self._program, self._name = program, name
+class Program:
+    def __init__(self, name: str, raw: Any) -> None:
+        self.name, self._raw = name, raw
 
-    def instantiate(self) -> Any:
+    def kernel(self, name: str) -> Any:
         """A kernel object for one caller: arguments are set on it, and that is not thread-safe."""
         error = ffi.new("int32_t *")
-        kernel = opencl.clCreateKernel(handle(self._program), self._name.encode(), error)
+        kernel = opencl.clCreateKernel(handle(self._raw), name.encode(), error)
         if error[0]:
-            raise ArmNNError(f"cannot create kernel {self._name} (OpenCL error {error[0]})")
+            raise KernelRefused(f"cannot create kernel {name} (OpenCL error {error[0]})")
         return ffi.gc(kernel, opencl.clReleaseKernel)
 
-    @functools.cached_property
-    def largest_group(self) -> int:
+    def largest_group(self, name: str) -> int:
         """This can be below the device's limit."""
         size, what = ffi.new("size_t *"), cl.kernel_work_group_info.WORK_GROUP_SIZE
         opencl.clGetKernelWorkGroupInfo(
-            self.instantiate(), ffi.NULL, what, ffi.sizeof(size), size, ffi.NULL
+            self.kernel(name), ffi.NULL, what, ffi.sizeof("size_t"), size, ffi.NULL
         )
-        return int(size[0])
+        return max(int(size[0]), 1)
 
-    def run_once(self, queue: cl.CommandQueue, memory: cl.Buffer) -> None:
-        kernel, one = self.instantiate(), ffi.new("size_t *", 1)
-        opencl.clSetKernelArg(kernel, 0, ffi.sizeof("void *"), ffi.new("void **", handle(memory)))
-        opencl.clEnqueueNDRangeKernel(
-            handle(queue), kernel, 1, ffi.NULL, one, one, 0, ffi.NULL, ffi.NULL
-        )
-        queue.finish()
+    def binary(self) -> bytes:
+        """Take it after a run: PoCL finishes compiling a kernel only when it is launched."""
+        return bytes(self._raw.get_info(cl.program_info.BINARIES)[0])
+
+    def save(self, stores: Sequence[ProgramStore]) -> None:
+        if (lacking := [store for store in stores if store.lacks(self.name)]) and (
+            binary := self.binary()
+        ):
+            for store in lacking:
+                store.put(self.name, binary)
 
 
 class Programs:
     def __init__(self, context: cl.Context, device: DeviceInfo) -> None:
-        self.builds = 0
+        self.builds = 0  # from source
         self._context = context
         self._options = "-w" + " -cl-fp32-correctly-rounded-divide-sqrt" * device.exact_division
-        self._built: weakref.WeakValueDictionary[str, BuiltKernel] = weakref.WeakValueDictionary()
+        self._identity = repr((self._options, device.identity, context.devices[0].version))
+        self._loaded: weakref.WeakValueDictionary[str, Program] = weakref.WeakValueDictionary()
         self._lock = threading.Lock()
 
-    def kernels(self, sources: Mapping[str, str], prelude: str) -> dict[str, BuiltKernel]:
-        """By name, which must stand for the source. The missing ones are built as one program."""
+    def get(self, source: str, stores: Sequence[ProgramStore]) -> Program:
+        name = hashlib.sha256((self._identity + source).encode()).hexdigest()
         with self._lock:
-            found = {name: kernel for name in sources if (kernel := self._built.get(name))}
-            if missing := [name for name in sources if name not in found]:
-                program = self._build("\n".join([prelude, *(sources[name] for name in missing)]))
-                found |= {name: BuiltKernel(program, name) for name in missing}
-                self._built.update(found)
-            return found
+            program = self._loaded.get(name) or Program(
+                name, self._load(name, stores) or self._compile(source)
+            )
+            return self._loaded.setdefault(name, program)
 
-    def _build(self, source: str) -> Any:
+    def _load(self, name: str, stores: Sequence[ProgramStore]) -> Any:
+        for store in stores:
+            if binary := store.get(name):
+                try:
+                    return self._built(
+                        cl._cl._Program(self._context, self._context.devices, [binary])
+                    )
+                except (cl.Error, KernelRefused):
+                    logging.getLogger("armnn_ep").warning(
+                        "armnn_ep: rebuilding a program that the driver no longer loads."
+                    )
+                    store.discard(name)
+        return None
+
+    def _compile(self, source: str) -> Any:
         self.builds += 1
-        # Program.build would add its own cache, and turn a driver's remarks into warnings.
-        program = cl._cl._Program(self._context, source)
+        return self._built(cl._cl._Program(self._context, source))
+
+    def _built(self, raw: Any) -> Any:
+        # pyopencl's Program.build would add its own cache, and turn a driver's remarks into warnings.
         try:
-            program._build(options=self._options.encode(), devices=self._context.devices)
+            raw._build(options=self._options.encode(), devices=self._context.devices)
         except cl.Error as error:
-            log = program.get_build_info(self._context.devices[0], cl.program_build_info.LOG)
+            log = raw.get_build_info(self._context.devices[0], cl.program_build_info.LOG)
             raise KernelRefused(
                 f"the OpenCL driver failed to build a kernel: {error}\n{log}"
             ) from None
-        return program
+        return raw

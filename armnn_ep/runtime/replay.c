@@ -1,12 +1,18 @@
 #include "replay.h"
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdio.h>
-#include <string.h>
+#include <time.h>
 
+#define CL replay_opencl
 enum { LITERAL, RANK, SIZE, ELEMENT, ADD, MUL, DIV, MOD, MIN, MAX, NEGATIVE, GUARD };  // ir/plan.py
-
-#define LAUNCHES_PER_FLUSH 24  // Mobile drivers start nothing until they are flushed.
+enum { CL_PROFILING_COMMAND_START = 0x1282, CL_PROFILING_COMMAND_END };
+enum { LAUNCHES_PER_FLUSH = 24 };  // Mobile drivers start nothing until they are flushed.
+// A long run waits for the device after this much work, which bounds the queue and lets it be cancelled.
+#define WORK_PER_WAIT 2e11  // operations
+#define WORK_PER_LAUNCH 5e7
+enum { CANCELLED = 1, CL_OUT_OF_RESOURCES = -5, CL_INVALID_WORK_GROUP_SIZE = -54 };
 
 OpenCL replay_opencl;
 static pthread_mutex_t lanes_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -26,20 +32,16 @@ void replay_return_lane(Lane **idle, Lane *lane) {
   pthread_mutex_unlock(&lanes_lock);
 }
 
-static int64_t element(const HostTensor *tensor, int64_t position) {
+// The integer program
+
+int64_t replay_element(Lane *lane, const HostTensor *tensor, int64_t position) {
   int64_t count = 1;
   for (size_t axis = 0; axis < tensor->rank; ++axis) count *= tensor->shape[axis];
   if (position >= count) return 0;
-  const void *data = tensor->data;
-  switch (tensor->element_bytes * (tensor->is_signed ? -1 : 1)) {
-    case 1: return ((const uint8_t *)data)[position];
-    case -1: return ((const int8_t *)data)[position];
-    case 2: return ((const uint16_t *)data)[position];
-    case -2: return ((const int16_t *)data)[position];
-    case 4: return ((const uint32_t *)data)[position];
-    case -4: return ((const int32_t *)data)[position];
-    default: return ((const int64_t *)data)[position];
-  }
+  uint64_t bits = 0;  // Its low bytes come first on every supported processor.
+  transfer_copy(lane->queue, &bits, (const char *)tensor->data + position * tensor->element_bytes, tensor->element_bytes);
+  const int spare = 64 - 8 * tensor->element_bytes;
+  return tensor->is_signed ? (int64_t)(bits << spare) >> spare : (int64_t)bits;
 }
 
 // Overflow saturates, so an absurd size fails its guard instead of wrapping around to a small one.
@@ -56,14 +58,14 @@ static int64_t arithmetic(int64_t op, int64_t a, int64_t b) {
   }
 }
 
-int replay_evaluate(const Instruction *program, int32_t length, const HostTensor *inputs, int64_t *registers) {
+int replay_evaluate(Lane *lane, const Instruction *program, int32_t length, const HostTensor *inputs, int64_t *registers) {
   for (int32_t i = 0; i < length; ++i) {
     const int64_t a = program[i].a, b = program[i].b;
     switch (program[i].op) {
       case LITERAL: registers[i] = a; break;
       case RANK: registers[i] = inputs[a].rank; break;
       case SIZE: registers[i] = (size_t)b < inputs[a].rank ? inputs[a].shape[b] : 0; break;
-      case ELEMENT: registers[i] = element(&inputs[a], b); break;
+      case ELEMENT: registers[i] = replay_element(lane, &inputs[a], b); break;
       case GUARD: if (!registers[a]) return 0; break;
       default: registers[i] = arithmetic(program[i].op, registers[a], registers[b]);
     }
@@ -73,124 +75,104 @@ int replay_evaluate(const Instruction *program, int32_t length, const HostTensor
 
 Binding *replay_find(Lane *lane, const HostTensor *inputs) {
   for (Binding *binding = lane->bindings; binding; binding = binding->next) {
-    if (!replay_evaluate(binding->program, binding->program_length, inputs, binding->registers)) continue;
+    if (!replay_evaluate(lane, binding->program, binding->program_length, inputs, binding->registers)) continue;
     for (int32_t i = 0; i < binding->block_count; ++i)
-      if (i >= lane->block_count || binding->registers[binding->blocks[i]] > lane->block_bytes[i]) return NULL;
+      if (binding->registers[binding->blocks[i]] > lane->block_bytes[i]) return NULL;
     return binding;
   }
   return NULL;
 }
 
-static int32_t set_arguments(Binding *binding) {
-  const int all = !binding->arguments_set;
-  binding->arguments_set = 0;
-  for (Launch *launch = binding->launches; launch < binding->launches + binding->launch_count; ++launch) {
-    for (int32_t i = 0; i < launch->argument_count; ++i) {
-      Argument *argument = &launch->arguments[i];
-      const int64_t wide = argument->memory ? 0 : binding->registers[argument->value];
-      if (!all && wide == argument->current) continue;
-      const int32_t narrow = (int32_t)wide;
-      const void *value = argument->memory ? (void *)argument->memory : argument->bytes == 8 ? (void *)&wide : (void *)&narrow;
-      const int32_t error = replay_opencl.clSetKernelArg(launch->kernel, i, argument->bytes, value);
-      if (error) return error;
-      argument->current = wide;
-    }
-  }
-  binding->arguments_set = 1;
-  return 0;
-}
+// Launches
 
-static int32_t write_inputs(Lane *lane, const Binding *binding, const HostTensor *inputs) {
-  const int64_t *registers = binding->registers;
-  int32_t error = 0;
-  for (const Transfer *t = binding->inputs; !error && t < binding->inputs + binding->input_count; ++t)
-    if (registers[t->bytes])
-      error = replay_opencl.clEnqueueWriteBuffer(lane->queue, *t->memory, 0, registers[t->offset], registers[t->bytes],
-                                                 inputs[t->position].data, 0, NULL, NULL);
-  return error;
+static int32_t set_argument(const Binding *binding, void *kernel, int32_t index, Argument *argument, bool is_unset) {
+  const Port *port = argument->port;
+  if (argument->memory) return is_unset || port ? CL.clSetKernelArg(kernel, index, argument->bytes, argument->memory) : 0;
+  const int64_t wide = port ? port->offset / port->element_bytes : binding->registers[argument->value];
+  const int32_t narrow = (int32_t)wide;
+  if (!is_unset && wide == argument->current) return 0;
+  argument->current = wide;
+  return CL.clSetKernelArg(kernel, index, argument->bytes, argument->bytes == 8 ? (const void *)&wide : &narrow);
 }
 
 static void collect_time(Launch *launch) {
-  enum { START = 0x1282, END = 0x1283 };
   uint64_t end = launch->started = 0;
-  replay_opencl.clWaitForEvents(1, &launch->event);
-  replay_opencl.clGetEventProfilingInfo(launch->event, START, sizeof end, &launch->started, NULL);
-  replay_opencl.clGetEventProfilingInfo(launch->event, END, sizeof end, &end, NULL);
-  replay_opencl.clReleaseEvent(launch->event);
+  CL.clWaitForEvents(1, &launch->event);
+  CL.clGetEventProfilingInfo(launch->event, CL_PROFILING_COMMAND_START, sizeof end, &launch->started, NULL);
+  CL.clGetEventProfilingInfo(launch->event, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
+  CL.clReleaseEvent(launch->event);
   launch->nanoseconds += end - launch->started;
   launch->event = NULL;
 }
 
-static int32_t launch_kernel(Lane *lane, const Binding *binding, Launch *launch, int32_t round, int32_t *launched) {
+static int32_t launch_kernel(Lane *lane, const Binding *binding, Launch *launch, int32_t round) {
   const size_t global = binding->registers[launch->groups] * launch->group_size;
   if (!global) return 0;
   if (launch->event) collect_time(launch);
+  const int32_t error = launch->round_argument < 0 ? 0 : CL.clSetKernelArg(launch->kernel, launch->round_argument, sizeof round, &round);
+  void *event = lane->profiles ? &launch->event : NULL;
+  return error ? error : CL.clEnqueueNDRangeKernel(lane->queue, launch->kernel, 1, NULL, &global, &launch->group_size, 0, 0, event);
+}
+
+static double seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec + now.tv_nsec * 1e-9;
+}
+
+static int32_t launch_kernels(Lane *lane, Binding *binding, IsCancelled is_cancelled, void *context) {
+  const Launch *end = binding->launches + binding->launch_count;
   int32_t error = 0;
-  if (launch->round_argument >= 0) error = replay_opencl.clSetKernelArg(launch->kernel, launch->round_argument, sizeof round, &round);
-  if (!error) error = replay_opencl.clEnqueueNDRangeKernel(lane->queue, launch->kernel, 1, NULL, &global, &launch->group_size, 0, NULL,
-                                                 lane->profiles ? &launch->event : NULL);
-  if (!error && ++*launched % LAUNCHES_PER_FLUSH == 0) error = replay_opencl.clFlush(lane->queue);
-  return error;
-}
+  for (Launch *launch = binding->launches; launch < end; ++launch)
+    for (int32_t i = 0; !error && i < launch->argument_count; ++i)
+      error = set_argument(binding, launch->kernel, i, &launch->arguments[i], !binding->arguments_set);
+  binding->arguments_set = !error;
 
-static int32_t launch_kernels(Lane *lane, const Binding *binding) {
-  int32_t error = 0, launched = 0;
-  for (Launch *first = binding->launches; first < binding->launches + binding->launch_count;) {
-    const int32_t span = first->span ? first->span : 1;
-    const int64_t times = first->span ? binding->registers[first->times] : 1;
-    for (int32_t round = 0; !error && round < times; ++round)
-      for (int32_t i = 0; !error && i < span; ++i) error = launch_kernel(lane, binding, first + i, round, &launched);
-    first += span;
+  int64_t launched = 0;
+  double work = 0, asked = seconds();
+  for (Launch *first = binding->launches; first < end; first += first->span ? first->span : 1) {
+    const int64_t span = first->span ? first->span : 1, times = first->span ? binding->registers[first->times] : 1;
+    for (int64_t i = 0; !error && i < span * times; ++i) {
+      Launch *launch = first + i % span;
+      if (work > WORK_PER_WAIT) {
+        if ((error = CL.clFinish(lane->queue))) return error;
+        work = 0;
+        if (is_cancelled && seconds() > asked + 0.5) {
+          if (is_cancelled(context)) return CANCELLED;
+          asked = seconds();
+        }
+      }
+      error = launch_kernel(lane, binding, launch, i / span);
+      if (error == CL_OUT_OF_RESOURCES || error == CL_INVALID_WORK_GROUP_SIZE) binding->refused = 1 + (launch - binding->launches);
+      if (!error && ++launched % LAUNCHES_PER_FLUSH == 0) error = CL.clFlush(lane->queue);
+      work += binding->registers[launch->operations] + WORK_PER_LAUNCH;
+    }
   }
   return error;
-}
-
-static int32_t read_output(Lane *lane, const int64_t *registers, const Transfer *t, MakeOutput make_output, void *context) {
-  int64_t shape[t->rank + 1];
-  for (int32_t axis = 0; axis < t->rank; ++axis) shape[axis] = registers[t->shape[axis]];
-  size_t bytes = registers[t->bytes], rows = 1, pitch = 0;
-  if (t->length) {
-    int32_t length;
-    const int32_t error = replay_opencl.clEnqueueReadBuffer(lane->queue, *t->length->memory, 1, registers[t->length->offset], sizeof length, &length, 0, NULL, NULL);
-    if (error) return error;
-    if (length < 0 || length > shape[t->trimmed_axis]) length = 0;  // only after a fault, which is reported
-    for (int32_t axis = 0; axis < t->trimmed_axis; ++axis) rows *= shape[axis];
-    pitch = bytes ? bytes / rows : 0;
-    bytes = bytes ? pitch / shape[t->trimmed_axis] * length : 0;
-    shape[t->trimmed_axis] = length;
-  }
-  void *host = make_output(context, t->position, shape, t->rank);
-  if (!bytes || !host) return 0;
-  const size_t origin[3] = {registers[t->offset]}, host_origin[3] = {0}, region[3] = {bytes, rows, 1};
-  if (rows == 1) return replay_opencl.clEnqueueReadBuffer(lane->queue, *t->memory, 0, origin[0], bytes, host, 0, NULL, NULL);
-  return replay_opencl.clEnqueueReadBufferRect(lane->queue, *t->memory, 0, origin, host_origin, region, pitch, 0, 0, 0, host, 0, NULL, NULL);
 }
 
 static const char *describe(int32_t error) {
   static _Thread_local char message[96];
-  const int is_memory = error >= -6 && error <= -4;
-  snprintf(message, sizeof message, "%s (OpenCL error %d)",
+  const bool is_memory = error >= -6 && error <= -4;
+  snprintf(message, sizeof message, "armnn_ep: %s (OpenCL error %d)",
            is_memory ? "the device is out of memory or resources" : "the device failed to run a kernel", error);
   return message;
 }
 
-const char *replay_run(Lane *lane, Binding *binding, const HostTensor *inputs, MakeOutput make_output, void *context) {
+const char *replay_run(Lane *lane, Binding *binding, const HostTensor *inputs, MakeOutput make_output, IsCancelled is_cancelled, void *context) {
   static const int32_t no_fault = 0;
-  int32_t fault = 0, error = set_arguments(binding);
-  if (!error) error = write_inputs(lane, binding, inputs);
-  if (!error) error = launch_kernels(lane, binding);
-  for (int32_t i = 0; !error && i < binding->output_count; ++i)
-    error = read_output(lane, binding->registers, &binding->outputs[i], make_output, context);
-  if (!error && binding->fault_count)
-    error = replay_opencl.clEnqueueReadBuffer(lane->queue, lane->error_word, 0, 0, sizeof fault, &fault, 0, NULL, NULL);
-  // Even after an error: the queue may still hold pointers into the caller's memory.
-  const int32_t finished = replay_opencl.clFinish(lane->queue);
-  if (!error) error = finished;
+  int32_t fault = 0, error = transfer_in(lane, binding, inputs, make_output, context);
+  binding->refused = 0;
+  if (!error) error = launch_kernels(lane, binding, is_cancelled, context);
+  if (!error) error = transfer_out(lane, binding, make_output, context, &fault);
+  if (error || fault) {
+    CL.clEnqueueWriteBuffer(lane->queue, lane->error_word, 0, 0, sizeof no_fault, &no_fault, 0, 0, 0);
+    CL.clFinish(lane->queue);  // The queue may still hold pointers into the caller's memory.
+  }
+  transfer_finish(binding);
   for (int32_t i = 0; i < binding->launch_count; ++i)
     if (binding->launches[i].event) collect_time(&binding->launches[i]);
   ++binding->runs;
-  if (error || fault)
-    replay_opencl.clEnqueueWriteBuffer(lane->queue, lane->error_word, 1, 0, sizeof no_fault, &no_fault, 0, NULL, NULL);
   if (error) return describe(error);
   return fault > 0 && fault <= binding->fault_count ? binding->faults[fault - 1] : NULL;
 }

@@ -3,30 +3,42 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// The OpenCL entry points, taken from the loader that pyopencl uses.
+// The OpenCL entry points, taken from the loader that pyopencl uses. Every `Waits` is no events.
+typedef uint32_t Waits;
 typedef struct {
   void *(*clCreateKernel)(void *program, const char *name, int32_t *error);
   int32_t (*clReleaseKernel)(void *kernel);
-  int32_t (*clGetKernelWorkGroupInfo)(void *kernel, void *device, uint32_t what, size_t size, void *value, size_t *used);
+  int32_t (*clGetKernelWorkGroupInfo)(void *kernel, void *device, uint32_t what, size_t size, void *value, size_t *);
   int32_t (*clSetKernelArg)(void *kernel, uint32_t index, size_t size, const void *value);
   int32_t (*clEnqueueNDRangeKernel)(void *queue, void *kernel, uint32_t rank, const size_t *offset,
-                                    const size_t *global, const size_t *local, uint32_t waits, const void *events, void *event);
+                                    const size_t *global, const size_t *local, Waits, void *, void *event);
+  void *(*clCreateBuffer)(void *context, uint64_t flags, size_t size, void *host, int32_t *error);
+  int32_t (*clReleaseMemObject)(void *memory);
+  void *(*clEnqueueMapBuffer)(void *queue, void *memory, uint32_t blocking, uint64_t flags, size_t offset, size_t size,
+                              Waits, void *, void *, int32_t *error);
+  int32_t (*clEnqueueUnmapMemObject)(void *queue, void *memory, void *host, Waits, void *, void *);
   int32_t (*clEnqueueWriteBuffer)(void *queue, void *memory, uint32_t blocking, size_t offset, size_t size,
-                                  const void *host, uint32_t waits, const void *events, void *event);
-  int32_t (*clEnqueueReadBuffer)(void *queue, void *memory, uint32_t blocking, size_t offset, size_t size,
-                                 void *host, uint32_t waits, const void *events, void *event);
-  int32_t (*clEnqueueReadBufferRect)(void *queue, void *memory, uint32_t blocking, const size_t *origin,
-                                     const size_t *host_origin, const size_t *region, size_t row_pitch, size_t slice_pitch,
-                                     size_t host_row_pitch, size_t host_slice_pitch, void *host, uint32_t waits,
-                                     const void *events, void *event);
+                                  const void *host, Waits, void *, void *);
+  int32_t (*clEnqueueReadBuffer)(void *queue, void *memory, uint32_t blocking, size_t offset, size_t size, void *host,
+                                 Waits, void *, void *);
+  int32_t (*clEnqueueCopyBuffer)(void *queue, void *source, void *target, size_t source_offset, size_t target_offset,
+                                 size_t size, Waits, void *, void *);
+  void *(*clGetExtensionFunctionAddressForPlatform)(void *platform, const char *name);
   int32_t (*clWaitForEvents)(uint32_t count, void *const *events);
-  int32_t (*clGetEventProfilingInfo)(void *event, uint32_t what, size_t size, void *value, size_t *used);
+  int32_t (*clGetEventProfilingInfo)(void *event, uint32_t what, size_t size, void *value, size_t *);
   int32_t (*clReleaseEvent)(void *event);
   int32_t (*clFlush)(void *queue);
   int32_t (*clFinish)(void *queue);
 } OpenCL;
 
 extern OpenCL replay_opencl;
+
+// A device tensor has a made-up address: this tag, a slot of the table, and an offset.
+enum { DEVICE_TAG = 0x7A, TAG_SHIFT = 56, SLOT_SHIFT = 40, DEVICE_SLOTS = 65536 };
+extern void *replay_device_buffers[65536];
+
+// Bytes of inputs and outputs that were copied to the device, and from it.
+extern uint64_t replay_bytes_copied[2];
 
 typedef struct {
   const void *data;
@@ -37,65 +49,90 @@ typedef struct {
 
 typedef struct { int64_t op, a, b; } Instruction;
 
+// An input or output. In a Binding, each int32_t that is a size is an index into `registers`.
+typedef struct {
+  void **home;  // its place in the lane's memory, which is used unless the caller's own can be
+  int32_t home_offset, bytes, element_bytes;
+  void *memory;  // its place in this run
+  int64_t offset;
+  void *wrapper;  // a buffer made around the caller's memory, for this run
+} Port;
+
+typedef struct {
+  Port *port;
+  int32_t position, is_direct, rank, trimmed_axis;
+  const int32_t *shape;
+  Port *length;  // how much of that axis counts, or NULL for all of it
+  void *data, *staged;  // in this run: the caller's memory, and the pinned memory on the way to it
+} Transfer;
+
 typedef struct {
   void **memory;  // or NULL for a number
+  Port *port;     // If set, the memory or the number is this port's.
   int32_t value, bytes;
   int64_t current;  // the number that the kernel holds now
 } Argument;
 
 typedef struct {
   void *kernel;
-  int32_t groups, argument_count;
+  int32_t groups, operations, argument_count;
   size_t group_size;
   Argument *arguments;
   int32_t round_argument;  // the position of the round's number among them, or -1
-  int32_t span, times;     // if span is not 0, that many launches from this one on are repeated
+  int32_t span, times;     // If span is not 0, that many launches from this one on are repeated.
   void *event;
   uint64_t started, nanoseconds;  // if profiling: its last start, and its time in all runs
 } Launch;
 
-typedef struct Transfer {
-  void **memory;
-  int32_t position, offset, bytes, rank;
-  const int32_t *shape;
-  int32_t trimmed_axis;
-  const struct Transfer *length;  // how much of that axis counts, or NULL for all of it
-} Transfer;
-
-// A Plan with kernel objects of its own. The int32_t sizes above are indices into `registers`.
+// A Plan with kernel objects of its own.
 typedef struct Binding {
   struct Binding *next;
   const Instruction *program;
   int64_t *registers;
   const int32_t *blocks;
-  const Transfer *inputs, *outputs;
+  Port *ports;
+  Transfer *inputs, *outputs;
   Launch *launches;
   const char *const *faults;
-  int32_t program_length, block_count, input_count, output_count, launch_count, fault_count;
-  int32_t arguments_set;
+  int32_t program_length, block_count, port_count, input_count, output_count, launch_count, fault_count;
+  int32_t arguments_set, reports_run;
+  int32_t refused;  // 1 + the launch that the driver refused in the last run, or 0
   int64_t runs;
 } Binding;
 
 // All that one run changes. A run takes a lane for itself, so nothing in it needs a lock.
 typedef struct Lane {
   struct Lane *next;
-  void *queue, *error_word;
+  void *context, *queue, *error_word;
   void **blocks;
   const int64_t *block_bytes;
-  int32_t block_count, profiles;
   Binding *bindings;
+  int32_t profiles, shares_memory;
+  char *pinned;  // host memory that the device reaches at full speed
+  size_t pinned_bytes, pinned_used;
 } Lane;
 
 typedef void *(*MakeOutput)(void *context, int32_t position, const int64_t *shape, size_t rank);
 
+typedef int32_t (*IsCancelled)(void *context);  // asked twice a second during a long run; may be NULL
+
 Lane *replay_take_lane(Lane **idle);
 void replay_return_lane(Lane **idle, Lane *lane);
 
+// An element of an input as an integer, or its bits if it is a float.
+int64_t replay_element(Lane *lane, const HostTensor *tensor, int64_t position);
+
 // Fills the registers. Returns whether all guards hold.
-int replay_evaluate(const Instruction *program, int32_t length, const HostTensor *inputs, int64_t *registers);
+int replay_evaluate(Lane *lane, const Instruction *program, int32_t length, const HostTensor *inputs, int64_t *registers);
 
 // A binding that can run these inputs in the lane's present memory, or NULL.
 Binding *replay_find(Lane *lane, const HostTensor *inputs);
 
 // Returns NULL or an error message, which lasts until this thread's next run.
-const char *replay_run(Lane *lane, Binding *binding, const HostTensor *inputs, MakeOutput make_output, void *context);
+const char *replay_run(Lane *lane, Binding *binding, const HostTensor *inputs, MakeOutput make_output, IsCancelled is_cancelled, void *context);
+
+// In transfers.c. Each returns an OpenCL error code.
+int32_t transfer_copy(void *queue, void *target, const void *source, size_t bytes);
+int32_t transfer_in(Lane *lane, Binding *binding, const HostTensor *inputs, MakeOutput make_output, void *context);
+int32_t transfer_out(Lane *lane, Binding *binding, MakeOutput make_output, void *context, int32_t *fault);
+void transfer_finish(Binding *binding);

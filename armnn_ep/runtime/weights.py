@@ -1,25 +1,28 @@
-"""Packs constants and keeps one copy of each form on the device."""
+"""A session's constants: packed, with one copy of each form on the device and none on the host."""
 
+import math
+import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pyopencl as cl
 
-from armnn_ep.ir.graph import Array
+from armnn_ep.ir.graph import Array, DType
 from armnn_ep.ir.plan import Weight
-from armnn_ep.ir.tensors import Constant
 from armnn_ep.runtime.allocator import Allocation, PoolAllocator
 
+SMALL = 4096  # bytes; compiling reads such constants often, so they stay on the host
 
-def pack(weight: Weight, constants: Mapping[str, Constant]) -> Array:
-    if not weight.source:
-        return np.zeros(weight.shape, np.uint8)
-    flat = constants[weight.source].array.reshape(-1)
+
+def _view(weight: Weight, flat: Array) -> Array:
     strides = [stride * flat.itemsize for stride in weight.strides]
-    view = np.lib.stride_tricks.as_strided(
-        flat[weight.offset :], weight.shape, strides, writeable=False
-    )
+    return np.lib.stride_tricks.as_strided(flat[weight.offset :], weight.shape, strides)
+
+
+def pack(weight: Weight, content: Array) -> Array:
+    view = _view(weight, content.reshape(-1))
     if weight.panels:
         batch, depth, columns = weight.panels
         view = view.reshape(weight.panels)
@@ -29,21 +32,95 @@ def pack(weight: Weight, constants: Mapping[str, Constant]) -> Array:
     return np.ascontiguousarray(view, np.float16 if weight.half else None)
 
 
-class Weights:
-    """Shared by a partition's Plans."""
+def unpack(weight: Weight, data: Array, shape: tuple[int, ...], dtype: DType) -> Array:
+    packed = data.view(np.float16 if weight.half else dtype)
+    if weight.panels:
+        batch, depth, columns = weight.panels
+        panels = (batch, -(-columns // weight.width), depth, weight.width)
+        packed = (
+            packed[: math.prod(panels)]
+            .reshape(panels)
+            .swapaxes(1, 2)
+            .reshape(batch, depth, -1)[..., :columns]
+            .reshape(-1)
+        )
+    content = np.empty(shape, dtype)
+    _view(weight, content.reshape(-1))[...] = packed[: content.size].reshape(weight.shape)
+    return content
 
-    def __init__(self, context: cl.Context, allocator: PoolAllocator) -> None:
-        self._queue, self._allocator = cl.CommandQueue(context), allocator
+
+def _holds_all(weight: Weight, count: int) -> bool:
+    covered = 1
+    for stride, extent in sorted(zip(weight.strides, weight.shape, strict=True)):
+        covered = covered * extent if stride == covered else 0
+    return covered == count and weight.offset == 0
+
+
+@dataclass
+class _Constant:
+    shape: tuple[int, ...]
+    dtype: DType
+    home: Array | tuple[Weight, Allocation]
+
+
+class Weights:
+    def __init__(self, allocator: PoolAllocator) -> None:
+        self._queue, self._allocator = cl.CommandQueue(allocator.device.context), allocator
+        self._constants: dict[str, _Constant] = {}
         self._uploaded: weakref.WeakValueDictionary[Weight, Allocation] = (
             weakref.WeakValueDictionary()
         )
+        self._lock = threading.RLock()
+        self.read_backs = 0  # of constants that a later Plan needed in another form
 
-    def upload(self, weight: Weight, constants: Mapping[str, Constant]) -> Allocation:
-        if (allocation := self._uploaded.get(weight)) is None:
-            packed = pack(weight, constants)
-            allocation = self._allocator.allocate(packed.nbytes)
-            if packed.nbytes:
-                cl.enqueue_copy(self._queue, allocation.buffer, packed)
-                self._queue.finish()  # Other queues read it.
-            self._uploaded[weight] = allocation
-        return allocation
+    @property
+    def host_bytes(self) -> int:
+        return sum(
+            c.home.nbytes for c in self._constants.values() if isinstance(c.home, np.ndarray)
+        )
+
+    def add(self, name: str, content: Array) -> str:
+        """Keeps a copy, and returns its name here: bodies may use one name for different constants."""
+        while (known := self._constants.get(name)) is not None:
+            if (known.shape, known.dtype) == (content.shape, content.dtype) and self.content(
+                name
+            ).tobytes() == content.tobytes():
+                return name
+            name += "'"
+        self._constants[name] = _Constant(content.shape, content.dtype, content.copy())
+        return name
+
+    def content(self, name: str) -> Array:
+        constant = self._constants[name]
+        if isinstance(home := constant.home, np.ndarray):
+            return home
+        self.read_backs += 1
+        return unpack(home[0], self.read(home[1]), constant.shape, constant.dtype)
+
+    def read(self, allocation: Allocation) -> Array:
+        data = np.empty(allocation.bytes, np.uint8)
+        cl.enqueue_copy(self._queue, data, allocation.buffer)
+        return data
+
+    def upload(self, weight: Weight, packed: Callable[[Weight], Array]) -> Allocation:
+        with self._lock:
+            if (allocation := self._uploaded.get(weight)) is None:
+                data = packed(weight) if weight.source else np.zeros(weight.shape, np.uint8)
+                allocation = self._allocator.allocate(data.nbytes)
+                if data.nbytes:
+                    cl.enqueue_copy(self._queue, allocation.buffer, data)
+                    self._queue.finish()  # Other queues read it.
+                self._uploaded[weight] = allocation
+            return allocation
+
+    def drop_host_copies(self, uploaded: Iterable[tuple[Weight, Allocation]]) -> None:
+        """Of those that one of these forms holds whole."""
+        for weight, allocation in sorted(uploaded, key=lambda pair: pair[0].half):
+            constant = self._constants.get(weight.source)
+            if (
+                constant
+                and isinstance(constant.home, np.ndarray)
+                and constant.home.nbytes > SMALL
+                and _holds_all(weight, constant.home.size)
+            ):
+                constant.home = weight, allocation

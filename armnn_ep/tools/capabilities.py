@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from armnn_ep.ir.device import DeviceInfo
-from armnn_ep.plugin.registration import EP_NAME
+from armnn_ep.plugin.provider import EP_NAME
 from armnn_ep.runtime.devices import all_devices
 from armnn_ep.tools.sessions import Model, Observed, ProviderOptions, open_observed
 

@@ -12,8 +12,9 @@ import onnxruntime
 
 from armnn_ep.engine.options import Options
 from armnn_ep.ir.errors import ArmNNError, InvalidInput
-from armnn_ep.plugin.provider import Observer, observer
-from armnn_ep.plugin.registration import EP_NAME, register
+from armnn_ep.plugin.observer import Observer, observer
+from armnn_ep.plugin.provider import EP_NAME
+from armnn_ep.plugin.registration import register
 from armnn_ep.runtime.devices import select_device
 
 CPU = "CPUExecutionProvider"

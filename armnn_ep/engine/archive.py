@@ -1,0 +1,200 @@
+"""A compiled partition as bytes, for EPContext models. docs/memory-and-caching.md has the format.
+
+The graph is the lasting part, which every later release must open. Plans and binaries only save
+time, and are used only by the same code on the same device with the same settings.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import io
+import json
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from armnn_ep.engine.partition import Partition
+from armnn_ep.engine.resources import Resources
+from armnn_ep.ir import plan as plans
+from armnn_ep.ir.errors import ArmNNError, KernelRefused
+from armnn_ep.ir.graph import Array, Graph, Node, Value
+from armnn_ep.ir.plan import Weight
+from armnn_ep.runtime import clcontext
+from armnn_ep.runtime.executable import Executable
+from armnn_ep.runtime.program_stores import ProgramStore
+from armnn_ep.runtime.weights import pack
+
+FORMAT = 1
+_PLAN_TYPES = {
+    name: kind
+    for name, kind in vars(plans).items()
+    if dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")
+}
+
+
+def save(partition: Partition, executables: Sequence[Executable]) -> bytes:
+    data, graph = io.BytesIO(), partition.graph
+    with zipfile.ZipFile(data, "w") as archive:
+
+        def encode(item: Any) -> Any:
+            if isinstance(item, np.ndarray):
+                with archive.open(
+                    name := f"{len(archive.namelist())}.npy", "w", force_zip64=True
+                ) as member:
+                    np.save(member, item, allow_pickle=False)
+                return {"array": name}
+            if type(item).__name__ in _PLAN_TYPES:
+                return {
+                    type(item).__name__: list(
+                        map(encode, item if isinstance(item, tuple) else vars(item).values())
+                    )
+                }
+            return list(map(encode, item)) if isinstance(item, list | tuple) else item
+
+        def names(values: Sequence[Value | None]) -> list[str]:
+            return [value.name if value else "" for value in values]
+
+        values = dict.fromkeys(
+            filter(
+                None,
+                (
+                    *graph.inputs,
+                    *(v for node in graph.nodes for v in (*node.inputs, *node.outputs)),
+                ),
+            )
+        )
+        sources = {value.source for value in values}
+        # Weights that the compiler made are stored as they lie on the device.
+        made = {
+            w: a
+            for e in executables
+            for w, a in e.weights.items()
+            if w.source and w.source not in sources
+        }
+        manifest = {
+            "format": FORMAT,
+            "values": [
+                {"name": v.name, "type": v.type_name, "dtype": str(v.dtype), "shape": v.shape, "source": v.source, "content": v.load and encode(v.load())}
+                for v in values
+            ],
+            "nodes": [
+                {
+                    "name": n.name, "op_type": n.op_type, "domain": n.domain, "version": n.version, "inputs": names(n.inputs),
+                    "outputs": names(n.outputs), "attributes": {key: encode(value) for key, value in n.attributes.items()},
+                }
+                for n in graph.nodes
+            ],
+            "inputs": names(graph.inputs),
+            "outputs": names(graph.outputs),
+            "made_for": _made_for(partition.resources),
+            "plans": [encode(e.plan) for e in executables],
+            "packed": [encode((weight, partition.resources.weights.read(a))) for weight, a in made.items()],
+        }  # fmt: skip
+        archive.writestr(zipfile.ZipInfo("manifest.json"), json.dumps(manifest))
+        binaries = {e.program.name: e.program.binary() for e in executables if e.program}
+        archive.writestr(zipfile.ZipInfo("programs.armnn"), clcontext.encode(binaries))
+    return data.getvalue()
+
+
+def load(
+    data: bytes, inputs: Sequence[str], outputs: Sequence[str], resources: Resources
+) -> tuple[Partition, list[int], list[int]]:
+    """Also returns where each of the partition's inputs and outputs stands among these names."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+                raise ValueError("a member is compressed")
+            partition = _Reader(archive, resources).partition()
+        sides = (inputs, partition.graph.inputs), (outputs, partition.graph.outputs)
+        input_places, output_places = (
+            [names.index(value.name) for value in values] for names, values in sides
+        )
+        return partition, input_places, output_places
+    except (ArmNNError, MemoryError):
+        raise
+    except Exception as error:  # Whatever a damaged file makes its readers raise.
+        raise ArmNNError(
+            f"the compiled model is damaged; compile it again ({type(error).__name__}: {error})"
+        ) from None
+
+
+class _Reader:
+    def __init__(self, archive: zipfile.ZipFile, resources: Resources) -> None:
+        self._archive, self._resources = archive, resources
+        self._manifest = json.loads(archive.read("manifest.json"))
+        if self._manifest["format"] != FORMAT:
+            raise ArmNNError(
+                f"the compiled model has format {self._manifest['format']!r}, and this release reads {FORMAT}; upgrade armnn_ep"
+            )
+
+    def partition(self) -> Partition:
+        manifest, weights = self._manifest, self._resources.weights
+        values = {entry["name"]: self._value(entry) for entry in manifest["values"]}
+        nodes = [
+            Node(
+                n["name"], n["op_type"], n["domain"], n["version"],
+                *([values[name] if name else None for name in n[side]] for side in ("inputs", "outputs")),
+                {key: self._decode(value, list) for key, value in n["attributes"].items()},
+            )
+            for n in manifest["nodes"]
+        ]  # fmt: skip
+        partition = Partition(
+            Graph(
+                nodes,
+                *([values[name] for name in manifest[side]] for side in ("inputs", "outputs")),
+            ),
+            self._resources,
+        )
+        same_sources = all(
+            values[entry["name"]].source == entry["source"] for entry in manifest["values"]
+        )
+        if same_sources and manifest["made_for"] == _made_for(self._resources):
+            packed: dict[Weight, Array] = dict(self._decode(manifest["packed"], tuple))
+            stores = [ProgramStore(clcontext.decode(self._archive.read("programs.armnn")))]
+            for plan in self._decode(manifest["plans"], tuple):
+                with contextlib.suppress(KernelRefused):
+                    loaded = partition.planner.load(
+                        plan,
+                        lambda w: packed[w] if w in packed else pack(w, weights.content(w.source)),
+                        stores,
+                    )
+                    partition.executables.append(loaded)
+        return partition
+
+    def _value(self, entry: dict[str, Any]) -> Value:
+        shape = None if entry["shape"] is None else tuple(entry["shape"])
+        value = Value(entry["name"], entry["type"], np.dtype(entry["dtype"]), shape)
+        if entry["content"]:
+            self._resources.keep_constant(value, self._decode(entry["content"], list))
+        return value
+
+    def _decode(self, item: Any, sequence: type) -> Any:
+        if isinstance(item, list):
+            return sequence(self._decode(part, sequence) for part in item)
+        if not isinstance(item, dict):
+            return item
+        ((kind, content),) = item.items()
+        if kind == "array":
+            return np.load(io.BytesIO(self._archive.read(content)), allow_pickle=False)
+        return _PLAN_TYPES[kind](*self._decode(content, sequence))
+
+
+def _made_for(resources: Resources) -> str:
+    settings = resources.settings
+    device = dataclasses.replace(settings.device, index=0, global_memory=0)
+    return hashlib.sha256(
+        repr((_code(), device, settings.half, settings.fast_math, settings.debug)).encode()
+    ).hexdigest()
+
+
+@functools.cache
+def _code() -> str:
+    """Any change to the package may change what a Plan means."""
+    files = sorted(
+        path for path in Path(__file__).parents[1].rglob("*") if path.suffix in (".py", ".cl", ".h")
+    )
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

@@ -1,0 +1,89 @@
+"""Makes a partition's Plans, and keeps the newest."""
+
+import contextlib
+import dataclasses
+import logging
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from armnn_ep.compiler import compile_plan
+from armnn_ep.compiler.lowering import Sample
+from armnn_ep.engine.resources import Resources
+from armnn_ep.engine.tuner import tune
+from armnn_ep.ir.errors import KernelRefused
+from armnn_ep.ir.graph import Array, Graph
+from armnn_ep.ir.plan import Plan, Weight
+from armnn_ep.ir.settings import Settings
+from armnn_ep.kernels.signature import prelude
+from armnn_ep.runtime.executable import Executable
+from armnn_ep.runtime.lane import Lane
+from armnn_ep.runtime.program_stores import ProgramStore
+from armnn_ep.runtime.weights import pack
+
+MOST_PLANS = 32
+
+
+class Planner:
+    def __init__(self, graph: Graph, resources: Resources) -> None:
+        self.graph, self.resources = graph, resources
+        self.executables: deque[Executable] = deque(maxlen=MOST_PLANS)
+        self.compilations = 0
+        self._settings = resources.settings
+
+    def compile(self, samples: Sequence[Sample]) -> None:
+        self.compilations += 1
+        while True:
+            try:
+                return self.executables.append(self._build(samples, self._settings))
+            except KernelRefused as refusal:
+                self.ask_less(refusal)
+
+    def load(
+        self, plan: Plan, packed: Callable[[Weight], Array], stores: Sequence[ProgramStore] = ()
+    ) -> Executable:
+        kernels = {launch.name: launch.source for launch in plan.launches}
+        source = "\n".join(
+            [prelude(any("AWAIT_COPIES" in text for text in kernels.values())), *kernels.values()]
+        )
+        program = (
+            self.resources.device.programs.get(source, [*stores, *self.resources.stores])
+            if kernels
+            else None
+        )
+        return Executable(plan, program, self.resources.weights, packed)
+
+    def tune(self, samples: Sequence[Sample], inputs: Any) -> None:
+        lane = Lane(self.resources.allocator, profiles=True)
+
+        def measure(executable: Executable) -> tuple[list[Array], list[int]]:
+            lane.prepare(executable, lane.fits(executable, inputs), ())
+            return lane.run(inputs, self.graph.output_types), [
+                time.nanoseconds for time in lane.take_times()
+            ]
+
+        with contextlib.suppress(KernelRefused):
+            tune(
+                self.resources,
+                self._settings,
+                lambda settings: self._build(samples, settings),
+                measure,
+            )
+
+    def ask_less(self, refusal: KernelRefused) -> None:
+        """Of a driver that would not build or launch a kernel. Raises if nothing simpler is left."""
+        device = self._settings.device
+        if refusal.group_size > 1:
+            device = dataclasses.replace(device, max_work_group=refusal.group_size // 2)
+        elif device.tensor_cores or device.half_arithmetic:
+            device = dataclasses.replace(device, tensor_cores=False, half_arithmetic=False)
+        elif device.kind != "cpu" and device.dedicated_local_memory:
+            device = dataclasses.replace(device, dedicated_local_memory=False)
+        else:
+            raise refusal
+        logging.getLogger("armnn_ep").info("armnn_ep: trying simpler kernels, because %s", refusal)
+        self._settings = dataclasses.replace(self._settings, device=device)
+
+    def _build(self, samples: Sequence[Sample], settings: Settings) -> Executable:
+        plan, constants = compile_plan(self.graph, samples, settings)
+        return self.load(plan, lambda weight: pack(weight, constants[weight.source].array))

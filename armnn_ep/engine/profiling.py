@@ -1,0 +1,66 @@
+"""Device time per kernel, as the `kernel_profiling` option and the profile command give it."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from armnn_ep.engine.partition import Partition
+
+
+@dataclass(frozen=True)
+class KernelProfile:
+    id: str  # partition, position and a hash of the source: the same from run to run
+    partition: int
+    nodes: tuple[str, ...]
+    schedule: str | None
+    start_us: float  # in the last run
+    time_us: float  # a run, on average
+    flops_per_second: float  # counts the multiply-adds of products, as two each
+    bytes_per_second: float  # counts every tensor that the kernel touches, whole and once
+    operations: int
+    bytes: int
+    live_bytes: int  # of the run's own tensors
+
+
+def take_profile(partitions: Sequence[Partition]) -> list[KernelProfile]:
+    """Of the runs since the last call."""
+    timed = [
+        (number, time)
+        for number, partition in enumerate(partitions)
+        for time in partition.take_times()
+    ]
+    zero = min((time.started for _, time in timed if time.started), default=0)
+    return [
+        KernelProfile(
+            id=f"{number}.{time.position}.{time.launch.name}",
+            partition=number,
+            nodes=time.launch.nodes,
+            schedule=time.launch.choice[1] if time.launch.choice else None,
+            start_us=max(time.started - zero, 0) / 1e3,
+            time_us=time.nanoseconds / 1e3,
+            flops_per_second=time.operations * 1e9 / max(time.nanoseconds, 1),
+            bytes_per_second=time.bytes * 1e9 / max(time.nanoseconds, 1),
+            operations=time.operations,
+            bytes=time.bytes,
+            live_bytes=time.live_bytes,
+        )
+        for number, time in timed
+    ]
+
+
+def write_trace(kernels: Iterable[KernelProfile], path: Path) -> None:
+    """For Perfetto or chrome://tracing."""
+    events = [
+        {
+            "name": k.id,
+            "ph": "X",
+            "pid": 0,
+            "tid": k.partition,
+            "ts": k.start_us,
+            "dur": k.time_us,
+            "args": asdict(k),
+        }
+        for k in kernels
+    ]
+    path.write_text(json.dumps({"traceEvents": events}))

@@ -1,0 +1,103 @@
+// Compute: a run whose Plan is ready goes from here to the device without Python.
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "abi.h"
+
+typedef struct {
+  OrtNodeComputeInfo base;
+  size_t input_count;
+  Lane *idle;
+  int32_t places[];
+} Partition;
+
+typedef struct {
+  Partition *partition;
+  void *kernel_context, *status;
+} Run;
+
+static atomic_int active_runs;
+static atomic_bool exiting;
+
+static void *make_output(void *context, int32_t position, const int64_t *shape, size_t rank) {
+  Run *run = context;
+  const int32_t place = run->partition->places[run->partition->input_count + position];
+  void *value = NULL, *data = NULL;
+  if (!run->status) run->status = KernelContext_GetOutput(run->kernel_context, place, shape, rank, &value);
+  if (!run->status && value) run->status = GetTensorMutableData(value, &data);
+  return data;
+}
+
+static int32_t is_cancelled(void *context) {
+  Run *run = context;
+  if (!run->status && !exiting) run->status = IN_PYTHON(poll_signals);
+  return run->status || exiting;
+}
+
+static void *read_input(void *kernel_context, size_t place, HostTensor *tensor) {
+  // By ONNX element type; negative if signed. Floats count as signed, since their bits are read.
+  static const int8_t bytes[] = {0, -4, 1, -1, 2, -2, -4, -8, 0, 1, -2, -8, 4, 8};
+  void *value = NULL, *status = KernelContext_GetInput(kernel_context, place, &value);
+  int type = 0;
+  if (!status && !value) status = CreateStatus(ORT_FAIL, "armnn_ep: an input of the partition is missing");
+  if (!status) status = GetTensorElementTypeAndShapeDataReference(value, &type, &tensor->shape, &tensor->rank);
+  if (!status) status = GetTensorData(value, &tensor->data);
+  const int width = (size_t)type < sizeof bytes ? bytes[type] : 1;
+  tensor->element_bytes = abs(width);
+  tensor->is_signed = width < 0;
+  return status;
+}
+
+static void *run_on(Lane **lane, Run *run, const HostTensor *inputs) {
+  for (;;) {
+    Binding *binding = *lane ? replay_find(*lane, inputs) : NULL;
+    if (!binding && (run->status = IN_PYTHON(prepare, run->partition, lane, inputs))) return run->status;
+    if (!binding && !(binding = replay_find(*lane, inputs))) return CreateStatus(ORT_FAIL, "armnn_ep: no Plan fits");
+
+    ++active_runs;
+    const char *error = exiting ? "armnn_ep: the process is exiting" : replay_run(*lane, binding, inputs, make_output, is_cancelled, run);
+    --active_runs;
+    if (run->status) return run->status;
+    if (!error) return binding->reports_run ? IN_PYTHON(after_run, run->partition, *lane, binding) : NULL;
+    if (!binding->refused || exiting) return CreateStatus(ORT_FAIL, error);
+    if ((run->status = IN_PYTHON(after_refused_launch, run->partition, *lane, binding))) return run->status;
+  }
+}
+
+static void *compute(Partition *partition, void *state, void *kernel_context) {
+  if (!has_python()) return python_is_gone();  // Python owns the device memory.
+  HostTensor inputs[partition->input_count + 1];
+  void *status = NULL;
+  for (size_t i = 0; !status && i < partition->input_count; ++i) status = read_input(kernel_context, partition->places[i], &inputs[i]);
+  if (status) return status;
+  Lane *lane = replay_take_lane(&partition->idle);
+  status = run_on(&lane, &(Run){partition, kernel_context}, inputs);
+  if (lane) replay_return_lane(&partition->idle, lane);
+  return status;
+}
+
+// A daemon thread may be inside the driver, which must not be torn down under it.
+static void wait_for_runs(void) {
+  exiting = true;
+  for (int waited = 0; active_runs && waited < 10000; ++waited) nanosleep(&(struct timespec){0, 1000000}, NULL);
+}
+
+void wait_for_runs_at_exit(void) {
+  // Handlers run last to first, and drivers register theirs as late as their first builds.
+  static atomic_int registered;
+  if (registered++ < 8) atexit(wait_for_runs);
+}
+
+static void *create_state(void *info, void *context, void **state) { return *state = NULL; }
+
+static void release_state(void *info, void *state) {}
+
+void *shim_new_compute_info(size_t input_count, const int32_t *places, size_t place_count) {
+  Partition *partition = malloc(sizeof *partition + place_count * sizeof *places);
+  if (!partition) return NULL;
+  *partition = (Partition){{API_VERSION, create_state, compute, release_state}, input_count};
+  memcpy(partition->places, places, place_count * sizeof *places);
+  return partition;
+}

@@ -1,0 +1,49 @@
+// The allocator and the data transfer of the provider with device tensors. See device_memory.py.
+#include <stdlib.h>
+
+#include "abi.h"
+
+typedef struct {
+  OrtAllocator base;
+  void *memory_info;
+} Allocator;
+
+static void *allocate(Allocator *allocator, size_t bytes) {
+  uintptr_t address = 0;
+  void *status = bytes ? IN_PYTHON(allocate, allocator, bytes, &address) : NULL;
+  if (status) ReleaseStatus(status);
+  return (void *)address;
+}
+
+static void deallocate(Allocator *allocator, void *address) {
+  void *status = address && has_python() ? shim_hooks.deallocate((uintptr_t)address) : NULL;
+  if (status) ReleaseStatus(status);
+}
+
+static void *memory_info_of(Allocator *allocator) { return allocator->memory_info; }
+
+// `provider` is NULL for the allocator of tensors that belong to no session.
+void *create_allocator(void *provider, void *memory_info, void **out) {
+  Allocator *allocator = *out = malloc(sizeof *allocator);
+  if (!allocator) return CreateStatus(ORT_FAIL, "armnn_ep: out of memory");
+  *allocator = (Allocator){{API_VERSION, allocate, deallocate, memory_info_of, allocate}, memory_info};
+  return IN_PYTHON(create_allocator, allocator, provider, memory_info);
+}
+
+static bool can_copy(void *self, const void *source, const void *target) {
+  enum { HOST = 0 };
+  const int ours = (MemoryDevice_GetVendorId(source) == VENDOR_ID) + (MemoryDevice_GetVendorId(target) == VENDOR_ID);
+  return ours == 2 || (ours == 1 && (MemoryDevice_GetDeviceType(source) == HOST || MemoryDevice_GetDeviceType(target) == HOST));
+}
+
+static void *copy_tensors(void *self, void **sources, void **targets, void **streams, size_t count) {
+  return IN_PYTHON(copy_tensors, sources, targets, count);
+}
+
+static void keep(void *self) {}
+
+void *create_data_transfer(void *factory, void **out) {
+  static OrtDataTransferImpl transfer = {API_VERSION, keep, can_copy, copy_tensors};
+  *out = &transfer;
+  return NULL;
+}

@@ -1,0 +1,51 @@
+"""ONNX Runtime's allocator and data-transfer interfaces, for the provider with device tensors."""
+
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+from armnn_ep.plugin.api import get, ort
+from armnn_ep.runtime import device_tensors
+from armnn_ep.runtime.allocator import Allocation, PoolAllocator
+from armnn_ep.runtime.devices import Device, all_devices
+from armnn_ep.runtime.native import ffi, library
+
+_GPU, _DEFAULT_MEMORY, _DEVICE_ALLOCATOR = 1, 0, 0
+
+# Lets a helper supply the memory of the next tensor that this thread makes.
+next_allocation: ContextVar[Allocation | None] = ContextVar("next_allocation", default=None)
+
+
+@cache
+def memory_info(index: int) -> Any:
+    return get(
+        ort.CreateMemoryInfo_V2,
+        b"OpenCL",
+        _GPU,
+        library.VENDOR_ID,
+        index,
+        _DEFAULT_MEMORY,
+        0,
+        _DEVICE_ALLOCATOR,
+    )
+
+
+@cache
+def shared_pool(device: Device) -> PoolAllocator:
+    """For the tensors that belong to no session."""
+    return PoolAllocator(device)
+
+
+def device_of(info: Any) -> Device:
+    return all_devices()[get(ort.MemoryInfoGetId, info, kind="int")]  # type: ignore[no-any-return]
+
+
+def allocate(pool: PoolAllocator, size: int) -> int:
+    return device_tensors.publish(pool.device, next_allocation.get() or pool.allocate(size))
+
+
+def copy_tensor(source: Any, target: Any) -> None:
+    addresses = (
+        int(ffi.cast("uintptr_t", get(ort.GetTensorData, value))) for value in (target, source)
+    )
+    device_tensors.copy(*addresses, get(ort.GetTensorSizeInBytes, source, kind="size_t"))  # type: ignore[call-arg]

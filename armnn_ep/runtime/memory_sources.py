@@ -1,0 +1,153 @@
+"""Where a pool's buffers come from: the driver, or an allocator of the user's."""
+
+import ctypes
+import mmap
+import weakref
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import pyopencl as cl
+
+from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.runtime.devices import Device
+from armnn_ep.runtime.native import ffi, handle, opencl
+
+SOURCES = ("malloc", "dma_buf")
+_IMPORT_TYPE_ARM, _IMPORT_TYPE_DMA_BUF_ARM = 0x40B2, 0x40B4
+
+
+class Allocator(Protocol):
+    memory_source: str
+
+    def allocate(self, size: int, alignment: int) -> int:
+        """An address for "malloc", or a file descriptor for "dma_buf"."""
+
+    def free(self, block: int, /) -> None: ...
+
+
+_registered: dict[str, Allocator] = {}
+
+
+def register_allocator(name: str, allocator: Allocator) -> None:
+    """Makes an allocator available to sessions whose `allocator` option is this name."""
+    source = getattr(allocator, "memory_source", None)
+    if source == "dma_buf_protected":
+        raise ArmNNError(
+            "protected memory is not supported: inputs, outputs and errors pass through the host"
+        )
+    if source not in SOURCES:
+        raise ArmNNError(
+            f"an allocator's memory_source must be one of {', '.join(SOURCES)}, not {source!r}"
+        )
+    if missing := [
+        method for method in ("allocate", "free") if not callable(getattr(allocator, method, None))
+    ]:
+        raise ArmNNError(f"the allocator has no method {missing[0]}")
+    _registered[name] = allocator
+
+
+def registered_allocator(name: str) -> Allocator:
+    if name not in _registered:
+        raise ArmNNError(
+            f"no allocator is registered as {name!r}. The allocators are: {', '.join(_registered) or 'none'}"
+        )
+    return _registered[name]
+
+
+class Memory:
+    """An OpenCL buffer. When the last reference goes it is released, and then what lies under it."""
+
+    def __init__(
+        self, buffer: cl.Buffer, owner: object = None, free: Callable[[], None] = lambda: None
+    ) -> None:
+        self.buffer, self.bytes = buffer, buffer.size
+        weakref.finalize(self, _release, buffer, [owner], free).atexit = False
+
+
+def _release(buffer: cl.Buffer, owner: list[object], free: Callable[[], None]) -> None:
+    buffer.release()
+    owner.clear()
+    free()
+
+
+def from_driver(device: Device, size: int) -> Memory:
+    try:
+        return Memory(cl.Buffer(device.context, cl.mem_flags.READ_WRITE, size))
+    except cl.Error as error:
+        raise ArmNNError(f"the device is out of memory for {size} more bytes ({error})") from None
+
+
+def from_allocator(device: Device, allocator: Allocator, size: int) -> Memory:
+    try:
+        block = allocator.allocate(size, device.alignment)
+    except Exception as error:
+        raise ArmNNError(f"the allocator failed to give {size} bytes: {error!r}") from error
+    is_file = allocator.memory_source == "dma_buf"
+    if not isinstance(block, int) or block < (not is_file):
+        raise ArmNNError(
+            f"the allocator gave {block!r} for {size} bytes, which is no {'file descriptor' if is_file else 'address'}"
+        )
+    try:
+        return (from_file if is_file else from_address)(
+            device, block, size, free=lambda: allocator.free(block)
+        )
+    except BaseException:
+        allocator.free(block)
+        raise
+
+
+def from_address(
+    device: Device,
+    address: int,
+    size: int,
+    owner: object = None,
+    free: Callable[[], None] = lambda: None,
+) -> Memory:
+    if address % device.alignment:
+        raise ArmNNError(f"memory at {address:#x} is not aligned to {device.alignment} bytes")
+    error = ffi.new("int32_t *")
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
+    raw = opencl.clCreateBuffer(
+        handle(device.context), flags, size, ffi.cast("void *", address), error
+    )
+    return Memory(_adopted(raw, error[0]), owner, free)
+
+
+def from_file(
+    device: Device, descriptor: int, size: int, free: Callable[[], None] = lambda: None
+) -> Memory:
+    if "cl_arm_import_memory_dma_buf" in device.extensions:
+        address = opencl.clGetExtensionFunctionAddressForPlatform(
+            handle(device.raw.platform), b"clImportMemoryARM"
+        )
+        function = ffi.cast(
+            "void *(*)(void *, uint64_t, intptr_t *, int *, size_t, int32_t *)", address
+        )
+        properties, error = (
+            ffi.new("intptr_t[]", [_IMPORT_TYPE_ARM, _IMPORT_TYPE_DMA_BUF_ARM, 0]),
+            ffi.new("int32_t *"),
+        )
+        if address and (
+            raw := function(
+                handle(device.context),
+                cl.mem_flags.READ_WRITE,
+                properties,
+                ffi.new("int *", descriptor),
+                size,
+                error,
+            )
+        ):
+            return Memory(_adopted(raw, error[0]), None, free)
+    try:
+        mapping = (ctypes.c_char * size).from_buffer(mmap.mmap(descriptor, size))
+    except (OSError, ValueError) as failure:
+        raise ArmNNError(
+            f"cannot map {size} bytes of file descriptor {descriptor}; it may be protected, read-only or too small ({failure})"
+        ) from None
+    return from_address(device, ctypes.addressof(mapping), size, mapping, free)
+
+
+def _adopted(raw: Any, error: int) -> cl.Buffer:
+    if error:
+        raise ArmNNError(f"the driver cannot import this memory (OpenCL error {error})")
+    return cl.Buffer.from_int_ptr(int(ffi.cast("uintptr_t", raw)), retain=False)  # type: ignore[return-value]

@@ -1,0 +1,184 @@
+// Gets inputs to the kernels and outputs to the caller: in place if possible, else by the fastest copy.
+#include <pthread.h>
+#include <stdbool.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "replay.h"
+
+#define CL replay_opencl
+enum { CL_MAP_READ = 1, CL_MEM_READ_WRITE = 1, CL_MEM_READ_ONLY = 4, CL_MEM_USE_HOST_PTR = 8 };
+enum { CHUNK = 1 << 20, MOST_THREADS = 6 };
+
+void *replay_device_buffers[DEVICE_SLOTS];
+uint64_t replay_bytes_copied[2];
+
+typedef struct {
+  void *memory;  // NULL for the host's
+  size_t offset;
+} Place;
+
+static Place place_of(const void *address) {
+  const uint64_t bits = (uintptr_t)address;
+  if (bits >> TAG_SHIFT != DEVICE_TAG) return (Place){0};
+  return (Place){replay_device_buffers[bits >> SLOT_SHIFT & (DEVICE_SLOTS - 1)], bits & ((1ull << SLOT_SHIFT) - 1)};
+}
+
+static int32_t copy(void *queue, Place to, void *target, Place from, const void *source, size_t bytes) {
+  if (!bytes) return 0;
+  if (to.memory && from.memory) return CL.clEnqueueCopyBuffer(queue, from.memory, to.memory, from.offset, to.offset, bytes, 0, 0, 0);
+  if (!to.memory && !from.memory) return memmove(target, source, bytes), 0;
+  __atomic_fetch_add(&replay_bytes_copied[!to.memory], bytes, __ATOMIC_RELAXED);
+  if (to.memory) return CL.clEnqueueWriteBuffer(queue, to.memory, 0, to.offset, bytes, source, 0, 0, 0);
+  return CL.clEnqueueReadBuffer(queue, from.memory, 0, from.offset, bytes, target, 0, 0, 0);
+}
+
+int32_t transfer_copy(void *queue, void *target, const void *source, size_t bytes) {
+  const Place to = place_of(target), from = place_of(source);
+  const int32_t error = copy(queue, to, target, from, source, bytes);
+  return error || !(to.memory || from.memory) ? error : CL.clFinish(queue);
+}
+
+// Pinned memory. One core copies at a fraction of the bus's speed, so large copies take several.
+
+typedef struct {
+  char *target;
+  const char *source;
+  size_t bytes, taken;
+  void *queue;  // If set, each chunk goes on to this place as soon as it is pinned.
+  Place onward;
+  int32_t error;
+} Staging;
+
+static void *stage_chunks(void *shared) {
+  Staging *s = shared;
+  for (size_t at; (at = __atomic_fetch_add(&s->taken, CHUNK, __ATOMIC_RELAXED)) < s->bytes;) {
+    const size_t bytes = s->bytes - at < CHUNK ? s->bytes - at : CHUNK;
+    memcpy(s->target + at, s->source + at, bytes);
+    if (!s->queue) continue;
+    int32_t error = copy(s->queue, (Place){s->onward.memory, s->onward.offset + at}, NULL, (Place){0}, s->target + at, bytes);
+    if (!error && s->bytes > CHUNK) error = CL.clFlush(s->queue);
+    if (error) __atomic_store_n(&s->error, error, __ATOMIC_RELAXED);
+  }
+  return NULL;
+}
+
+static int32_t stage(Staging staging) {
+  pthread_t helpers[MOST_THREADS];
+  size_t count = 0, wanted = staging.bytes / CHUNK;
+  if (wanted > MOST_THREADS) wanted = MOST_THREADS;
+  while (count + 1 < wanted && count + 1 < (size_t)sysconf(_SC_NPROCESSORS_CONF) &&
+         !pthread_create(&helpers[count], NULL, stage_chunks, &staging))
+    ++count;
+  stage_chunks(&staging);
+  while (count) pthread_join(helpers[--count], NULL);
+  return staging.error;
+}
+
+static void *take_pinned(Lane *lane, size_t bytes) {
+  bytes = (bytes + 255) / 256 * 256;
+  if (!bytes || bytes > lane->pinned_bytes - lane->pinned_used) return NULL;
+  lane->pinned_used += bytes;
+  return lane->pinned + lane->pinned_used - bytes;
+}
+
+// Ports
+
+static bool use_in_place(Lane *lane, Port *port, const void *address, size_t bytes, uint64_t access) {
+  const size_t alignment = port->element_bytes == 8 ? 128 : 64;  // that of the widest vector
+  if (!bytes || (uintptr_t)address % alignment) return false;
+  Place place = place_of(address);
+  if (!place.memory && lane->shares_memory)
+    place.memory = port->wrapper = CL.clCreateBuffer(lane->context, access | CL_MEM_USE_HOST_PTR, bytes, (void *)address, NULL);
+  if (place.memory) port->memory = place.memory, port->offset = place.offset;
+  return place.memory;
+}
+
+// A caller may bind one tensor twice, as both the past and the present of a cache for one.
+static bool overlaps(const Binding *binding, const Transfer *others, int32_t count, const char *data, size_t bytes) {
+  for (const Transfer *t = others; t < others + count; ++t)
+    if (data < (char *)t->data + binding->registers[t->port->bytes] && (char *)t->data < data + bytes) return true;
+  return false;
+}
+
+static void *make(const Binding *binding, const Transfer *t, int64_t length, MakeOutput make_output, void *context) {
+  int64_t shape[t->rank + 1];
+  for (int32_t axis = 0; axis < t->rank; ++axis) shape[axis] = binding->registers[t->shape[axis]];
+  if (t->length) shape[t->trimmed_axis] = length;
+  return make_output(context, t->position, shape, t->rank);
+}
+
+int32_t transfer_in(Lane *lane, Binding *binding, const HostTensor *inputs, MakeOutput make_output, void *context) {
+  const int64_t *registers = binding->registers;
+  int32_t error = 0;
+  lane->pinned_used = 0;
+  for (Port *port = binding->ports; port < binding->ports + binding->port_count; ++port)
+    port->memory = *port->home, port->offset = registers[port->home_offset];
+
+  for (int32_t i = 0; !error && i < binding->input_count; ++i) {
+    Transfer *t = &binding->inputs[i];
+    const size_t bytes = registers[t->port->bytes];
+    const Place home = {t->port->memory, t->port->offset}, from = place_of(t->data = (void *)inputs[t->position].data);
+    if (!overlaps(binding, binding->inputs, i, t->data, bytes) && use_in_place(lane, t->port, t->data, bytes, CL_MEM_READ_ONLY)) continue;
+    char *pinned = from.memory ? NULL : take_pinned(lane, bytes);
+    error = pinned ? stage((Staging){pinned, t->data, bytes, 0, lane->queue, home}) : copy(lane->queue, home, NULL, from, t->data, bytes);
+  }
+  for (int32_t i = 0; i < binding->output_count; ++i) {
+    Transfer *t = &binding->outputs[i];
+    const size_t bytes = registers[t->port->bytes];
+    t->staged = NULL;
+    t->data = t->length ? NULL : make(binding, t, 0, make_output, context);
+    if (t->is_direct && t->data && !overlaps(binding, binding->inputs, binding->input_count, t->data, bytes) &&
+        !overlaps(binding, binding->outputs, i, t->data, bytes))
+      use_in_place(lane, t->port, t->data, bytes, CL_MEM_READ_WRITE);
+  }
+  return error;
+}
+
+static int32_t read_trimmed(Lane *lane, const Binding *binding, Transfer *t, MakeOutput make_output, void *context) {
+  const int64_t *registers = binding->registers;
+  const int64_t most = registers[t->shape[t->trimmed_axis]];
+  int32_t length = 0;
+  int32_t error = CL.clEnqueueReadBuffer(lane->queue, t->length->memory, 1, t->length->offset, sizeof length, &length, 0, 0, 0);
+  if (length < 0 || length > most) length = 0;  // only after a fault, which is reported
+  char *target = make(binding, t, length, make_output, context);
+  size_t rows = 1, bytes = registers[t->port->bytes];
+  for (int32_t axis = 0; axis < t->trimmed_axis; ++axis) rows *= registers[t->shape[axis]];
+  for (size_t row = 0; target && bytes && !error && row < rows; ++row) {
+    const size_t pitch = bytes / rows, kept = pitch / most * length;
+    const Place from = {t->port->memory, t->port->offset + row * pitch};
+    error = copy(lane->queue, place_of(target + row * kept), target + row * kept, from, NULL, kept);
+  }
+  return error;
+}
+
+int32_t transfer_out(Lane *lane, Binding *binding, MakeOutput make_output, void *context, int32_t *fault) {
+  int32_t error = 0;
+  for (Transfer *t = binding->outputs; !error && t < binding->outputs + binding->output_count; ++t) {
+    const size_t bytes = binding->registers[t->port->bytes];
+    const Place from = {t->port->memory, t->port->offset}, to = place_of(t->data);
+    if (t->length) {
+      error = read_trimmed(lane, binding, t, make_output, context);
+    } else if (t->is_direct && t->port->wrapper) {  // Mapping is what makes the host see the result.
+      void *mapped = CL.clEnqueueMapBuffer(lane->queue, from.memory, 0, CL_MAP_READ, 0, bytes, 0, 0, 0, &error);
+      if (!error) error = CL.clEnqueueUnmapMemObject(lane->queue, from.memory, mapped, 0, 0, 0);
+    } else if (t->data && (to.memory != from.memory || to.offset != from.offset)) {
+      t->staged = to.memory ? NULL : take_pinned(lane, bytes);
+      error = copy(lane->queue, to, t->staged ? t->staged : t->data, from, NULL, bytes);
+    }
+  }
+  int32_t *word = take_pinned(lane, sizeof *word);
+  if (!error && binding->fault_count) error = CL.clEnqueueReadBuffer(lane->queue, lane->error_word, 0, 0, sizeof *word, word ? word : fault, 0, 0, 0);
+  if (!error) error = CL.clFinish(lane->queue);
+  if (!error && binding->fault_count && word) *fault = *word;
+  for (Transfer *t = binding->outputs; !error && t < binding->outputs + binding->output_count; ++t)
+    if (t->staged) stage((Staging){t->data, t->staged, binding->registers[t->port->bytes]});
+  return error;
+}
+
+void transfer_finish(Binding *binding) {
+  for (Port *port = binding->ports; port < binding->ports + binding->port_count; ++port) {
+    if (port->wrapper) CL.clReleaseMemObject(port->wrapper);
+    port->wrapper = NULL;
+  }
+}
