@@ -30,7 +30,7 @@ from armnn_ep.ir.settings import Settings
 from armnn_ep.ir.sizes import MAX_ELEMENTS
 from armnn_ep.ir.tensors import Tensor, Trimmed
 from armnn_ep.kernels.jobs import Buffer
-from armnn_ep.kernels.signature import BufferOffset, Fault, Integer, Parameter
+from armnn_ep.kernels.signature import Bits, BufferOffset, Fault, Integer, Parameter
 
 
 class Assembly:
@@ -145,6 +145,8 @@ class Assembly:
                 )
             case Integer(value, width):
                 return Number(size(value), width)
+            case Bits(value):
+                return Number(size(value), 4)
             case Fault(message):
                 return Number(size(self._faults.setdefault(message, len(self._faults) + 1)), 4)
         return parameter

@@ -7,25 +7,25 @@ from typing import Any
 from armnn_ep.ir.scalars import Scalar
 from armnn_ep.ir.sizes import Atom, Expr
 from armnn_ep.kernels.jobs import Buffer, Job
-from armnn_ep.kernels.signature import BufferOffset, Fault, Kernel, Parameter
+from armnn_ep.kernels.signature import Bits, BufferOffset, Fault, Kernel, Parameter
 
 
 class Fingerprint:
-    """`key` is the job with its loops, buffers and messages numbered in the order that they appear."""
+    """`key` is the job with its loops, buffers, numbers and messages numbered in the order that they appear."""
 
     def __init__(self, job: Job) -> None:
         self._numbers: dict[Any, int] = {}
         self._parts: list[Hashable] = []
         self._buffers: list[Buffer] = []
         self._sources: dict[str, int] = {}
-        self._messages: dict[str, int] = {}
+        self._values: dict[Fault | Bits, int] = {}
         self.key = self._of(job), tuple(self._parts)
 
     def adopt(self, kernels: Sequence[Kernel], other: "Fingerprint") -> list[Kernel]:
         """The kernels of a job with the same key, pointed at this job's buffers."""
         buffers = dict(zip(other._buffers, self._buffers, strict=True))
         sources = dict(zip(other._sources, self._sources, strict=True))
-        messages = dict(zip(other._messages, self._messages, strict=True))
+        values = dict(zip(other._values, self._values, strict=True))
 
         def own(parameter: Parameter) -> Any:
             match parameter:
@@ -41,8 +41,8 @@ class Fingerprint:
                     return buffers.setdefault(parameter, Buffer(dtype, count))
                 case BufferOffset(buffer):
                     return BufferOffset(own(buffer))
-                case Fault(message):
-                    return Fault(messages[message])
+                case Fault() | Bits():
+                    return values[parameter]
             return parameter
 
         return [
@@ -72,11 +72,13 @@ class Fingerprint:
         if isinstance(part, Atom):
             return part.op, part.is_round, self._of(part.args)
         if isinstance(part, Scalar):
-            if part.op == "checked":
+            if part.op in ("checked", "number"):
+                value = Fault(part.args[-1]) if part.op == "checked" else Bits(part.args[-1])
                 return (
                     part.op,
-                    self._of(part.args[:2]),
-                    self._messages.setdefault(part.args[2], len(self._messages)),
+                    part.dtype,
+                    self._of(part.args[:-1]),
+                    self._values.setdefault(value, len(self._values)),
                 )
             return part.op, part.dtype, self._of(part.args)
         self._buffers.append(part)

@@ -72,6 +72,8 @@ def _evaluate(value: Scalar) -> Number:
     match value.op:
         case "constant":
             return value.literal if value.dtype.kind == "f" else int(value.literal)
+        case "number":
+            return _float(args[0], value.dtype) if value.dtype.kind == "f" else args[0]
         case "size":
             return _size(args[0])
         case "read":

@@ -27,6 +27,7 @@ class Scalar:
 
     | op       | args                                | meaning                                  |
     | constant | bytes                               |                                          |
+    | number   | bits                                | a constant that is passed as an argument |
     | size     | Size                                | a size or position as a number           |
     | read     | tensor, index                       | an element                               |
     | load     | buffer, offset                      | the same, once layouts are chosen        |
@@ -158,6 +159,19 @@ def arithmetic_type(dtype: DType) -> DType:
 
 def constant(value: Any, dtype: DType) -> Scalar:
     return Scalar("constant", dtype, np.array(value, arithmetic_type(dtype)).tobytes())
+
+
+def number(value: Any, dtype: DType) -> Scalar:
+    """A model's own scalar. As an argument, it lets layers that differ only in scales share a kernel."""
+    with np.errstate(over="ignore"):
+        is_particular = (dtype == FLOAT32 and np.float16(value) != value) or (
+            dtype.kind in "iu" and dtype.itemsize == 1
+        )
+    if not is_particular:
+        return constant(value, dtype)
+    return Scalar(
+        "number", dtype, int(np.float32(value).view(INT32)) if dtype == FLOAT32 else int(value)
+    )
 
 
 def scalar(value: Operand, dtype: DType) -> Scalar:

@@ -11,7 +11,7 @@ import numpy as np
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import Array, DType
 from armnn_ep.ir.guards import require
-from armnn_ep.ir.scalars import Scalar, Substitution, choose, constant, walk
+from armnn_ep.ir.scalars import Scalar, Substitution, choose, constant, number, walk
 from armnn_ep.ir.sizes import Index, Shape, Size
 
 next_serial = itertools.count().__next__
@@ -101,7 +101,7 @@ class Constant(Tensor):
             return super().element(index)
         # The side of a `choose` that is not taken may name an element that does not exist.
         exists = all(0 <= i < extent for i, extent in zip(known, self.extents, strict=True))
-        return constant(self.array[known] if exists else 0, self.dtype)
+        return number(self.array[known] if exists else 0, self.dtype)
 
 
 class Computed(Tensor):
@@ -127,7 +127,7 @@ class Computed(Tensor):
     @property
     def is_view(self) -> bool:
         """Whether it only moves elements."""
-        return self.operations <= {"read", "choose", "constant", "size"}
+        return self.operations <= {"read", "choose", "constant", "number", "size"}
 
     def at(self, index: Index) -> Scalar:
         return Substitution(self.axes, index)(self.value)

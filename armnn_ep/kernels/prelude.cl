@@ -19,26 +19,35 @@ long integer_power(long base, long exponent) {
   return result;
 }
 
-// Half-precision storage is standard even where half-precision arithmetic is missing.
-// Unaligned vectors pass through private memory, because PoCL's vload_halfN assumes alignment.
-#define HALF_HELPERS(N)                                  \
-  float##N load_halves##N(global const half *p) {        \
-    ushort##N bits = vload##N(0, (global const ushort *)p); \
-    return vload_half##N(0, (half *)&bits);              \
-  }                                                      \
-  void store_halves##N(float##N x, global half *p) {     \
-    ushort##N bits;                                      \
-    vstore_half##N(x, 0, (half *)&bits);                 \
-    vstore##N(bits, 0, (global ushort *)p);              \
-  }                                                      \
-  float##N round_to_half##N(float##N x) {                \
-    ushort##N bits;                                      \
-    vstore_half##N(x, 0, (half *)&bits);                 \
-    return vload_half##N(0, (half *)&bits);              \
+// Half-precision storage is standard even where half-precision arithmetic is missing. Vectors pass
+// through private memory: PoCL's vload_halfN assumes alignment, and NVIDIA's moves one at a time.
+#define HALF_HELPERS(N, WORDS)                                \
+  float##N load_halves##N(global const half *p) {             \
+    ushort##N bits = vload##N(0, (global const ushort *)p);   \
+    return vload_half##N(0, (half *)&bits);                   \
+  }                                                           \
+  float##N load_aligned_halves##N(global const half *p) {     \
+    WORDS bits = *(global const WORDS *)p;                    \
+    return vload_half##N(0, (half *)&bits);                   \
+  }                                                           \
+  WORDS half_bits##N(float##N x) {                            \
+    WORDS bits;                                               \
+    vstore_half##N(x, 0, (half *)&bits);                      \
+    return bits;                                              \
+  }                                                           \
+  void store_halves##N(float##N x, global half *p) {          \
+    vstore##N(as_ushort##N(half_bits##N(x)), 0, (global ushort *)p); \
+  }                                                           \
+  void store_aligned_halves##N(float##N x, global half *p) {  \
+    *(global WORDS *)p = half_bits##N(x);                     \
+  }                                                           \
+  float##N round_to_half##N(float##N x) {                     \
+    WORDS bits = half_bits##N(x);                             \
+    return vload_half##N(0, (half *)&bits);                   \
   }
-HALF_HELPERS(2)
-HALF_HELPERS(4)
-HALF_HELPERS(8)
-HALF_HELPERS(16)
+HALF_HELPERS(2, uint)
+HALF_HELPERS(4, uint2)
+HALF_HELPERS(8, uint4)
+HALF_HELPERS(16, uint8)
 
 float round_to_half(float x) { return round_to_half2((float2)x).x; }

@@ -51,11 +51,16 @@ class Integer:
 
 
 @dataclass(frozen=True)
+class Bits:
+    value: int
+
+
+@dataclass(frozen=True)
 class Fault:
     message: str
 
 
-Parameter: TypeAlias = Buffer | BufferOffset | Integer | Fault | ErrorWord | Round
+Parameter: TypeAlias = Buffer | BufferOffset | Integer | Bits | Fault | ErrorWord | Round
 
 
 class Slot(NamedTuple):
@@ -140,6 +145,7 @@ class Signature:
             prefix = {
                 Buffer: "buffer",
                 Integer: "size",
+                Bits: "number",
                 Fault: "fault",
                 ErrorWord: "error",
                 Round: "round",

@@ -113,7 +113,7 @@ def load(pointer: str, offset: str, dtype: DType, width: int, aligned: bool) -> 
     if width == 1:
         return f"vload_half(0, {at})" if dtype == FLOAT16 else f"{pointer}[{offset}]"
     if dtype == FLOAT16:
-        return f"vloada_half{width}(0, {at})" if aligned else f"load_halves{width}({at})"
+        return f"load_{'aligned_' * aligned}halves{width}({at})"
     # NVIDIA splits vloadN into scalar loads.
     return (
         f"*(global const {type_name(dtype, width)} *)({at})"
@@ -131,11 +131,7 @@ def store(pointer: str, offset: str, value: str, dtype: DType, width: int, align
             else f"{pointer}[{offset}] = {value};"
         )
     if dtype == FLOAT16:
-        return (
-            f"vstorea_half{width}({value}, 0, {at});"
-            if aligned
-            else f"store_halves{width}({value}, {at});"
-        )
+        return f"store_{'aligned_' * aligned}halves{width}({value}, {at});"
     return (
         f"*(global {type_name(dtype, width)} *)({at}) = {value};"
         if aligned

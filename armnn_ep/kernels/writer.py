@@ -17,7 +17,7 @@ from armnn_ep.ir.scalars import INT64, Scalar, Substitution, identity
 from armnn_ep.ir.sizes import Atom, Index, Size
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.jobs import Store
-from armnn_ep.kernels.signature import Fault, Integer, Signature
+from armnn_ep.kernels.signature import Bits, Fault, Integer, Signature
 
 Lanes: TypeAlias = tuple[Scalar, ...]
 
@@ -193,7 +193,9 @@ class Writer:
         if width == 1 and first.op == "constant":
             return syntax.literal(first)
         loops = frozenset[Atom]().union(*(lane.loops for lane in lanes))
-        return self._once(lanes, loops, False, lambda: self._write(lanes))
+        return self._once(
+            lanes, loops, width == 1 and first.op == "number", lambda: self._write(lanes)
+        )
 
     def _write(self, lanes: Lanes) -> str:
         first, width = lanes[0], len(lanes)
@@ -225,6 +227,9 @@ class Writer:
                 return syntax.cast(
                     self.value(_operand(lanes, 0)), first.args[0].dtype, first.dtype, width
                 )
+            case "number":
+                bits = self.signature.name(Bits(first.args[0]))
+                return f"as_float({bits})" if first.dtype.kind == "f" else bits
             case "view":
                 return f"as_{syntax.type_name(first.dtype)}({self.value(first.args)})"
             case "checked":
@@ -325,7 +330,12 @@ def _shared(lanes: Lanes, part: Callable[[Scalar], Any]) -> bool:
 def _alike(lanes: Lanes) -> bool:
     """Whether one vector operation can do the work of all lanes."""
     first = lanes[0]
-    if not _shared(lanes, lambda lane: lane.op) or first.op in ("constant", "size", "local"):
+    if not _shared(lanes, lambda lane: lane.op) or first.op in (
+        "constant",
+        "number",
+        "size",
+        "local",
+    ):
         return False
     match first.op:
         case "load":

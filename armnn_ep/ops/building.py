@@ -14,7 +14,7 @@ from armnn_ep.ir.tensors import Computed, Concatenation, Tensor
 
 T = TypeVar("T")
 
-LONG_REDUCTION, PART = 8192, 1024  # elements
+LONG_SUM, LONG_REDUCTION, PART = 8192, 65536, 1024  # elements
 
 
 def output_type(node: Node, position: int = 0) -> DType:
@@ -157,7 +157,8 @@ def reduced(
     extents = [x.shape[axis] for axis in axes]
     count = sizes.product(extents)
     # Two stages are right for any count, so only the choice of one stage needs a guard.
-    if sizes.hint(count) > LONG_REDUCTION or not holds(count <= 8 * LONG_REDUCTION):
+    longest = LONG_SUM if function == "add" else LONG_REDUCTION
+    if sizes.hint(count) > longest or not holds(count <= 8 * longest):
         return _reduced_in_parts(x, axes, function, element)
 
     def result(index: Index) -> Scalar:

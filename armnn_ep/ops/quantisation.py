@@ -108,9 +108,10 @@ def dynamic_quantize_linear(node: Node) -> Lowering:
     dtype = np.dtype("uint8")
 
     def lower(x: Tensor) -> Sequence[Tensor]:
-        low, high = (
-            call(f, single(reduced(x, range(x.rank), f)), 0) for f in ("minimum", "maximum")
-        )
+        # The largest of -x and of x, in one reduction.
+        signed = Computed((2, *x.shape), lambda i: x[i[1:]] * (2 * i[0] - 1))
+        extremes = reshaped(reduced(signed, range(1, signed.rank), "maximum"), [2])
+        low, high = -call("maximum", extremes[0], 0), call("maximum", extremes[1], 0)
         scale = Computed((), lambda _: where(high.equals(low), 1, (high - low) / 255))
         zero = Computed((), lambda _: _quantised(-low / scale[()], 0, dtype))
         return pointwise(lambda v, s, z: _quantised(v / s, z, dtype), x, scale, zero), scale, zero

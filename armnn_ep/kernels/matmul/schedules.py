@@ -51,11 +51,12 @@ class _Shape(NamedTuple):
 TILES = [
     (128, 128, 8, 8, 8, 1), (128, 128, 16, 8, 8, 1), (128, 64, 16, 8, 8, 1), (128, 64, 8, 8, 8, 1), (64, 128, 16, 8, 8, 1),
     (64, 64, 16, 8, 4, 1), (128, 32, 16, 8, 4, 1), (64, 64, 32, 8, 4, 2), (64, 32, 32, 4, 4, 2), (32, 32, 16, 4, 4, 1),
-    (32, 32, 32, 4, 4, 4), (32, 32, 64, 4, 4, 4), (16, 32, 64, 4, 4, 8), (4, 32, 64, 4, 4, 16),
+    (32, 32, 32, 4, 4, 4), (32, 32, 64, 4, 4, 4), (16, 32, 64, 4, 4, 8), (4, 32, 64, 4, 4, 16), (16, 32, 32, 4, 4, 8), (8, 32, 64, 4, 4, 16),
 ]  # fmt: skip
 WARP_TILES = [
     (128, 128, 32, 64, 32, 1), (128, 128, 32, 64, 64, 1), (128, 64, 32, 64, 32, 1), (128, 32, 32, 32, 32, 1), (64, 64, 32, 32, 32, 1),
     (64, 64, 64, 32, 32, 2), (64, 32, 64, 32, 32, 2), (32, 32, 64, 32, 32, 4), (32, 32, 64, 16, 32, 4), (16, 32, 64, 16, 32, 4),
+    (64, 128, 32, 32, 64, 1), (32, 32, 128, 16, 32, 4), (16, 32, 128, 16, 32, 8),
 ]  # fmt: skip
 PARTS = (1, 2, 3, 4, 6, 8, 12, 16)
 
@@ -142,18 +143,63 @@ def _fitting(family: str, target: Target, element_bytes: int, depth: int) -> Ite
             )
 
 
+class _Rates(NamedTuple):
+    """In picoseconds of one compute unit, then in microseconds. Fitted on an H200."""
+
+    multiply_add: float
+    local_read: float
+    fetch: float
+    result: float
+    step_latency: float
+    step_throughput: float
+    group_latency: float
+    memory: float  # of the whole device, for a million elements
+
+
+_RATES = {
+    "tiles": _Rates(3.33, 5.08, 47.7, 45.1, 0.327, 0.156e-3, 0, 0.5),
+    "half": _Rates(0.467, 7.5, 23.3, 120, 0.163, 0.116e-3, 0.327, 0.5),
+    "tf32": _Rates(0.934, 15, 46.6, 120, 0.163, 0.232e-3, 0.327, 0.5),
+}
+_LAUNCH = 6.5  # microseconds
+_REGISTERS = 65536  # of a compute unit
+
+
 def _microseconds(schedule: Schedule, shape: _Shape, units: int) -> float:
+    """The largest of three bounds, blended: the units' throughput, their latency, and memory."""
+    rates, area = _RATES[schedule.family], schedule.rows * schedule.columns
     groups = (
         shape.batch
         * math.ceil(shape.rows / schedule.rows)
         * math.ceil(shape.columns / schedule.columns)
         * schedule.parts
     )
-    steps = math.ceil(shape.depth / schedule.depth / schedule.parts) + 2
-    rate = 128 if schedule.family == "tiles" else 1024
-    share = 0.7 / (1 + 24 / schedule.rows + 24 / schedule.columns)
-    per_step = schedule.rows * schedule.columns * schedule.depth / rate / share
-    summing = 5000 + schedule.parts * shape.batch * shape.rows * shape.columns / units
-    return (
-        steps * (math.ceil(groups / units) * per_step + 700) + summing * (schedule.parts > 1)
-    ) / 1700
+    each, steps = (
+        math.ceil(groups / units),
+        math.ceil(math.ceil(shape.depth / schedule.depth) / schedule.parts),
+    )
+    reads = area / schedule.unit_rows + area / schedule.unit_columns
+    per_depth = (
+        area * rates.multiply_add
+        + reads * rates.local_read
+        + (schedule.rows + schedule.columns) * rates.fetch
+    )
+    work = each * (steps * schedule.depth * per_depth + area * schedule.teams * rates.result) * 1e-6
+
+    sums = area * schedule.teams / schedule.items
+    resident = max(
+        1,
+        min(
+            _REGISTERS // (schedule.items * (48 + 1.3 * sums)),
+            16 if schedule.family == "tiles" else 5,
+        ),
+    )
+    step = rates.step_latency + rates.step_throughput * schedule.depth * area / schedule.items
+    waiting = math.ceil(each / resident) * (steps * step + rates.group_latency)
+
+    results = shape.batch * shape.rows * shape.columns * 1e-6
+    moving = rates.memory * (
+        shape.batch * shape.rows * shape.depth * 1e-6 + results * schedule.parts
+    )
+    adding = _LAUNCH + results * (schedule.parts + 1) if schedule.parts > 1 else 0
+    return math.hypot(work, waiting, moving) + adding
