@@ -12,6 +12,7 @@ from onnx.backend.test.loader import load_model_tests
 
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import DTYPES
+from armnn_ep.plugin.observer import Observer
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.sessions import Observed, open_observed, open_on_cpu, run
 
@@ -66,7 +67,7 @@ def judge(name: str, options: dict[str, str] | None = None) -> Result:
     if name in DISPUTED and on_cpu is not None:
         outputs = on_cpu
     try:
-        capabilities = capabilities_of(open_observed(model, options, compile=False))
+        capabilities = capabilities_of(open_observed(model, options, seen=Observer(compile=False)))
     except ArmNNError as error:
         return result("unloadable" if on_cpu is None else "wrong", str(error))
     refusals = [f"{node.op_type}: {node.reason}" for node in capabilities.refused]

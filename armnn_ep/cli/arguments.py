@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -55,3 +56,11 @@ def inputs(verb: Verb) -> Verb:
         )
 
     return parse
+
+
+def refuse_to_overwrite(model: str, *outputs: Path | None) -> None:
+    for output in filter(None, outputs):
+        if output.exists() and (
+            output.suffix == ".onnx" or (Path(model).exists() and output.samefile(model))
+        ):
+            raise InvalidInput(f"{output} is a model; name another file to write")

@@ -1,14 +1,18 @@
 """The verbs. Each calls one tool, and prints its result as a table or as JSON."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
 from armnn_ep.cli import arguments, tables
 from armnn_ep.cli.output import FAILED, Command, show, working
-from armnn_ep.ir.errors import NoDevice
+from armnn_ep.cli.report import write_report
+from armnn_ep.engine.profiling import write_trace
+from armnn_ep.ir.errors import InvalidInput, NoDevice
 from armnn_ep.runtime.devices import NO_DEVICE
-from armnn_ep.tools import capabilities, checking
+from armnn_ep.tools import capabilities, checking, measuring
+from armnn_ep.tools.compiling import compile_model
 from armnn_ep.version import VERSION
 
 
@@ -31,22 +35,140 @@ def devices(as_json: bool) -> None:
         raise NoDevice(NO_DEVICE)
 
 
+_NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+_html = click.option(
+    "--html", type=_NEW_FILE, help="Also write a page with the graph, the kernels and memory."
+)
+
+
 @main.command()
 @arguments.model
-def inspect(model: str, options: dict[str, str], as_json: bool) -> None:
-    """Show MODEL's partitions, and why any node is left to the CPU."""
+@arguments.inputs
+@_html
+def inspect(
+    model: str, options: dict[str, str], as_json: bool, html: Path | None, **given: Any
+) -> None:
+    """Show MODEL's partitions, and why any node is left to the CPU.
+
+    With --html the model is also run, on the given or generated inputs.
+    """
+    arguments.refuse_to_overwrite(model, html)
     with working("Reading the model"):
         found = capabilities.get_capabilities(model, options)
+        if html:
+            ours = measuring.open_profiled(model, options)
+            try:
+                write_report(html, Path(model).name, ours, measuring.profile(ours, **given, runs=3))
+            except InvalidInput as error:
+                if any(given.values()):
+                    raise
+                write_report(html, Path(model).name, ours, None, f"It was not run: {error}.")
     show(found, tables.capabilities, as_json)
 
 
 @main.command()
 @arguments.model
 @arguments.inputs
+@click.option(
+    "--reproducer",
+    type=click.Path(),
+    help="On a mismatch, a new folder for a small model that shows it.",
+)
 def check(model: str, options: dict[str, str], as_json: bool, **given: Any) -> None:
     """Compare MODEL's outputs on OpenCL with the CPU provider's."""
     with working("Compiling and running"):
         report = checking.check(model, options=options, **given)
     show(report, tables.check, as_json)
+    _exit_by(report)
+
+
+@main.command()
+@arguments.model
+@arguments.inputs
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, min_open=True),
+    default=2.0,
+    show_default=True,
+    help="For each provider.",
+)
+def bench(model: str, options: dict[str, str], as_json: bool, **given: Any) -> None:
+    """Time MODEL beside the CPU provider, and check its outputs."""
+    with working("Compiling and timing"):
+        report = measuring.bench(model, options=options, **given)
+    show(report, tables.bench, as_json)
+    _exit_by(report.check)
+
+
+@main.command()
+@arguments.model
+@arguments.inputs
+@click.option(
+    "--runs", type=click.IntRange(1), default=10, show_default=True, help="To average over."
+)
+@click.option("--trace", type=_NEW_FILE, help="Also write a Chrome trace.")
+@_html
+def profile(
+    model: str,
+    options: dict[str, str],
+    as_json: bool,
+    trace: Path | None,
+    html: Path | None,
+    **given: Any,
+) -> None:
+    """Show the device time of each of MODEL's kernels."""
+    arguments.refuse_to_overwrite(model, trace, html)
+    with working("Compiling and profiling"):
+        ours = measuring.open_profiled(model, options)
+        report = measuring.profile(ours, **given)
+    if trace:
+        write_trace(report.kernels, trace)
+    if html:
+        write_report(html, Path(model).name, ours, report)
+    show(report, tables.profile, as_json)
+
+
+@main.command()
+@arguments.model
+@arguments.inputs
+@click.option(
+    "--level",
+    type=click.IntRange(1, 3),
+    default=1,
+    show_default=True,
+    help="Higher searches harder.",
+)
+def tune(model: str, options: dict[str, str], as_json: bool, **given: Any) -> None:
+    """Find faster schedules for MODEL on this device. Later sessions use them."""
+    report = measuring.tune(
+        model, options=options, progress=lambda text: click.echo(text, err=True), **given
+    )
+    show(report, tables.tune, as_json)
+    _exit_by(report.check)
+
+
+@main.command("compile")
+@arguments.model
+@arguments.inputs
+@click.option("--output", "-o", type=_NEW_FILE, help="Default: MODEL's name with _ctx.onnx.")
+@click.option("--embed", is_flag=True, help="Write one file, without side files.")
+def compile_(
+    model: str, options: dict[str, str], as_json: bool, output: Path | None, **given: Any
+) -> None:
+    """Write MODEL as an EPContext model, which loads without the original.
+
+    With sample sizes or inputs, or if its sizes are fixed, it carries built kernels for this device.
+    """
+    with working("Compiling"):
+        report = compile_model(
+            model,
+            output or Path(model).with_name(f"{Path(model).stem}_ctx.onnx"),
+            options=options,
+            **given,
+        )
+    show(report, tables.compiled, as_json)
+
+
+def _exit_by(report: checking.CheckReport) -> None:
     if not report.passed:
         raise SystemExit(FAILED)

@@ -11,6 +11,8 @@ from armnn_ep.cli.output import printable
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.tools.capabilities import Capabilities
 from armnn_ep.tools.checking import CheckReport
+from armnn_ep.tools.compiling import CompileReport
+from armnn_ep.tools.measuring import BenchReport, ProfileReport, TuneReport
 
 Parts = Iterator[RenderableType]
 
@@ -84,3 +86,48 @@ def check(report: CheckReport) -> Parts:
         yield "FAILED: no node ran on OpenCL. `armnn-ep inspect` says why."
     else:
         yield "Passed." if report.passed else "FAILED: the outputs differ from the CPU provider's."
+    if report.first_mismatch:
+        yield f"The first output to depart is that of {printable(report.first_mismatch)}."
+
+
+def bench(report: BenchReport) -> Parts:
+    yield printable(
+        "Inputs: " + _some([f"{name} {list(shape)}" for name, shape in report.shapes.items()])
+    )
+    rows = [(report.check.device, report.opencl_ms), ("CPU provider", report.cpu_ms)]
+    yield _table(
+        ("Provider", "Median ms", "Speed"),
+        ((name, f"{ms:.3f}", f"{report.cpu_ms / ms:.2f}x") for name, ms in rows),
+    )
+    yield f"Creating the session and running it once took {report.first_answer_s:.1f} s."
+    yield from check(report.check)
+
+
+def profile(report: ProfileReport) -> Parts:
+    yield _table(
+        ("Kernel", "µs", "Share", "GFLOP/s", "GB/s", "Nodes"),
+        (
+            (
+                k.id, f"{k.time_us:.1f}", f"{k.time_us / 1e3 / (report.kernel_ms or 1):.1%}",
+                f"{k.flops_per_second / 1e9:.0f}" if k.operations else "", f"{k.bytes_per_second / 1e9:.1f}", _some(k.nodes, 2),
+            )
+            for k in report.kernels
+        ),
+    )  # fmt: skip
+    yield f"{len(report.kernels)} kernels take {report.kernel_ms:.3f} ms on {report.device}. Peak memory: {report.peak_bytes / 2**20:.1f} MiB."
+
+
+def tune(report: TuneReport) -> Parts:
+    yield _table(("Problem", "Schedule"), report.schedules.items())
+    yield printable(
+        f"{report.before_ms:.3f} ms before, {report.after_ms:.3f} ms after. Kept in {report.tuning_file}."
+    )
+    yield from check(report.check)
+
+
+def compiled(report: CompileReport) -> Parts:
+    yield printable(f"Wrote {', '.join(report.files)}.")
+    if report.plans:
+        yield f"It carries {report.plans} Plan(s) for {report.partitions} partition(s), built for {report.device}."
+    else:
+        yield "It carries no built kernels. For those, give sample sizes with --dim."

@@ -16,7 +16,7 @@ class TuningFile:
     """The user's own file must be a tuning file. The default one is replaced if it is damaged."""
 
     def __init__(self, path: Path, device: DeviceInfo, is_users: bool) -> None:
-        self._path, self._device, self._is_users = path, device.name, is_users
+        self.path, self._device, self._is_users = path, device.name, is_users
         self.schedules: dict[str, str] = {}
         self.levels: dict[str, int] = {}
         self._learn(self._read().get(self._device, {}))
@@ -28,10 +28,10 @@ class TuningFile:
         devices[self._device] = devices.get(self._device, {}) | found
         try:
             write_atomically(
-                self._path, json.dumps({"format": FORMAT, "devices": devices}, indent=1).encode()
+                self.path, json.dumps({"format": FORMAT, "devices": devices}, indent=1).encode()
             )
         except OSError as error:
-            self._report(f"cannot write the tuning file {self._path}: {error.strerror}")
+            self._report(f"cannot write the tuning file {self.path}: {error.strerror}")
 
     def _learn(self, entries: dict[str, Any]) -> None:
         for problem, (schedule, level) in entries.items():
@@ -40,7 +40,7 @@ class TuningFile:
     def _read(self) -> dict[str, Any]:
         try:
             content = json.loads(
-                self._path.read_bytes() or json.dumps({"format": FORMAT, "devices": {}})
+                self.path.read_bytes() or json.dumps({"format": FORMAT, "devices": {}})
             )
             entries = [entry for device in content["devices"].values() for entry in device.values()]
             if content["format"] == FORMAT and all(
@@ -50,11 +50,11 @@ class TuningFile:
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except OSError as error:
-            self._report(f"cannot read the tuning file {self._path}: {error.strerror}")
+            self._report(f"cannot read the tuning file {self.path}: {error.strerror}")
             return {}
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             pass
-        self._report(f"{self._path} is damaged, or is not a tuning file of format {FORMAT}")
+        self._report(f"{self.path} is damaged, or is not a tuning file of format {FORMAT}")
         return {}
 
     def _report(self, problem: str) -> None:

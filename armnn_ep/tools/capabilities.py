@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.ir.graph import Node
+from armnn_ep.plugin.observer import Observer
 from armnn_ep.plugin.provider import EP_NAME
 from armnn_ep.runtime.devices import all_devices
 from armnn_ep.tools.sessions import Model, Observed, ProviderOptions, open_observed
@@ -42,7 +44,7 @@ def devices() -> list[DeviceInfo]:
 
 def get_capabilities(model: Model, options: ProviderOptions = None) -> Capabilities:
     """The nodes are those that ONNX Runtime offers, after it has folded constants and the like."""
-    return capabilities_of(open_observed(model, options, compile=False))
+    return capabilities_of(open_observed(model, options, seen=Observer(compile=False)))
 
 
 def capabilities_of(observed: Observed) -> Capabilities:
@@ -52,17 +54,9 @@ def capabilities_of(observed: Observed) -> Capabilities:
         for index, graph in enumerate(graphs)
         for node in graph.nodes
     ]
-    # A refused function is inlined and offered again, so ask what really went elsewhere.
-    elsewhere = {
-        (node.name, node.op_type)
-        for group in observed.session.get_provider_graph_assignment_info()
-        if group.ep_name != EP_NAME
-        for node in group.get_nodes()
-    }
     refused = [
         NodeVerdict(node.display_name, node.op_type, False, reason, None)
-        for node, reason in observed.provider.refusals.values()
-        if (node.name, node.op_type) in elsewhere or node.captured
+        for node, reason in refused_nodes(observed)
     ]
     partitions = (
         PartitionInfo(
@@ -72,3 +66,20 @@ def capabilities_of(observed: Observed) -> Capabilities:
     )
     assert observed.provider.device
     return Capabilities(observed.provider.device.name, (*claimed, *refused), tuple(partitions))
+
+
+def refused_nodes(observed: Observed) -> list[tuple[Node, str]]:
+    # A refused function is inlined and offered again, so ask what really went elsewhere.
+    groups = observed.session.get_provider_graph_assignment_info()
+    elsewhere = {
+        (node.name, node.op_type)
+        for group in groups
+        if group.ep_name != EP_NAME
+        for node in group.get_nodes()
+    }
+    refusals = observed.provider.refusals.values()
+    return [
+        (node, reason)
+        for node, reason in refusals
+        if (node.name, node.op_type) in elsewhere or node.captured
+    ]

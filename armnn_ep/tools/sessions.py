@@ -37,14 +37,14 @@ class Observed:
 def open_observed(
     model: Model,
     options: ProviderOptions = None,
-    compile: bool = True,
     config: Mapping[str, str] | None = None,
+    seen: Observer | None = None,
 ) -> Observed:
     """A session on this provider, with the CPU provider behind it."""
     given = {key: str(value) for key, value in (options or {}).items()}
     select_device(Options.parse(given).device)
     register()
-    seen = Observer(compile)
+    seen = seen or Observer()
     token = observer.set(seen)
     try:
         entries = {"session.record_ep_graph_assignment_info": "1", **(config or {})}

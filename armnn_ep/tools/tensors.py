@@ -76,6 +76,13 @@ def import_file(
     )
 
 
+def bind_output(binding: Any, name: str, device: int | str | None = None) -> None:
+    """Has the next run leave this output on the device, whatever its shape turns out to be."""
+    # IOBinding.bind_output has no way to name a vendor.
+    place = onnxruntime.OrtDevice.make("gpu", _device(device).info.index, library.VENDOR_ID)
+    binding._iobinding.bind_output(name, place._get_c_device())
+
+
 def copy(target: OrtValue | Array, source: OrtValue | Array) -> None:
     """Between two tensors, or a tensor and an array, of one shape and type."""
     source = np.asarray(source, order="C") if isinstance(source, np.ndarray) else source
@@ -112,7 +119,10 @@ def _registered() -> None:
 
 
 def _device(wanted: int | str | None) -> Device:
-    return select_device(os.getenv("ARMNN_EP_DEVICE") if wanted is None else str(wanted))
+    return _selected(os.getenv("ARMNN_EP_DEVICE") if wanted is None else str(wanted))
+
+
+_selected = cache(select_device)
 
 
 def _describe(tensor: OrtValue | Array) -> tuple[int, tuple[int, ...], Any]:

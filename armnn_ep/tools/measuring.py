@@ -1,0 +1,132 @@
+"""Times a model beside the CPU provider, profiles its kernels, and tunes them."""
+
+import functools
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from armnn_ep.engine.profiling import KernelProfile, take_profile
+from armnn_ep.ir.errors import InvalidInput
+from armnn_ep.plugin.observer import Observer, log_progress
+from armnn_ep.tools.checking import CheckReport, check_session
+from armnn_ep.tools.feeds import GivenFeeds, complete_feeds
+from armnn_ep.tools.sessions import (
+    Model,
+    Observed,
+    ProviderOptions,
+    open_observed,
+    open_on_cpu,
+    run,
+)
+from armnn_ep.tools.timing import median_ms
+
+Dims = Mapping[str, int] | None
+
+
+@dataclass(frozen=True)
+class BenchReport:
+    shapes: dict[str, tuple[int, ...]]
+    first_answer_s: float  # session creation and the first run
+    opencl_ms: float
+    cpu_ms: float
+    check: CheckReport
+
+
+@dataclass(frozen=True)
+class ProfileReport:
+    device: str
+    kernel_ms: float
+    peak_bytes: int  # of device memory, weights included
+    kernels: list[KernelProfile]
+
+
+@dataclass(frozen=True)
+class TuneReport:
+    before_ms: float
+    after_ms: float
+    schedules: dict[str, str]
+    tuning_file: str
+    check: CheckReport
+
+
+def bench(
+    model: Model,
+    feeds: GivenFeeds | None = None,
+    options: ProviderOptions = None,
+    dims: Dims = None,
+    seconds: float = 2,
+) -> BenchReport:
+    start = time.perf_counter()
+    ours = open_observed(model, options)
+    inputs = complete_feeds(ours, feeds, dims)
+    run(ours.session, inputs)
+    first, cpu = time.perf_counter() - start, open_on_cpu(model)
+    report = check_session(ours, cpu, inputs)
+    times = _times({"opencl": ours.session, "cpu": cpu}, inputs, seconds)
+    return BenchReport(
+        {name: getattr(data, "shape", ()) for name, data in inputs.items()},
+        first,
+        times["opencl"],
+        times["cpu"],
+        report,
+    )
+
+
+def open_profiled(model: Model, options: ProviderOptions = None) -> Observed:
+    return open_observed(model, {**(options or {}), "kernel_profiling": "on"})
+
+
+def profile(
+    ours: Observed, feeds: GivenFeeds | None = None, dims: Dims = None, runs: int = 10
+) -> ProfileReport:
+    """Of a session from `open_profiled`."""
+    partitions, inputs = ours.provider.partitions, complete_feeds(ours, feeds, dims)
+    if not partitions:
+        raise InvalidInput("no node runs on OpenCL; `armnn-ep inspect` says why")
+    run(ours.session, inputs)
+    take_profile(partitions)  # The first run includes the driver's own preparations.
+    for _ in range(runs):
+        run(ours.session, inputs)
+    kernels, resources = take_profile(partitions), partitions[0].resources
+    return ProfileReport(
+        resources.device.info.name,
+        sum(k.time_us for k in kernels) / 1e3,
+        resources.allocator.meter.peak,
+        kernels,
+    )
+
+
+def tune(
+    model: Model, feeds: GivenFeeds | None = None, options: ProviderOptions = None, dims: Dims = None,
+    level: int = 1, progress: Callable[[str], None] = log_progress,
+) -> TuneReport:  # fmt: skip
+    before = open_observed(model, {**(options or {}), "tuning_level": 0})
+    inputs = complete_feeds(before, feeds, dims)
+    if not before.provider.partitions:
+        raise InvalidInput("no node runs on OpenCL; `armnn-ep inspect` says why")
+    after = open_observed(
+        model, {**(options or {}), "tuning_level": level}, seen=Observer(progress=progress)
+    )
+    report = check_session(after, open_on_cpu(model), inputs)
+    times = _times({"before": before.session, "after": after.session}, inputs, 1)
+    partitions = after.provider.partitions
+    chosen = dict(
+        launch.choice
+        for p in partitions
+        for e in p.executables
+        for launch in e.plan.launches
+        if launch.choice
+    )
+    return TuneReport(
+        times["before"], times["after"], chosen, str(partitions[0].resources.tuning.path), report
+    )
+
+
+def _times(
+    sessions: Mapping[str, Any], inputs: Mapping[str, Any], seconds: float
+) -> dict[str, float]:
+    return median_ms(
+        {name: functools.partial(session.run, None, inputs) for name, session in sessions.items()},
+        seconds,
+    )

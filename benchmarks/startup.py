@@ -1,0 +1,73 @@
+"""Seconds from importing armnn_ep to the first answer, in new processes, beside the CPU provider.
+
+"Cold" has every cache empty. "Warm" has this provider's cache filled, and the driver's still empty.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+
+CHILD = """
+import sys, time, onnxruntime
+from models import inputs
+path, provider = sys.argv[1:]
+start = time.perf_counter()
+options = onnxruntime.SessionOptions()
+if provider != "CPUExecutionProvider":
+    import armnn_ep
+    armnn_ep.register()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+session = onnxruntime.InferenceSession(path, options, providers=[provider])
+session.run(None, inputs.tokens(1, 128) if len(session.get_inputs()) > 1 else inputs.image(1))
+print(time.perf_counter() - start)
+"""
+
+
+def seconds(path: str, provider: str, cache: str) -> float:
+    with tempfile.TemporaryDirectory() as empty:
+        environment = os.environ | {
+            "ARMNN_EP_CACHE_DIR": cache,
+            "POCL_CACHE_DIR": empty,
+            "CUDA_CACHE_PATH": empty,
+        }
+        return float(
+            subprocess.run(
+                [sys.executable, "-c", CHILD, path, provider],
+                env=environment,
+                capture_output=True,
+                check=True,
+            ).stdout
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", help="default: MiniLM and ResNet-50 from models/")
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    if not (paths := arguments.models):
+        from models import catalog
+
+        paths = [str(catalog.path(name)) for name in ("minilm", "resnet50")]
+    for path in paths:
+        rows = []
+        for _ in range(arguments.repeats):
+            with tempfile.TemporaryDirectory() as cache:
+                rows.append(
+                    [
+                        seconds(path, f"{name}ExecutionProvider", cache)
+                        for name in ("ArmNN", "ArmNN", "CPU")
+                    ]
+                )
+        cold, warm, cpu = map(statistics.median, zip(*rows, strict=True))
+        print(
+            f"{path}: cold {cold:.2f} s, warm {warm:.2f} s, CPU provider {cpu:.2f} s; warm / CPU {warm / cpu:.1f}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

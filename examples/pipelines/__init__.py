@@ -1,0 +1,1 @@
+"""The provider inside other libraries. `make pipelines` installs those and tests these."""
