@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from armnn_ep import memory_usage
+from armnn_ep.engine.partition import Partition
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.checking import check_session
 from armnn_ep.tools.sessions import open_observed, open_on_cpu, run
+from examples.generate_text import generate, open_session
 from models import catalog, inputs
 
 LEAST_CLAIMED = 0.98
 ONE_PARTITION = ("minilm", "resnet50", "mobilenetv2", "vit", "text-detector", "smollm2")
-DECODED_TOKENS, MOST_DECODING_PLANS = 64, 3
+DECODED_TOKENS, MOST_DECODING_PLANS, VOCABULARY = 64, 3, 49152
+MOST_MEMORY_OVERHEAD = 1.2
 
 
 @dataclass(frozen=True)
@@ -55,12 +59,39 @@ def judge_model(name: str) -> ModelResult:
     )
 
 
+def memory_overhead(partition: Partition) -> float:
+    """Of the last run: the memory that its Plan takes, over the most that is alive at once."""
+    (lane,) = partition._lanes.values()
+    plan, registers = lane.executable_of(lane.native.bindings).plan, lane.native.bindings.registers
+    return float(
+        sum(registers[block] for block in plan.blocks)
+        / max(registers[launch.cost.live_bytes] for launch in plan.launches)
+    )
+
+
+def _generation_problems(prompt: list[int], expected: list[int]) -> list[str]:
+    """With the cache on the device, a token moves its three small inputs and its logits."""
+    tokens, problems, before = list(prompt), [], memory_usage()
+    for step, token in enumerate(
+        generate(open_session(catalog.path("smollm2")), prompt, DECODED_TOKENS)
+    ):
+        after = memory_usage()
+        moved = (
+            after.bytes_to_device - before.bytes_to_device,
+            after.bytes_from_device - before.bytes_from_device,
+        )
+        if step and (moved[0] > 8 * (2 + len(tokens)) or moved[1] != 4 * VOCABULARY):
+            problems.append(f"token {step} moved {moved} bytes")
+        tokens, before = [*tokens, token], after
+    return problems + ["device tensors gave other tokens"] * (tokens != expected)
+
+
 def _decoding_problems() -> list[str]:
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(hf_hub_download(catalog.SMOLLM2, "tokenizer.json")).compile()
-    prompt = tokenizer.encode("The history of the bicycle began").ids
+    prompt = list(tokenizer.encode("The history of the bicycle began").ids)
     ours = open_observed(catalog.path("smollm2"), config={"session.disable_cpu_ep_fallback": "1"})
     texts = []
     for session in (ours.session, open_on_cpu(catalog.path("smollm2"))):
@@ -73,7 +104,13 @@ def _decoding_problems() -> list[str]:
                 feeds[output.name.replace("present", "past_key_values")] = tensor
         texts.append(tokenizer.decode(tokens))
     plans = ours.provider.partitions[0].planner.compilations
-    print(f"smollm2 wrote {texts[0]!r} with {plans} Plans")
-    return [f"the CPU provider wrote {texts[1]!r}"] * (texts[0] != texts[1]) + [
-        f"{plans} Plans"
-    ] * (plans > MOST_DECODING_PLANS)
+    overhead = memory_overhead(ours.provider.partitions[0])
+    print(
+        f"smollm2 wrote {texts[0]!r} with {plans} Plans, in {overhead:.2f} times the least memory"
+    )
+    return [
+        *[f"the CPU provider wrote {texts[1]!r}"] * (texts[0] != texts[1]),
+        *[f"{plans} Plans"] * (plans > MOST_DECODING_PLANS),
+        *[f"{overhead:.2f} times the least memory"] * (overhead > MOST_MEMORY_OVERHEAD),
+        *_generation_problems(prompt, tokens),
+    ]

@@ -19,6 +19,17 @@ ROOT = Path(__file__).parent.parent
 EP = "ArmNNExecutionProvider"
 
 
+# What the compiler is told about the device, so that every schedule runs on any one.
+PROFILES = {
+    "cpu": {"kind": "cpu", "vector_width": 8},
+    "desktop": {"kind": "gpu", "dedicated_local_memory": True, "max_work_group": 256, "local_memory": 32768, "compute_units": 8},
+    "mali": {
+        "kind": "gpu", "dedicated_local_memory": False, "max_work_group": 64, "local_memory": 32768, "compute_units": 4,
+        "float64": False, "max_argument_bytes": 1024, "max_buffer": 2**24,
+    },
+}  # fmt: skip
+
+
 def rand(*shape, seed=0, dtype=np.float32):
     return np.asarray(np.random.default_rng([seed, *shape]).standard_normal(shape), dtype)
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.sessions import open_observed, open_on_cpu
-from tests.conftest import PROFILES
 from tests.random_graphs import RandomGraph
+from tests.support import PROFILES
 
 GRAPHS, FIRST_SEED = int(os.getenv("ARMNN_EP_GRAPHS", "36")), int(os.getenv("ARMNN_EP_SEED", "0"))
 SHARES = 12

@@ -12,8 +12,8 @@ from armnn_ep.kernels.signature import prelude
 from armnn_ep.runtime.devices import select_device
 from armnn_ep.runtime.programs import Programs
 from armnn_ep.tools.comparison import HALF_TOLERANCE, compare
-from tests.conftest import PROFILES
 from tests.support import (
+    PROFILES,
     assert_matches,
     ints,
     launches,

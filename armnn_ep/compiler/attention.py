@@ -3,7 +3,8 @@
 The second product takes over the first two, which are then needed only if something else reads them.
 """
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Collection, Sequence
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.scalars import (
@@ -27,12 +28,12 @@ LONGEST_CHAIN = (
 
 
 class _Inliner(Rewriter):
-    def __init__(self, inlines: Callable[[Tensor], bool]) -> None:
+    def __init__(self, tensors: Collection[Tensor]) -> None:
         super().__init__()
-        self._inlines = inlines
+        self._tensors = tensors
 
     def rewrite(self, value: Scalar) -> Scalar:
-        if value.op == "read" and self._inlines(value.args[0]):
+        if value.op == "read" and value.args[0] in self._tensors:
             return self(value.args[0].at(value.args[1]))
         return super().rewrite(value)
 
@@ -47,14 +48,31 @@ def fuse_attention(outputs: Sequence[Tensor], target: Target) -> None:
             _fuse(tensor, target)
 
 
-def _follows(tensor: Tensor, kind: type[Tensor], reach: int = LONGEST_CHAIN) -> bool:
-    """Whether it is element-wise work on a tensor of this kind."""
-    if not isinstance(tensor, Computed) or isinstance(tensor, kind) or tensor.reduces or not reach:
-        return False
-    large = [
-        source for source in tensor.sources if sizes.hint(source.count) == sizes.hint(tensor.count)
-    ]
-    return any(isinstance(source, kind) or _follows(source, kind, reach - 1) for source in large)
+def _chain(value: Scalar, kind: type[Tensor]) -> set[Tensor]:
+    """The element-wise tensors through which `value` reads a tensor of this kind."""
+    found: set[Tensor] = set()
+
+    @functools.cache
+    def leads(tensor: Tensor, reach: int) -> bool:
+        if (
+            isinstance(tensor, kind | Softmax)
+            or not isinstance(tensor, Computed)
+            or tensor.reduces
+            or not reach
+        ):
+            return isinstance(tensor, kind)
+        large = [
+            source
+            for source in tensor.sources
+            if sizes.hint(source.count) == sizes.hint(tensor.count)
+        ]
+        if is_on_the_way := any([leads(source, reach - 1) for source in large]):  # noqa: C419 (visit all)
+            found.add(tensor)
+        return is_on_the_way
+
+    if value.op == "read":
+        leads(value.args[0], LONGEST_CHAIN)
+    return found
 
 
 def _uncast(value: Scalar) -> Scalar:
@@ -67,7 +85,10 @@ def _uncast(value: Scalar) -> Scalar:
 
 def _unscaled(side: Scalar) -> tuple[Scalar, Scalar]:
     """Exporters scale queries and keys. Scaling the scores instead leaves Q, K and V the same work."""
-    value = _Inliner(lambda t: isinstance(t, Computed) and t.is_view and len(t.reads) == 1)(side)
+    value = side
+    for _ in range(LONGEST_CHAIN):
+        if value.op == "read" and isinstance(value.args[0], Computed) and value.args[0].is_view:
+            value = value.args[0].at(value.args[1])
     if value.op == "read" and isinstance(value.args[0], Computed):
         scaled = value.args[0].at(value.args[1])
         if scaled.op == "multiply" and not scaled.args[1].loops:
@@ -76,7 +97,7 @@ def _unscaled(side: Scalar) -> tuple[Scalar, Scalar]:
 
 
 def _fuse(product: Product, target: Target) -> None:
-    weights, clears_nan = _uncast(_Inliner(lambda t: _follows(t, Softmax))(product.left)), False
+    weights, clears_nan = _uncast(_Inliner(_chain(product.left, Softmax))(product.left)), False
     if weights.op == "where" and weights.args[0].op == "isnan" and weights.args[1].literal == 0:
         if _uncast(weights.args[0].args[0]) is not _uncast(weights.args[2]):
             return
@@ -93,7 +114,7 @@ def _fuse(product: Product, target: Target) -> None:
     ):
         return
 
-    score = _Inliner(lambda t: _follows(t, Product))(softmax.scores[index])
+    score = _Inliner(_chain(softmax.scores[index], Product))(softmax.scores[index])
     dots = [
         v
         for v in walk(score)

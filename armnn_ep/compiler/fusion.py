@@ -28,7 +28,7 @@ from armnn_ep.kernels.targets import Target
 DEEPEST = 96  # operations in a chain; the generators recurse along it
 MOST_COPIES = 4  # of one tensor's expression in one kernel
 MOST_FOLDS = 8
-SMALL = 2**18  # elements
+
 CHEAP = {
     "read", "choose", "constant", "number", "size", "cast", "where", "add", "subtract", "multiply", "negative",
     "minimum", "maximum", "less", "less_equal", "equal", "bitwise_and", "bitwise_or", "bitwise_xor",
@@ -215,13 +215,6 @@ class _Fusion:
             return False  # Tiles convert an element once for many uses.
         if tensor.count == 1 and all(source.count in (1, 2) for source in tensor.sources):
             return False  # a few operations on scalars
-        is_small = tensor.dtype.itemsize == 1 and sizes.hint(tensor.count) <= SMALL
-        if (
-            is_small
-            and self.target.local_tiles
-            and all(use.in_inner_loop and use.group.product for use in uses)
-        ):
-            return False  # Quantising on the way into a tile costs less than a launch.
         if len(groups) > 1 or any(use.in_inner_loop for use in uses):
             return True
         if any(_iterations(use.read.loops) > sizes.hint(tensor.count) for use in uses):

@@ -46,12 +46,20 @@ class Planner:
         source = "\n".join(
             [prelude(any("AWAIT_COPIES" in text for text in kernels.values())), *kernels.values()]
         )
+        used = [
+            *(a for launch in plan.launches for a in launch.arguments),
+            *(port.memory for port in plan.ports),
+        ]
         program = (
             self.resources.device.programs.get(source, [*stores, *self.resources.stores])
             if kernels
             else None
         )
-        return Executable(plan, program, self.resources.weights, packed)
+        return Executable(
+            plan,
+            program,
+            {w: self.resources.weights.upload(w, packed) for w in used if isinstance(w, Weight)},
+        )
 
     def tune(self, samples: Sequence[Sample], inputs: Any) -> None:
         lane = Lane(self.resources.allocator, profiles=True)

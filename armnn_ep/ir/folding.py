@@ -25,7 +25,7 @@ _elements: WeakKeyDictionary[Tensor, dict[tuple[int, ...], Number]] = WeakKeyDic
 def sizes_of(tensor: Tensor) -> list[Size]:
     """The elements of an integer tensor, still symbolic."""
     indices = itertools.product(*(range(pin(extent)) for extent in tensor.shape))
-    return [_evaluate(tensor[index]) for index in indices]
+    return [_element(tensor, index) for index in indices]
 
 
 def numbers_of(tensor: Tensor) -> list[Any]:
@@ -37,17 +37,26 @@ def _plain(value: Number) -> Any:
     return value if isinstance(value, float) else pin(value)
 
 
+class _Missing(Exception):
+    """An element that must be worked out first. Unlike recursion, this allows any depth."""
+
+
 def _element(tensor: Tensor, index: tuple[int, ...]) -> Number:
-    known = _elements.setdefault(tensor, {})
-    if index not in known:
-        if isinstance(tensor, Computed):
-            known[index] = _evaluate(tensor.at(index))
-        elif isinstance(tensor, Input):
-            bits = tensor.peek(pin(sizes.flatten(index, tensor.shape)))
-            known[index] = bits if tensor.dtype.kind != "f" else _float(pin(bits), tensor.dtype)
-        else:
-            known[index] = _evaluate(tensor[index])
-    return known[index]
+    wanted = [(tensor, index)]
+    while wanted:
+        try:
+            _elements.setdefault(wanted[-1][0], {})[wanted[-1][1]] = _work_out(*wanted[-1])
+            wanted.pop()
+        except _Missing as missing:
+            wanted.append(missing.args)
+    return _elements[tensor][index]
+
+
+def _work_out(tensor: Tensor, index: tuple[int, ...]) -> Number:
+    if isinstance(tensor, Input):
+        bits = tensor.peek(pin(sizes.flatten(index, tensor.shape)))
+        return bits if tensor.dtype.kind != "f" else _float(pin(bits), tensor.dtype)
+    return _evaluate(tensor.at(index) if isinstance(tensor, Computed) else tensor[index])
 
 
 def _float(bits: int, dtype: DType) -> float:
@@ -77,7 +86,10 @@ def _evaluate(value: Scalar) -> Number:
         case "size":
             return _size(args[0])
         case "read":
-            return _element(args[0], tuple(pin(_size(i)) for i in args[1]))
+            index = tuple(pin(_size(i)) for i in args[1])
+            if index not in _elements.get(args[0], ()):
+                raise _Missing(args[0], index)
+            return _elements[args[0]][index]
         case "choose":
             return _evaluate(args[1] if holds(_size(args[0])) else args[2])
         case "where":

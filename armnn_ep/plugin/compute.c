@@ -1,8 +1,10 @@
 // Compute: a run whose Plan is ready goes from here to the device without Python.
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "abi.h"
 
@@ -66,7 +68,17 @@ static void *run_on(Lane **lane, Run *run, const HostTensor *inputs) {
   }
 }
 
+// A daemon thread that returned to a Python which is shutting down would abort the process. So once
+// exit has begun, other threads linger here, and stay for good when Python is gone.
+static void park_if_too_late(void) {
+  const pthread_t exiting_thread = shim_hooks.exiting_thread;
+  if (!exiting_thread || exiting_thread == pthread_self()) return;
+  nanosleep(&(struct timespec){0, 200000000}, NULL);
+  while (!shim_hooks.python_is_running()) pause();
+}
+
 static void *compute(Partition *partition, void *state, void *kernel_context) {
+  park_if_too_late();
   if (!has_python()) return python_is_gone();  // Python owns the device memory.
   HostTensor inputs[partition->input_count + 1];
   void *status = NULL;
@@ -75,6 +87,7 @@ static void *compute(Partition *partition, void *state, void *kernel_context) {
   Lane *lane = replay_take_lane(&partition->idle);
   status = run_on(&lane, &(Run){partition, kernel_context}, inputs);
   if (lane) replay_return_lane(&partition->idle, lane);
+  park_if_too_late();
   return status;
 }
 

@@ -2,12 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from armnn_ep.ir.errors import ArmNNError
-from armnn_ep.ir.graph import Graph, Node
+from armnn_ep.ir.graph import Node
 from armnn_ep.plugin.api import get, ort
 from armnn_ep.plugin.graphs import INT, STRING, raw_attribute
 from armnn_ep.runtime.files import write_atomically
@@ -46,7 +46,14 @@ def read(node: Node, handle: Any, graph: Any, config: Mapping[str, str]) -> byte
     return (folder / name).read_bytes()
 
 
-def write(data: bytes, own: Graph, fused_node: Any, graph: Any, config: Mapping[str, str]) -> Any:
+def write(
+    data: bytes,
+    input_names: Sequence[str],
+    output_names: Sequence[str],
+    fused_node: Any,
+    graph: Any,
+    config: Mapping[str, str],
+) -> Any:
     """Returns a new OrtNode."""
     embedded = config.get("ep.context_embed_mode") == "1"
     if embedded and len(data) > LARGEST_EMBEDDED:
@@ -85,8 +92,7 @@ def write(data: bytes, own: Graph, fused_node: Any, graph: Any, config: Mapping[
         ],
     )
     inputs, outputs = (
-        [ffi.new("char[]", value.name.encode()) for value in side]
-        for side in (own.inputs, own.outputs)
+        [ffi.new("char[]", name.encode()) for name in side] for side in (input_names, output_names)
     )
     try:
         return get(

@@ -3,6 +3,8 @@
 import atexit
 import ctypes
 import logging
+import threading
+import time
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -169,6 +171,9 @@ def release(pointer: Any) -> None:
 @atexit.register
 def _outlive_the_interpreter() -> None:
     """A daemon thread may still be in a run, so nothing that C points to may be freed."""
+    library.shim_hooks.exiting_thread = threading.get_ident()
+    if _objects and threading.active_count() > 1:
+        time.sleep(0.05)  # A run that has just ended needs the GIL to get out of ONNX Runtime.
     for provider in [each for each in _objects.values() if isinstance(each, Provider)]:
         provider.close()
     ctypes.pythonapi.Py_IncRef(

@@ -45,6 +45,7 @@ class Provider:
         self._config, self._is_observed = config, observer.get() is not None
         self._observer = observer.get() or Observer()
         self._error: BaseException | None = None
+        self._captured: list[str] = []  # constants that bodies read
         self.resources: Resources | None = None
         try:
             self.resources = self._open(offered_device, with_tensors)
@@ -96,6 +97,9 @@ class Provider:
     ) -> list[list[Node]]:
         if inside and contexts.is_being_written(self._config):
             return []  # Bodies stay as they are, and are claimed when the compiled model is loaded.
+        self._captured += [
+            value.name for node in reader.nodes for value in node.captured if value.load
+        ]
         free = [node for node in reader.nodes if not reader.is_taken(node)]
         device, excluded = resources.device.info, resources.options.exclude
         reasons = {
@@ -121,12 +125,14 @@ class Provider:
             if self._observer.compile:
                 compiled.partition.compile_if_fixed()
             if contexts.is_being_written(self._config):
+                own = compiled.partition.graph
+                # ONNX Runtime copies a constant into the compiled model only if a node lists it.
+                names = (
+                    [*(v.name for v in own.inputs), *dict.fromkeys(self._captured)],
+                    [v.name for v in own.outputs],
+                )
                 node = contexts.write(
-                    self._saved(compiled.partition),
-                    compiled.partition.graph,
-                    fused_node,
-                    graph,
-                    self._config,
+                    self._saved(compiled.partition), *names, fused_node, graph, self._config
                 )
                 return compiled._replace(context_node=node)
             return compiled

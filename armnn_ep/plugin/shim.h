@@ -22,6 +22,7 @@ typedef struct {
   void *(*copy_tensors)(void **sources, void **targets, size_t count);
   void *(*release)(void *object);
   int was_interrupted;
+  unsigned long exiting_thread;  // the one that shuts Python down
   char version[32];
 } Hooks;
 

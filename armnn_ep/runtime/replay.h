@@ -136,3 +136,7 @@ int32_t transfer_copy(void *queue, void *target, const void *source, size_t byte
 int32_t transfer_in(Lane *lane, Binding *binding, const HostTensor *inputs, MakeOutput make_output, void *context);
 int32_t transfer_out(Lane *lane, Binding *binding, MakeOutput make_output, void *context, int32_t *fault);
 void transfer_finish(Binding *binding);
+
+// In crew.c: a few threads that share large copies.
+void crew_wake(void);
+void crew_run(void (*work)(void *), void *shared);

@@ -1,14 +1,14 @@
 // Gets inputs to the kernels and outputs to the caller: in place if possible, else by the fastest copy.
-#include <pthread.h>
+
 #include <stdbool.h>
 #include <string.h>
-#include <unistd.h>
+
 
 #include "replay.h"
 
 #define CL replay_opencl
 enum { CL_MAP_READ = 1, CL_MEM_READ_WRITE = 1, CL_MEM_READ_ONLY = 4, CL_MEM_USE_HOST_PTR = 8 };
-enum { CHUNK = 1 << 20, MOST_THREADS = 6 };
+enum { CHUNK = 1 << 19, LARGE = 1 << 21 };  // bytes
 
 void *replay_device_buffers[DEVICE_SLOTS];
 uint64_t replay_bytes_copied[2];
@@ -44,14 +44,15 @@ int32_t transfer_copy(void *queue, void *target, const void *source, size_t byte
 typedef struct {
   char *target;
   const char *source;
-  size_t bytes, taken;
+  size_t bytes;
   void *queue;  // If set, each chunk goes on to this place as soon as it is pinned.
   Place onward;
+  size_t taken;
   int32_t error;
 } Staging;
 
-static void *stage_chunks(void *shared) {
-  Staging *s = shared;
+static void stage_chunks(void *staging) {
+  Staging *s = staging;
   for (size_t at; (at = __atomic_fetch_add(&s->taken, CHUNK, __ATOMIC_RELAXED)) < s->bytes;) {
     const size_t bytes = s->bytes - at < CHUNK ? s->bytes - at : CHUNK;
     memcpy(s->target + at, s->source + at, bytes);
@@ -60,18 +61,13 @@ static void *stage_chunks(void *shared) {
     if (!error && s->bytes > CHUNK) error = CL.clFlush(s->queue);
     if (error) __atomic_store_n(&s->error, error, __ATOMIC_RELAXED);
   }
-  return NULL;
 }
 
+
+
 static int32_t stage(Staging staging) {
-  pthread_t helpers[MOST_THREADS];
-  size_t count = 0, wanted = staging.bytes / CHUNK;
-  if (wanted > MOST_THREADS) wanted = MOST_THREADS;
-  while (count + 1 < wanted && count + 1 < (size_t)sysconf(_SC_NPROCESSORS_CONF) &&
-         !pthread_create(&helpers[count], NULL, stage_chunks, &staging))
-    ++count;
-  stage_chunks(&staging);
-  while (count) pthread_join(helpers[--count], NULL);
+  if (staging.bytes >= LARGE) crew_run(stage_chunks, &staging);
+  else stage_chunks(&staging);
   return staging.error;
 }
 
@@ -121,7 +117,7 @@ int32_t transfer_in(Lane *lane, Binding *binding, const HostTensor *inputs, Make
     const Place home = {t->port->memory, t->port->offset}, from = place_of(t->data = (void *)inputs[t->position].data);
     if (!overlaps(binding, binding->inputs, i, t->data, bytes) && use_in_place(lane, t->port, t->data, bytes, CL_MEM_READ_ONLY)) continue;
     char *pinned = from.memory ? NULL : take_pinned(lane, bytes);
-    error = pinned ? stage((Staging){pinned, t->data, bytes, 0, lane->queue, home}) : copy(lane->queue, home, NULL, from, t->data, bytes);
+    error = pinned ? stage((Staging){pinned, t->data, bytes, lane->queue, home}) : copy(lane->queue, home, NULL, from, t->data, bytes);
   }
   for (int32_t i = 0; i < binding->output_count; ++i) {
     Transfer *t = &binding->outputs[i];
@@ -164,6 +160,8 @@ int32_t transfer_out(Lane *lane, Binding *binding, MakeOutput make_output, void 
       if (!error) error = CL.clEnqueueUnmapMemObject(lane->queue, from.memory, mapped, 0, 0, 0);
     } else if (t->data && (to.memory != from.memory || to.offset != from.offset)) {
       t->staged = to.memory ? NULL : take_pinned(lane, bytes);
+      // Threads take about as long to wake as this output takes to arrive.
+      if (t->staged && bytes >= LARGE && !CL.clFinish(lane->queue)) crew_wake();
       error = copy(lane->queue, to, t->staged ? t->staged : t->data, from, NULL, bytes);
     }
   }

@@ -52,7 +52,7 @@ def compare(
             name, error <= QUANTISED_TOLERANCE, "1 - cosine similarity", error, QUANTISED_TOLERANCE
         )
     tolerance = max(tolerance, HALF_TOLERANCE) if expected.dtype == np.float16 else tolerance
-    error = float(np.abs(a - b).max(initial=0) / (np.abs(b).max(initial=0) or 1))
+    error = float(np.abs(a - b).max(initial=0) / max(np.abs(b).max(initial=0), 1e-30))
     return OutputCheck(
         name, error <= tolerance, "largest difference / largest magnitude", error, tolerance
     )

@@ -109,7 +109,7 @@ def generate(job: Contraction, target: Target) -> Kernel:
     # A work-item takes one query and a share of the keys. Few queries mean more, smaller shares.
     queries = sizes.hint(job.batch.count * job.rows.count)
     busy = queries >= 128 * target.device.compute_units
-    rows = min(64 if busy else 16, 1 << (max(sizes.hint(job.rows.count), 1) - 1).bit_length())
+    rows = min(32 if busy else 16, 1 << (max(sizes.hint(job.rows.count), 1) - 1).bit_length())
     features = sizes.hint(dot.args[2][0] + job.columns.count)
     tile = 64 if 64 * (features + 8) * 4 <= target.device.local_memory and not busy else 32
     shares = max(1, min(min(target.group, 128) // rows, tile))

@@ -75,7 +75,7 @@ class Staging:
                     )
                     steps = [first + k + lane for lane in range(width)]
                     lanes = tuple(
-                        side.operand.clamped(self._batch, side.origin + across, depth.at(step))
+                        side.operand.at(self._batch, side.origin + across, depth.at(step))
                         for step in steps
                     )
                 else:
@@ -84,14 +84,19 @@ class Staging:
                     lanes = side.operand.vector(
                         self._batch, side.origin // width + across, depth.at(first + k), width
                     )
+                # Zeros past the edge: repeating the last row would have many reads queue for one address.
                 exists = number < count
+                inside = exists * (
+                    side.origin + across * (1 if side.along_depth else width)
+                    < side.operand.across.count
+                )
                 pairs = zip(steps, lanes, strict=True)
                 yield Piece(
                     side,
                     k,
                     across,
                     exists,
-                    tuple(choose(exists * (step < depth.count), lane, 0) for step, lane in pairs),
+                    tuple(choose(inside * (step < depth.count), lane, 0) for step, lane in pairs),
                 )
 
     def template_values(self, width: int) -> dict[str, object]:

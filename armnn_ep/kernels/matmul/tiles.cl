@@ -30,7 +30,7 @@ for (int step = {{ first_step }}; step <= {{ last_step }}; ++step) {
   if (step > {{ first_step }}) {
     local const {{ vector }} *left = shared + (~step & 1) * {{ stage }} + team * {{ share * pitch.left }} + y;
     local const {{ vector }} *right = shared + (~step & 1) * {{ stage }} + {{ start.right }} + team * {{ share * pitch.right }} + x;
-#pragma unroll
+#pragma unroll {{ 4 if tile.teams > 1 else share }}  // Small problems gain little from more, and builds take longer.
     for (int k = 0; k < {{ share }}; ++k) {
 {% for r in range(row_runs) %}
       const {{ vector }} a{{ r }} = left[k * {{ pitch.left }} + {{ r * down }}];

@@ -1,0 +1,281 @@
+"""Threads, long lives, large graphs, and faults of the machine. `make soak` runs these in full."""
+
+import gc
+import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnxruntime as ort
+import pytest
+
+import armnn_ep
+from armnn_ep.compiler import compile_plan
+from armnn_ep.compiler.lowering import Sample
+from armnn_ep.kernels.matmul import tiles
+from armnn_ep.runtime.native import ffi, opencl
+from armnn_ep.runtime.programs import Program
+from tests.support import (
+    EP,
+    PROFILES,
+    assert_close,
+    assert_matches,
+    ints,
+    launches,
+    model,
+    on_cpu,
+    on_opencl,
+    python,
+    rand,
+    untyped,
+)
+
+SOAK = "ARMNN_EP_SOAK" in os.environ
+MODEL = model(
+    "(int64[B,S] ids) => (float[B,S,24] y) { e = Gather(table, ids) m = MatMul(e, w) y = Softmax(m) }",
+    table=rand(50, 40),
+    w=rand(40, 24) / 4,
+)
+SHAPES = [(1, 1), (1, 9), (2, 5), (3, 70), (8, 300), (4, 1)]
+FEEDS = [{"ids": ints(0, 50, *shape)} for shape in SHAPES]
+EXPECTED = [on_cpu(MODEL).run(None, feeds)[0] for feeds in FEEDS]
+
+
+def resident_bytes():
+    gc.collect()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+@pytest.mark.parametrize("sessions", [1, 3])
+def test_eight_threads_get_the_same_bits_and_their_own_errors(sessions):
+    """AsyncExecution"""
+    with ThreadPoolExecutor(8) as pool:
+        opened = list(pool.map(lambda _: on_opencl(MODEL).session, range(sessions)))
+        quiet = ort.RunOptions()
+        quiet.log_severity_level = 4
+
+        def work(number):
+            session, which = opened[number // 7 % sessions], number % len(FEEDS)
+            if number % 11 == 0:
+                with pytest.raises(Exception, match="out of range"):
+                    session.run(None, {"ids": FEEDS[which]["ids"] + 50}, quiet)
+            (actual,) = session.run(None, FEEDS[which])
+            assert_close(actual, EXPECTED[which])
+            return id(session), which, actual.tobytes()
+
+        assert len(set(pool.map(work, range(800), timeout=300))) == sessions * len(FEEDS)
+
+
+def test_run_async_and_parallel_execution():
+    proto = untyped(
+        "a = Tanh(x) b = Sin(a) c = Cos(a) d = Neg(b) e = Abs(c) y = Add(d, e)",
+        feeds := {"x": rand(99)},
+    )
+    options = ort.SessionOptions()
+    options.execution_mode, options.intra_op_num_threads = ort.ExecutionMode.ORT_PARALLEL, 3
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    session = ort.InferenceSession(
+        proto.SerializeToString(), options, providers=[(EP, {"exclude": "Sin"})]
+    )
+    assert [group.ep_name for group in session.get_provider_graph_assignment_info()].count(EP) == 2
+    results, done = [], threading.Semaphore(0)
+    for _ in range(20):
+        session.run_async(
+            None,
+            feeds,
+            lambda outputs, _, error: (results.append(error or outputs[0].copy()), done.release()),
+            None,
+        )
+    assert all(done.acquire(timeout=100) for _ in range(20))
+    for actual in results:
+        assert_close(actual, on_cpu(proto).run(None, feeds)[0])
+
+
+@pytest.mark.parametrize("what", ["runs", "shapes", "sessions"])
+def test_memory_stays_flat(what):
+    session = on_opencl(MODEL).session
+    count, step = {
+        "runs": (10_000, lambda n: session.run(None, FEEDS[n % 4])),
+        "shapes": (
+            1_000,
+            lambda n: session.run(None, {"ids": np.zeros((41 - n % 40, 26 - n // 40), np.int64)}),
+        ),
+        "sessions": (200, lambda n: on_opencl(MODEL).session.run(None, FEEDS[2])),
+    }[what]
+    for n in range(count // 5):
+        step(n)
+    host, device = resident_bytes(), armnn_ep.memory_usage().current_bytes
+    for n in range(count):
+        step(n)
+    assert resident_bytes() - host < 4 * 2**20 and armnn_ep.memory_usage().current_bytes <= device
+
+
+def test_plans_are_bounded_when_every_run_needs_a_new_one():
+    ours = on_opencl(
+        untyped(
+            "y = Range(zero, x, one)",
+            {"x": np.float32(1)[...]},
+            zero=np.float32(0),
+            one=np.float32(1),
+        )
+    )
+    for n in range(40):
+        assert_close(
+            ours.session.run(None, {"x": np.array(3 + n / 64 + 1e-3, np.float32)})[0],
+            np.float32([0, 1, 2, 3]),
+        )
+    assert len(ours.provider.partitions[0].executables) == 32
+
+
+def chain(nodes):
+    layers = (
+        f"a{i} = MatMul(v{i}, w) b{i} = Add(a{i}, v{i}) c{i} = Tanh(b{i}) s{i} = Shape(c{i}) r{i} = Reshape(c{i}, s{i}) v{i + 1} = Softmax(r{i})"
+        for i in range(nodes // 6)
+    )
+    return untyped(" ".join(layers), {"v0": rand(3, 8)}, f"v{nodes // 6}", w=rand(8, 8))
+
+
+def test_compiling_grows_linearly():
+    """Counts calls and allocated blocks, since a clock would make the test flaky."""
+    costs = []
+    for nodes in (3000, 30_000) if SOAK else (300, 3000):
+        proto = chain(nodes)
+        (partition,) = assert_matches(proto, {"v0": rand(3, 8)}).provider.partitions
+        calls, blocks, peak = [0], sys.getallocatedblocks(), [0]
+
+        def count(frame, event, _, calls=calls, peak=peak):
+            calls[0] += 1
+            if frame.f_code.co_name == "compile_plan":
+                peak[0] = max(peak[0], sys.getallocatedblocks())
+
+        sys.setprofile(count)
+        compile_plan(partition.graph, [Sample((3, 8))], partition.resources.settings)
+        sys.setprofile(None)
+        costs.append(np.array([calls[0], peak[0] - blocks]))
+    assert (costs[1] < 12 * costs[0]).all(), costs
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "v{j} = Neg(v{i})",
+        "v{j} = Transpose(v{i})",
+        "t{i} = Abs(v{i}) v{j} = Min(v{i}, t{i})",
+        "v{j} = Pad(v{i}, pads)",
+    ],
+)
+def test_long_chains_hit_no_recursion_limit(step):
+    body = " ".join(step.format(i=i, j=i + 1) for i in range(1000))
+    assert_matches(
+        untyped(body, feeds := {"v0": rand(3, 4)}, "v1000", pads=np.array([0, 1, 0, -1])), feeds
+    )
+
+
+def test_a_long_chain_of_size_arithmetic():
+    body = (
+        "s0 = Shape(x) "
+        + " ".join(f"s{i + 1} = {'Add' if i % 2 else 'Sub'}(s{i}, one)" for i in range(1000))
+        + " y = Reshape(x, s1000)"
+    )
+    assert_matches(untyped(body, feeds := {"x": rand(3, 4)}, one=np.array([1])), feeds)
+
+
+def test_a_kernel_that_does_not_build_gives_way_to_a_simpler_one(pretend, monkeypatch):
+    pretend(**PROFILES["desktop"])
+    monkeypatch.setattr(tiles, "render", lambda *_, **__: "not OpenCL C")
+    assert launches(assert_matches(MODEL, FEEDS[2]))[-2].name.startswith("blocks")
+
+
+def test_a_build_that_fails_for_good_names_the_cause_and_the_next_run_works(monkeypatch):
+    session = on_opencl(MODEL).session
+    with monkeypatch.context() as broken:
+        broken.setattr(
+            "armnn_ep.engine.planner.prelude", lambda _: "#error the compiler is unwell\n"
+        )
+        with pytest.raises(
+            Exception, match=r"(?s)failed to build a kernel.*the compiler is unwell"
+        ):
+            session.run(None, FEEDS[2])
+    assert_close(session.run(None, FEEDS[2])[0], EXPECTED[2])
+
+
+def test_groups_shrink_to_a_kernels_own_limit(pretend, monkeypatch):
+    pretend(**PROFILES["desktop"])
+    monkeypatch.setattr(Program, "largest_group", lambda *_: 32)
+    assert max(launch.group_size for launch in launches(assert_matches(MODEL, FEEDS[4]))) == 32
+
+
+def test_groups_shrink_when_a_launch_is_refused(pretend, monkeypatch):
+    pretend(**PROFILES["desktop"])
+    launch = opencl.clEnqueueNDRangeKernel
+    picky = ffi.callback(
+        ffi.typeof(launch), lambda *arguments: -5 if arguments[5][0] > 64 else launch(*arguments)
+    )
+    monkeypatch.setattr(opencl, "clEnqueueNDRangeKernel", picky)
+    assert max(launch.group_size for launch in launches(assert_matches(MODEL, FEEDS[4]))) <= 64
+
+
+INTERRUPTED = """
+import os, signal, threading, time, numpy as np, pytest
+from tests.test_load import *
+"""
+
+
+def test_ctrl_c_interrupts_a_compile():
+    python(
+        INTERRUPTED
+        + """
+from armnn_ep.engine import planner
+session, compile_plan = on_opencl(MODEL).session, planner.compile_plan
+planner.compile_plan = lambda *_: (os.kill(os.getpid(), signal.SIGINT), time.sleep(100))
+with pytest.raises(KeyboardInterrupt):
+    try:
+        session.run(None, FEEDS[2])
+    finally:
+        time.sleep(0.1)
+planner.compile_plan = compile_plan
+assert_close(session.run(None, FEEDS[2])[0], EXPECTED[2])"""
+    )
+
+
+def test_ctrl_c_interrupts_a_run():
+    """The long input would take many minutes."""
+    python(
+        INTERRUPTED
+        + """
+short, long = ({"x": np.zeros((n, 1, 1), np.float32)} for n in (2000, 40_000_000))
+session = on_opencl(untyped("y = LSTM<hidden_size=1>(x, w, w)", short, w=rand(1, 4, 1))).session
+expected = session.run(None, short)[0]
+threading.Timer(6, os.kill, (os.getpid(), signal.SIGINT)).start()
+with pytest.raises(KeyboardInterrupt):
+    try:
+        session.run(None, long)
+    finally:
+        time.sleep(0.1)
+assert_close(session.run(None, short)[0], expected)"""
+    )
+
+
+def work_in_a_child(number):
+    return on_opencl(MODEL).session.run(None, FEEDS[number])[0]
+
+
+def test_a_forked_child_gets_an_error_and_a_spawned_one_works():
+    python(
+        INTERRUPTED
+        + """
+import multiprocessing
+session = on_opencl(MODEL).session
+session.run(None, FEEDS[2])
+if (child := os.fork()) == 0:
+    signal.alarm(60)
+    for attempt in (lambda: session.run(None, FEEDS[2]), armnn_ep.register):
+        with pytest.raises(Exception, match="forked after its use"):
+            attempt()
+    os._exit(0)
+assert os.waitpid(child, 0)[1] == 0
+with multiprocessing.get_context("spawn").Pool(1) as pool:
+    assert_close(pool.apply(work_in_a_child, [2]), EXPECTED[2])"""
+    )

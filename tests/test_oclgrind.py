@@ -1,0 +1,72 @@
+"""Every kernel family and portable schedule under Oclgrind, which finds races and stray accesses."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT, python
+
+pytestmark = pytest.mark.oclgrind
+OCLGRIND = [
+    "oclgrind",
+    "--data-races",
+    "--uniform-writes",
+    "--check-api",
+    "--local-mem-size",
+    "32768",
+]
+TOO_LARGE = "not long_sums and not tensor_core and not fast_math"
+
+
+@pytest.mark.parametrize(
+    ("file", "selection"),
+    [
+        ("test_kernels.py", "cpu"),
+        ("test_kernels.py", "desktop"),
+        ("test_kernels.py", "mali"),
+        ("test_schedules.py", "test"),
+        ("test_bad_input.py", "test"),
+        ("test_workloads.py", "lstm or detection or recurrent or n_bits"),
+        ("test_compiler.py", "winograd or nan_in"),
+    ],
+)
+def test_clean_under_oclgrind(file, selection, tmp_path):
+    log = tmp_path / "oclgrind.log"
+    run = [
+        *OCLGRIND,
+        "--log",
+        log,
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-x",
+        f"tests/{file}",
+        "-k",
+        f"({selection}) and {TOO_LARGE}",
+    ]
+    result = subprocess.run(
+        run,
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        env=os.environ | {"ARMNN_EP_DEVICE": "Oclgrind"},
+    )
+    assert result.returncode == 0, result.stdout[-3000:]
+    assert log.read_text()[:3000] == ""
+
+
+def test_oclgrind_would_notice_a_race(tmp_path):
+    planted = """
+from armnn_ep.kernels.writer import Writer
+from tests.support import *
+import armnn_ep, dataclasses
+from armnn_ep.runtime.devices import select_device
+device, line = select_device("Oclgrind"), Writer.line
+device.info = dataclasses.replace(device.info, **PROFILES["desktop"])
+Writer.line = lambda self, text: line(self, "" if "barrier" in text else text)
+on_opencl(untyped("y = Softmax(x)", {"x": rand(2, 99)})).session.run(None, {"x": rand(2, 99)})"""
+    python(planted, prefix=[*OCLGRIND, "--log", tmp_path / "log"])
+    assert "data race" in (tmp_path / "log").read_text()
