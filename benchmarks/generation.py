@@ -1,6 +1,7 @@
 """Tokens per second for SmolLM2, with the cache on the device, beside the CPU provider."""
 
 import argparse
+import functools
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -44,14 +45,15 @@ def main() -> None:
         path = catalog.path("smollm2")
     ours, cpu = open_session(path), open_on_cpu(path)
     texts, rates = [], []
-    for tokens in (lambda: generate(ours, PROMPT, TOKENS), lambda: on_cpu(cpu, TOKENS)):
-        texts.append(list(tokens()))
+    for tokens in (functools.partial(generate, ours, PROMPT), functools.partial(on_cpu, cpu)):
+        texts.append(list(tokens(TOKENS)))
         start = time.perf_counter()
-        rates.append(len(list(tokens())) / (time.perf_counter() - start))
+        rates.append(len(list(tokens(TOKENS))) / (time.perf_counter() - start))
     if texts[0] != texts[1]:
         raise SystemExit("the tokens differ from the CPU provider's")
     print(
-        f"{armnn_ep.devices()[0].name}: {rates[0]:.0f} tokens/s; CPU provider: {rates[1]:.0f} tokens/s; {rates[0] / rates[1]:.2f}x"
+        f"{armnn_ep.devices()[0].name}: {rates[0]:.0f} tokens/s; CPU provider: {rates[1]:.0f} "
+        f"tokens/s; {rates[0] / rates[1]:.2f}x"
     )
 
 

@@ -9,18 +9,18 @@ import functools
 import json
 import statistics
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.comparison import FLOAT32_TOLERANCE, HALF_TOLERANCE, compare
-from armnn_ep.tools.sessions import open_observed, open_on_cpu
+from armnn_ep.tools.sessions import Observed, open_observed, open_on_cpu
 from armnn_ep.tools.timing import median_ms
 from models import inputs
 
 # The three that the targets name, then others at odd sizes.
-FEEDS = {
+FEEDS: dict[str, Callable[[int], inputs.Feeds]] = {
     "resnet50": inputs.image,
     "mobilenetv2": inputs.image,
     "minilm": functools.partial(inputs.tokens, length=128),
@@ -70,7 +70,20 @@ def measure(name: str, arguments: argparse.Namespace, folder: Path) -> Iterator[
                 "precision": precision,
                 "device": capabilities.device,
             }
-            yield row | {"error": result.error, "ms": times, "speed": speed}
+            work = {
+                "transferred": expected.nbytes + sum(array.nbytes for array in feeds.values())
+            } | _work(ours)
+            yield row | {"error": result.error, "ms": times, "speed": speed} | work
+
+
+def _work(ours: Observed) -> dict[str, int]:
+    """Of the last run, for the floors in the chart."""
+    kernels = ours.provider.partitions[0].take_times()
+    return {
+        "launches": len(kernels),
+        "operations": sum(k.operations for k in kernels),
+        "bytes": sum(k.bytes for k in kernels),
+    }
 
 
 def main() -> None:
@@ -91,7 +104,8 @@ def main() -> None:
                 rows.append(row)
                 times = "  ".join(f"{peer} {ms:8.3f} ms" for peer, ms in row["ms"].items())
                 print(
-                    f"{name:12} {row['precision']} batch {row['batch']:2}  {times}  speed {row['speed']:.2f}x  error {row['error']:.1e}",
+                    f"{name:12} {row['precision']} batch {row['batch']:2}  {times}  speed "
+                    f"{row['speed']:.2f}x  error {row['error']:.1e}",
                     flush=True,
                 )
     for precision in arguments.precisions:

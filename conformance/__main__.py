@@ -60,7 +60,8 @@ def main() -> None:
         ):
             model = judge_model(name)
             print(
-                f"{name}: {model.claimed} of {model.nodes} nodes in {model.partitions} partition(s); {model.measure} {model.error:.1e}",
+                f"{name}: {model.claimed} of {model.nodes} nodes in {model.partitions} "
+                f"partition(s); {model.measure} {model.error:.1e}",
                 flush=True,
             )
             problems += [f"{name}: {problem}" for problem in model.problems]

@@ -21,10 +21,18 @@ ELIGIBLE_TYPES = DTYPES.keys() - {onnx.TensorProto.DOUBLE}
 # These give a shape, a constant or an input as it is, which takes no kernel.
 NO_KERNEL = {"Shape", "Size", "Constant", "Identity"}
 
-# Cases whose expected values contradict the operator's text. They must match the CPU provider.
+# Cases whose expected values can be at fault. Where the CPU provider fails one, its result counts.
 DISPUTED = {
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "its divisor counts the overhang of ceil_mode, which is not padding"
+    ),
+    **dict.fromkeys(
+        (
+            "test_maxunpool_export_with_output_shape",
+            "test_resize_downsample_scales_linear_align_corners",
+            "test_resize_downsample_scales_cubic_align_corners",
+        ),
+        "onnx 1.24 changed its expected values to that",
     ),
 }
 
@@ -64,7 +72,7 @@ def judge(name: str, options: dict[str, str] | None = None) -> Result:
 
     if model is not case.model and not cpu_passes:
         return result("unloadable", "it needs an opset that ONNX Runtime does not load")
-    if name in DISPUTED and on_cpu is not None:
+    if name in DISPUTED and on_cpu is not None and not cpu_passes:
         outputs = on_cpu
     try:
         capabilities = capabilities_of(open_observed(model, options, seen=Observer(compile=False)))

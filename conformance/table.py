@@ -47,7 +47,7 @@ def is_outdated(summary: dict[str, Any]) -> bool:
 
 def page() -> str:
     text = Path(__file__).with_name("operators.md.jinja").read_text()
-    template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
+    template: jinja2.Template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
     return template.render(
         operators=sorted(OPERATORS.items()),
         newest=NEWEST_OPSET,

@@ -43,7 +43,8 @@ def main() -> None:
     check = report.check
     print(f"\nDevice: {check.device}")
     print(
-        f"Check:  {'passed' if check else 'FAILED'}; {check.nodes_on_opencl} of {check.nodes} nodes on OpenCL, error {check.outputs[0].error:.1e}"
+        f"Check:  {'passed' if check else 'FAILED'}; {check.nodes_on_opencl} of {check.nodes} "
+        f"nodes on OpenCL, error {check.outputs[0].error:.1e}"
     )
     print(f"Time:   {report.opencl_ms:.2f} ms, against {report.cpu_ms:.2f} ms on the CPU provider")
     sys.exit(not check)

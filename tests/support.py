@@ -22,12 +22,24 @@ EP = "ArmNNExecutionProvider"
 # What the compiler is told about the device, so that every schedule runs on any one.
 PROFILES = {
     "cpu": {"kind": "cpu", "vector_width": 8},
-    "desktop": {"kind": "gpu", "dedicated_local_memory": True, "max_work_group": 256, "local_memory": 32768, "compute_units": 8},
-    "mali": {
-        "kind": "gpu", "dedicated_local_memory": False, "max_work_group": 64, "local_memory": 32768, "compute_units": 4,
-        "float64": False, "max_argument_bytes": 1024, "max_buffer": 2**24,
+    "desktop": {
+        "kind": "gpu",
+        "dedicated_local_memory": True,
+        "max_work_group": 256,
+        "local_memory": 32768,
+        "compute_units": 8,
     },
-}  # fmt: skip
+    "mali": {
+        "kind": "gpu",
+        "dedicated_local_memory": False,
+        "max_work_group": 64,
+        "local_memory": 32768,
+        "compute_units": 4,
+        "float64": False,
+        "max_argument_bytes": 1024,
+        "max_buffer": 2**24,
+    },
+}
 
 
 def rand(*shape, seed=0, dtype=np.float32):

@@ -73,7 +73,7 @@ def test_functions_and_structures_in_c():
     for name, table, slot in re.findall(r"#define (\w+)\s+(EP_API|API)\((\d+)", OURS):
         assert members("OrtApi" if table == "API" else "OrtEpApi")[int(slot)][0] == name
     for body, struct in re.findall(r"typedef struct \{\n  uint32_t(.*?)\} (\w+);", OURS, re.DOTALL):
-        named = [name for name in re.findall(r"(\w+)[,;]", body)]
+        named = re.findall(r"(\w+)[,;]", body)
         assert [name for name, _ in members(struct)][: len(named)] == named
 
 

@@ -145,11 +145,11 @@ def test_no_home_folder():
 
 
 def test_a_full_disk_loses_only_the_cache(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(
-        "armnn_ep.runtime.files.open",
-        lambda descriptor, mode: os.close(descriptor) or open("/dev/full", mode, buffering=0),
-        raising=False,
-    )  # noqa: SIM115
+    def onto_a_full_disk(descriptor, mode):
+        os.close(descriptor)
+        return open("/dev/full", mode, buffering=0)
+
+    monkeypatch.setattr("armnn_ep.runtime.files.open", onto_a_full_disk, raising=False)
     assert builds(cache_dir=tmp_path) == 1
     assert "No space left on device" in caplog.text and not [
         path for path in tmp_path.rglob("*") if path.is_file()
@@ -157,7 +157,10 @@ def test_a_full_disk_loses_only_the_cache(tmp_path, monkeypatch, caplog):
 
 
 def test_a_process_killed_while_it_writes_leaves_a_usable_cache(tmp_path):
-    killed = "import os, pathlib, armnn_ep; armnn_ep.register(); pathlib.Path.replace = lambda *_: os.kill(os.getpid(), 9)\n"
+    killed = (
+        "import os, pathlib, armnn_ep; armnn_ep.register(); "
+        "pathlib.Path.replace = lambda *_: os.kill(os.getpid(), 9)\n"
+    )
     assert (
         python(killed + CHILD, "", json.dumps({"cache_dir": str(tmp_path)}), check=False).returncode
         == -9

@@ -67,8 +67,10 @@ def test_a_size_from_device_data_ends_the_partition(body):
 
 def test_the_bodies_of_loop_and_scan_are_claimed():
     proto = model("""(float[3] x, int64 n, float[4,3] rows) => (float[3] y, float[3] z) {
-        y = Loop(n, "", x) <body = b (int64 i, bool c, float[3] v) => (bool d, float[3] w) { d = Identity(c) t = Mul(v, x) w = Tanh(t) }>
-        z = Scan<num_scan_inputs=1, body = s (float[3] sum, float[3] row) => (float[3] next) { next = Add(sum, row) }>(x, rows)
+        y = Loop(n, "", x) <body = b (int64 i, bool c, float[3] v) => (bool d, float[3] w)
+            { d = Identity(c) t = Mul(v, x) w = Tanh(t) }>
+        z = Scan<num_scan_inputs=1, body = s (float[3] sum, float[3] row)
+            => (float[3] next) { next = Add(sum, row) }>(x, rows)
     }""")
     assert_matches(
         proto, {"x": rand(3), "n": np.array(3), "rows": rand(4, 3)}, left_to_cpu=["Loop", "Scan"]

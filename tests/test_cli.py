@@ -243,7 +243,8 @@ def test_debug_shows_a_planted_fault_in_the_source_and_the_intermediates(tmp_pat
         "(float[1,2,3,4] x) => (float[1,2,3,4] y) { c = Conv(x, w) [wave] s = Sin(c) y = Conv(s, w) }",
         w=np.eye(2, dtype=np.float32)[..., None, None],
     )
-    assert not armnn_ep.check(proto, feeds := {"x": rand(1, 2, 3, 4)})
+    feeds = {"x": rand(1, 2, 3, 4)}
+    assert not armnn_ep.check(proto, feeds)
     with pytest.raises(AssertionError):
         assert_matches(proto, feeds, debug="on", cache_dir=tmp_path)
     (folder,) = (tmp_path / "debug").iterdir()

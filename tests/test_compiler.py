@@ -1,6 +1,7 @@
 """Fusion, guards and the memory plan, judged by the Plans that come out."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -40,7 +41,10 @@ def test_a_spelled_out_layer_norm_is_one_kernel():
 
 
 def test_views_and_activations_finish_inside_a_product():
-    body = "t = MatMul(x, w) b = Add(t, c) r = Reshape(b, s) p = Transpose<perm=[1,0,2]>(r) g = Sigmoid(p) y = Mul(g, p)"
+    body = (
+        "t = MatMul(x, w) b = Add(t, c) r = Reshape(b, s) p = Transpose<perm=[1,0,2]>(r) "
+        "g = Sigmoid(p) y = Mul(g, p)"
+    )
     assert (
         len(launches(matches(body, {"x": rand(7, 8)}, w=rand(8, 12), c=rand(12), s=i64(-1, 3, 4))))
         == 1
@@ -66,6 +70,25 @@ def test_one_plan_serves_many_sizes_and_fed_values():
     assert len(plans(ours)) == 1
 
 
+@pytest.mark.parametrize(
+    ("arithmetic", "number", "most_plans"),
+    [
+        ("q = Div(f, k) r = Ceil(q)", 7, 1),
+        ("q = Mul(f, k) r = Floor(q)", 1.5, 1),
+        ("p = Sub(f, k) r = Div(p, k)", 3, 1),
+        ("r = Mul(f, k)", 0.7, 4),
+    ],
+)
+def test_sizes_computed_in_floats_need_no_plan_each_while_that_is_exact(
+    arithmetic, number, most_plans
+):
+    body = f"s = Shape(x) f = Cast<to=1>(s) {arithmetic} n = Cast<to=7>(r) m = ReduceMax(x) y = Expand(m, n)"
+    assert (
+        len(plans(matches(body, *({"x": rand(n)} for n in (10, 14, 15, 30)), k=np.float32(number))))
+        == most_plans
+    )
+
+
 def test_sizes_that_share_a_name_may_still_differ():
     proto = model("(float[N] a, float[N] b) => (float[?] y) { y = Concat<axis=0>(a, b) }")
     assert_matches(proto, *({"a": rand(n), "b": rand(m)} for n, m in [(3, 3), (3, 5), (4, 4)]))
@@ -88,7 +111,10 @@ def test_an_initializer_can_be_overridden():
 
 
 def test_layers_that_differ_only_in_scales_share_a_kernel():
-    body = "a = MatMul(x, u) b = Mul(a, p) r = Relu(b) c = MatMul(r, v) d = Mul(c, q) y = Relu(d) e = MatMul(y, u) f = Mul(e, q) z = Relu(f)"
+    body = (
+        "a = MatMul(x, u) b = Mul(a, p) r = Relu(b) c = MatMul(r, v) d = Mul(c, q) "
+        "y = Relu(d) e = MatMul(y, u) f = Mul(e, q) z = Relu(f)"
+    )
     ours = matches(
         body,
         {"x": rand(6, 16)},

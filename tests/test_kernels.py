@@ -85,7 +85,8 @@ def test_a_residual_block():
 
 def test_convolutions_of_one_and_three_dimensions_with_groups():
     body = """y = Conv<group=2, dilations=[2], strides=[3], pads=[2,1]>(a, u)
-              z = Conv<pads=[1,0,1,0,1,1], strides=[1,2,1]>(b, v) t = ConvTranspose<group=2, strides=[2], dilations=[3], pads=[1,2]>(a, w)"""
+              z = Conv<pads=[1,0,1,0,1,1], strides=[1,2,1]>(b, v)
+                  t = ConvTranspose<group=2, strides=[2], dilations=[3], pads=[1,2]>(a, w)"""
     matches(
         body,
         {"a": rand(2, 6, 17), "b": rand(1, 2, 4, 5, 3), "v": rand(5, 2, 2, 3, 2)},
@@ -128,7 +129,8 @@ def test_nan_passes_through_min_max_relu_and_clip():
 
 
 def test_views_with_tails():
-    body = """p = Pad<mode="reflect">(x, pads) t = Transpose<perm=[2,0,1]>(p) c = Concat<axis=0>(t, t) r = Tile(c, twice) y = Neg(r)"""
+    body = """p = Pad<mode="reflect">(x, pads) t = Transpose<perm=[2,0,1]>(p)
+        c = Concat<axis=0>(t, t) r = Tile(c, twice) y = Neg(r)"""
     matches(
         body,
         {"x": rand(2, 3, 19)},
@@ -139,7 +141,9 @@ def test_views_with_tails():
 
 
 def test_work_in_order():
-    body = """s = CumSum(x, one) v, i = TopK(x, k) e = ScatterElements<axis=1, reduction="add">(x, at, u) o = ScatterElements<axis=1>(x, at, u) n = NonZero(at)"""
+    body = """s = CumSum(x, one) v, i = TopK(x, k)
+        e = ScatterElements<axis=1, reduction="add">(x, at, u) o = ScatterElements<axis=1>(x, at, u)
+        n = NonZero(at)"""
     feeds = [
         {"x": ints(0, 50, 3, n).astype(np.float32), "at": ints(0, 4, 3, 9), "u": rand(3, 9)}
         for n in (11, 300)

@@ -131,7 +131,8 @@ def test_plans_are_bounded_when_every_run_needs_a_new_one():
 
 def chain(nodes):
     layers = (
-        f"a{i} = MatMul(v{i}, w) b{i} = Add(a{i}, v{i}) c{i} = Tanh(b{i}) s{i} = Shape(c{i}) r{i} = Reshape(c{i}, s{i}) v{i + 1} = Softmax(r{i})"
+        f"a{i} = MatMul(v{i}, w) b{i} = Add(a{i}, v{i}) c{i} = Tanh(b{i}) "
+        f"s{i} = Shape(c{i}) r{i} = Reshape(c{i}, s{i}) v{i + 1} = Softmax(r{i})"
         for i in range(nodes // 6)
     )
     return untyped(" ".join(layers), {"v0": rand(3, 8)}, f"v{nodes // 6}", w=rand(8, 8))

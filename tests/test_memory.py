@@ -27,7 +27,8 @@ from tests.support import (
 
 WEIGHT = rand(64, 64) / 8
 MODEL = model(
-    "(float[N,64] x) => (float[N,64] y) { a = MatMul(x, w) b = Softmax(a) c = MatMul(b, w) d = Softmax(c) y = MatMul(d, w) }",
+    "(float[N,64] x) => (float[N,64] y) { a = MatMul(x, w) b = Softmax(a) "
+    "c = MatMul(b, w) d = Softmax(c) y = MatMul(d, w) }",
     w=WEIGHT,
 )
 X = rand(48, 64)
@@ -132,7 +133,7 @@ def test_protected_memory_is_refused(tmp_path):
 def test_an_allocator_that_raises_fails_one_run():
     armnn_ep.register_allocator("dry", allocator := Recording("malloc", fails_after=2))
     session = on_opencl(MODEL, allocator="dry").session
-    with pytest.raises(Exception, match="the allocator failed .*the pool is dry"):
+    with pytest.raises(Exception, match=r"the allocator failed .*the pool is dry"):
         session.run(None, {"x": X})
     allocator.fails_after = None
     assert_close(session.run(None, {"x": X})[0], EXPECTED)
@@ -288,7 +289,8 @@ def test_a_cache_on_the_device_costs_no_bytes_per_token():
     from examples.generate_text import generate
 
     proto = model(
-        """(int64[1,S] input_ids, int64[1,S] position_ids, int64[1,T] attention_mask, float[1,1,P,8] "past_key_values.0.key")
+        """(int64[1,S] input_ids, int64[1,S] position_ids, int64[1,T] attention_mask,
+            float[1,1,P,8] "past_key_values.0.key")
                      => (float[1,1,50] logits, float[1,1,?,8] "present.0.key") {
         e = Gather(table, input_ids) n = Unsqueeze(e, one) "present.0.key" = Concat<axis=2>("past_key_values.0.key", n)
         m = ReduceMean<keepdims=0>("present.0.key", two) logits = MatMul(m, head) }""",

@@ -21,7 +21,8 @@ options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
 x = np.ones((3, 8), np.float32)
 expected = ort.InferenceSession("m.onnx", providers=["CPUExecutionProvider"]).run(None, {"x": x})[0]
 for path in ("m.onnx", "m_ctx.onnx"):
-    np.testing.assert_allclose(ort.InferenceSession(path, options, providers=["ArmNNExecutionProvider"]).run(None, {"x": x})[0], expected, 1e-5)
+    session = ort.InferenceSession(path, options, providers=["ArmNNExecutionProvider"])
+    np.testing.assert_allclose(session.run(None, {"x": x})[0], expected, 1e-5)
 session = ort.InferenceSession("m.onnx", options, providers=["ArmNNDeviceExecutionProvider"])
 binding = session.io_binding()
 binding.bind_ortvalue_input("x", armnn_ep.tensors.from_numpy(x))

@@ -133,7 +133,10 @@ def test_the_user_is_told_once_of_a_cpu_device():
 
 
 def test_without_a_device_the_user_is_told_what_to_install(tmp_path):
-    code = "import armnn_ep, onnxruntime; armnn_ep.register(); assert armnn_ep.get_ep_name() not in onnxruntime.get_available_providers()"
+    code = (
+        "import armnn_ep, onnxruntime; armnn_ep.register(); "
+        "assert armnn_ep.get_ep_name() not in onnxruntime.get_available_providers()"
+    )
     assert "install pocl-opencl-icd" in python(code, OCL_ICD_VENDORS=str(tmp_path)).stderr
 
 
@@ -161,7 +164,8 @@ assert [name for name in calls if "armnn_ep" in name]"""
         "kept = run()",
         "import atexit; session = run(); atexit.register(run)",
         "cycle = [run()]; cycle.append(cycle); raise SystemExit",
-        "armnn_ep.register(device_tensors=True); kept = run('ArmNNDeviceExecutionProvider'), armnn_ep.tensors.empty([4])",
+        "armnn_ep.register(device_tensors=True); "
+        "kept = run('ArmNNDeviceExecutionProvider'), armnn_ep.tensors.empty([4])",
         """
 import threading, time
 session = run()

@@ -124,7 +124,10 @@ def test_attention_on_tensor_cores(tensor_cores):
 
 
 def test_fp16_halves_the_weights_and_activations_but_not_statistics(every_schedule):
-    body = "a = MatMul(x, u) n = LayerNormalization(a, g) big = Mul(n, k) m = ReduceSumSquare(big, last) y = MatMul(n, v)"
+    body = (
+        "a = MatMul(x, u) n = LayerNormalization(a, g) big = Mul(n, k) "
+        "m = ReduceSumSquare(big, last) y = MatMul(n, v)"
+    )
     weights = {
         "u": rand(32, 64),
         "g": rand(64),

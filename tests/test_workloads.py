@@ -31,11 +31,13 @@ def each(op_types, arguments):
 # Each output ends in an underscore. `x` and `z` are fed; other names are the constants given.
 ROWS = {
     "convolution": (
-        "a_ = Conv<dilations=[2,1]>(x, w) b_ = Conv<group=4>(x, d) c_ = ConvTranspose<strides=[2,1]>(x, d) u = Unsqueeze(x, two) e_ = Conv(u, v)",
+        "a_ = Conv<dilations=[2,1]>(x, w) b_ = Conv<group=4>(x, d) "
+        "c_ = ConvTranspose<strides=[2,1]>(x, d) u = Unsqueeze(x, two) e_ = Conv(u, v)",
         {"w": rand(5, 4, 3, 3), "d": rand(4, 1, 3, 3), "two": i64(2), "v": rand(2, 4, 1, 2, 2)},
     ),
     "fully connected": (
-        'f = Flatten(x) a_ = Gemm<transB=1>(f, w, b) b_ = MatMul(x, z) c_ = Einsum<equation="bcij,bcjk,bdkl->bdil">(x, z, x)',
+        "f = Flatten(x) a_ = Gemm<transB=1>(f, w, b) b_ = MatMul(x, z) "
+        'c_ = Einsum<equation="bcij,bcjk,bdkl->bdil">(x, z, x)',
         {"w": rand(3, 144) / 9, "b": rand(3)},
     ),
     "pooling": (
@@ -51,7 +53,8 @@ ROWS = {
     ),
     "softmax": (each("Softmax LogSoftmax", "<axis=1>(x)"), {}),
     "normalisation": (
-        "a_ = BatchNormalization(x, g, g, g, v) b_ = InstanceNormalization(x, g, v) c_ = LpNormalization(x) d_ = LRN<size=3>(x)",
+        "a_ = BatchNormalization(x, g, g, g, v) b_ = InstanceNormalization(x, g, v) "
+        "c_ = LpNormalization(x) d_ = LRN<size=3>(x)",
         {"g": rand(4), "v": abs(rand(4))},
     ),
     "arithmetic": (
@@ -74,7 +77,8 @@ ROWS = {
         {"a": i64(1, 3)},
     ),
     "concat": (
-        "c_ = Concat<axis=1>(x, z) a_, b_ = Split<axis=2, num_outputs=2>(x) u = Unsqueeze(x, o) v = Unsqueeze(z, o) s_ = Concat<axis=1>(u, v)",
+        "c_ = Concat<axis=1>(x, z) a_, b_ = Split<axis=2, num_outputs=2>(x) "
+        "u = Unsqueeze(x, o) v = Unsqueeze(z, o) s_ = Concat<axis=1>(u, v)",
         {"o": i64(1)},
     ),
     "reshape": (
@@ -82,7 +86,9 @@ ROWS = {
         {"s": i64(2, 2, 2, 36), "o": i64(1)},
     ),
     "slice": (
-        "s_ = Slice(x, m, e, m, m) r_ = ReverseSequence<batch_axis=0, time_axis=1>(x, l) p_ = Pad(x, p) t_ = Tile(x, t) e_ = Expand(x, b)",
+        "s_ = Slice(x, m, e, m, m) "
+        "r_ = ReverseSequence<batch_axis=0, time_axis=1>(x, l) p_ = Pad(x, p) "
+        "t_ = Tile(x, t) e_ = Expand(x, b)",
         {
             "m": i64(-1),
             "e": i64(-9),
@@ -94,16 +100,20 @@ ROWS = {
     ),
     "space and depth": (each("SpaceToDepth DepthToSpace", "<blocksize=2>(x)"), {}),
     "gather": (
-        'g_ = Gather<axis=2>(x, i) e_ = GatherElements<axis=3>(x, j) n_ = GatherND(x, i) r_ = Resize<mode="cubic">(x, , s)',
+        "g_ = Gather<axis=2>(x, i) e_ = GatherElements<axis=3>(x, j) "
+        'n_ = GatherND(x, i) r_ = Resize<mode="cubic">(x, , s)',
         {"i": i64(1, -1)[None], "j": ints(-6, 6, 2, 4, 6, 2), "s": f32(1, 1, 1.5, 0.7)},
     ),
     "constant": (
-        "s_ = Shape(x) n_ = Size(x) c_ = ConstantOfShape<value=int32[1] {7}>(s_) k = Constant<value_float=2.5>() m_ = Mul(x, k)",
+        "s_ = Shape(x) n_ = Size(x) c_ = ConstantOfShape<value=int32[1] {7}>(s_) "
+        "k = Constant<value_float=2.5>() m_ = Mul(x, k)",
         {},
     ),
     "cast": ("h_ = Cast<to=10>(x) f_ = Cast<to=1>(h_) i_ = Cast<to=5>(x)", {}),
     "quantise": (
-        "q_ = QuantizeLinear(x, s, o) d_ = DequantizeLinear(q_, s, o) c_ = QLinearConv(q_, s, o, w, ws, wo, t, o, b) m_ = QLinearMatMul(q_, s, o, u, s, o, t, o)",
+        "q_ = QuantizeLinear(x, s, o) d_ = DequantizeLinear(q_, s, o) "
+        "c_ = QLinearConv(q_, s, o, w, ws, wo, t, o, b) "
+        "m_ = QLinearMatMul(q_, s, o, u, s, o, t, o)",
         {
             "s": np.float32(1 / 64),
             "t": np.float32(1 / 8),
@@ -153,7 +163,10 @@ def test_workload(row):
 
 
 def test_space_to_batch_is_one_kernel():
-    body = "p = Pad(x, pads) r = Reshape(p, a) t = Transpose<perm=[3,5,0,1,2,4]>(r) s = Reshape(t, b) y = Slice(s, one, end)"
+    body = (
+        "p = Pad(x, pads) r = Reshape(p, a) t = Transpose<perm=[3,5,0,1,2,4]>(r) "
+        "s = Reshape(t, b) y = Slice(s, one, end)"
+    )
     assert (
         len(
             launches(
@@ -177,15 +190,20 @@ def test_space_to_batch_is_one_kernel():
     [
         (
             7,
-            "a_ = Softmax(x) b_ = Pad<pads=[0,0,1,0,0,0,0,2], value=3.0>(x) c_ = Slice<starts=[1], ends=[-1], axes=[2]>(x) d_ = Clip<max=0.5>(x) e_ = Upsample<scales=[1.0,1.0,2.0,1.5]>(x) f_, g_ = TopK<k=2>(x)",
+            "a_ = Softmax(x) b_ = Pad<pads=[0,0,1,0,0,0,0,2], value=3.0>(x) "
+            "c_ = Slice<starts=[1], ends=[-1], axes=[2]>(x) d_ = Clip<max=0.5>(x) "
+            "e_ = Upsample<scales=[1.0,1.0,2.0,1.5]>(x) f_, g_ = TopK<k=2>(x)",
         ),
         (
             10,
-            'a_ = Resize(x, s) b_ = Resize<mode="linear">(x, s) c_ = ReduceSum<axes=[1]>(x) d_, e_ = Split<axis=1, split=[1,3]>(x) u = Unsqueeze<axes=[0]>(x) f_ = Squeeze(u)',
+            'a_ = Resize(x, s) b_ = Resize<mode="linear">(x, s) '
+            "c_ = ReduceSum<axes=[1]>(x) d_, e_ = Split<axis=1, split=[1,3]>(x) "
+            "u = Unsqueeze<axes=[0]>(x) f_ = Squeeze(u)",
         ),
         (
             12,
-            "a_ = LogSoftmax<axis=2>(x) b_ = Hardmax(x) c_ = ReduceMax<keepdims=0>(x) d_ = MaxRoiPool<pooled_shape=[2,2]>(x, r)",
+            "a_ = LogSoftmax<axis=2>(x) b_ = Hardmax(x) c_ = ReduceMax<keepdims=0>(x) "
+            "d_ = MaxRoiPool<pooled_shape=[2,2]>(x, r)",
         ),
         (18, "a_ = GroupNormalization<num_groups=2>(x, g, g) b_ = MeanVarianceNormalization(x)"),
     ],
@@ -314,7 +332,9 @@ MICROSOFT = {
         {},
     ),
     "skip norm": (
-        "a_, , , s_ = @SkipLayerNormalization(q, k, g, g, g) b_ = @SkipSimplifiedLayerNormalization(q, k, g) c_ = SimplifiedLayerNormalization(q, g)",
+        "a_, , , s_ = @SkipLayerNormalization(q, k, g, g, g) "
+        "b_ = @SkipSimplifiedLayerNormalization(q, k, g) "
+        "c_ = SimplifiedLayerNormalization(q, g)",
         {},
     ),
     "rotary": (
@@ -322,7 +342,8 @@ MICROSOFT = {
         {"at": ints(0, 20, 2, 5), "first": i64(4)},
     ),
     "multi-head": (
-        "a_ = @MultiHeadAttention<num_heads=2>(q, k, v, bias, m) b_ = @MultiHeadAttention<num_heads=2, scale=0.1>(q, k, v, , l, ab)",
+        "a_ = @MultiHeadAttention<num_heads=2>(q, k, v, bias, m) "
+        "b_ = @MultiHeadAttention<num_heads=2, scale=0.1>(q, k, v, , l, ab)",
         {"m": np.int32([[1] * 5, [1, 1, 0, 1, 0]]), "l": np.int32([5, 2]), "ab": rand(1, 2, 5, 5)},
     ),
     "multi-head with a past": (
@@ -334,11 +355,13 @@ MICROSOFT = {
         {"l": np.int32([5, 2])},
     ),
     "group query prompt": (
-        "a_, k_, v_ = @GroupQueryAttention<num_heads=2, kv_num_heads=1, do_rotary=1, softcap=3.0>(q, h, h, , , l, n, cos, sin)",
+        "a_, k_, v_ = @GroupQueryAttention<num_heads=2, kv_num_heads=1, do_rotary=1, "
+        "softcap=3.0>(q, h, h, , , l, n, cos, sin)",
         {"h": rand(2, 5, 16), "l": np.int32([4, 4]), "n": np.int32([5])},
     ),
     "group query step": (
-        "a_, k_, v_ = @GroupQueryAttention<num_heads=4, kv_num_heads=2, do_rotary=1, local_window_size=3, smooth_softmax=1>(one, , , pk, pv, l, n, cos, sin)",
+        "a_, k_, v_ = @GroupQueryAttention<num_heads=4, kv_num_heads=2, do_rotary=1, "
+        "local_window_size=3, smooth_softmax=1>(one, , , pk, pv, l, n, cos, sin)",
         PAST | {"one": rand(2, 1, 128), "l": np.int32([3, 2]), "n": np.int32([4])},
     ),
 }

@@ -44,9 +44,16 @@ def write_report(
         Path(__file__).with_name("report.html").read_text(), autoescape=True, trim_blocks=True
     )
     page = template.render(
-        title=title, note=note, found=capabilities_of(observed), profile=profile, kernels=kernels, boxes=boxes, edges=edges,
-        width=COLUMNS * WIDTH, height=max((box.y for box in boxes), default=0) + HEIGHT,
-    )  # fmt: skip
+        title=title,
+        note=note,
+        found=capabilities_of(observed),
+        profile=profile,
+        kernels=kernels,
+        boxes=boxes,
+        edges=edges,
+        width=COLUMNS * WIDTH,
+        height=max((box.y for box in boxes), default=0) + HEIGHT,
+    )
     path.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 

@@ -108,13 +108,20 @@ def profile(report: ProfileReport) -> Parts:
         ("Kernel", "µs", "Share", "GFLOP/s", "GB/s", "Nodes"),
         (
             (
-                k.id, f"{k.time_us:.1f}", f"{k.time_us / 1e3 / (report.kernel_ms or 1):.1%}",
-                f"{k.flops_per_second / 1e9:.0f}" if k.operations else "", f"{k.bytes_per_second / 1e9:.1f}", _some(k.nodes, 2),
+                k.id,
+                f"{k.time_us:.1f}",
+                f"{k.time_us / 1e3 / (report.kernel_ms or 1):.1%}",
+                f"{k.flops_per_second / 1e9:.0f}" if k.operations else "",
+                f"{k.bytes_per_second / 1e9:.1f}",
+                _some(k.nodes, 2),
             )
             for k in report.kernels
         ),
-    )  # fmt: skip
-    yield f"{len(report.kernels)} kernels take {report.kernel_ms:.3f} ms on {report.device}. Peak memory: {report.peak_bytes / 2**20:.1f} MiB."
+    )
+    yield (
+        f"{len(report.kernels)} kernels take {report.kernel_ms:.3f} ms on {report.device}. Peak "
+        f"memory: {report.peak_bytes / 2**20:.1f} MiB."
+    )
 
 
 def tune(report: TuneReport) -> Parts:

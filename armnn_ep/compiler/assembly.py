@@ -89,7 +89,7 @@ class Assembly:
     def _lifetimes(self) -> dict[Buffer, tuple[int, int]]:
         """The first and last launch that needs each buffer."""
         fed = set(map(self._buffer, self._lowered.inputs))
-        needs = [
+        needs: list[Sequence[Parameter]] = [
             *(step.kernel.parameters for step in self._steps),
             list(map(self._buffer, self._lowered.results + self._kept)),
         ]

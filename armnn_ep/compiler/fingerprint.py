@@ -65,7 +65,7 @@ class Fingerprint:
                 self._numbers[part] = len(self._parts)
             return "#", self._numbers[part]
         if dataclasses.is_dataclass(part):
-            return type(part), self._of(tuple(vars(part).values()))
+            return type(part).__name__, self._of(tuple(vars(part).values()))
         return part  # type: ignore[no-any-return]
 
     def _describe(self, part: Scalar | Buffer | Atom) -> Hashable:

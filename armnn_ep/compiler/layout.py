@@ -51,12 +51,9 @@ class Layouts:
                     and columns[-1] in right.args[1]
                 ):
                     tensor, index = right.args
+                    last = index.index(columns[-1])
                     self._orders.setdefault(
-                        tensor,
-                        sorted(
-                            range(tensor.rank),
-                            key=lambda axis, i=index, c=columns[-1]: i[axis] == c,
-                        ),
+                        tensor, [*range(last), *range(last + 1, tensor.rank), last]
                     )
 
     def buffer(self, tensor: Tensor) -> Buffer:

@@ -78,13 +78,25 @@ def save(partition: Partition, executables: Sequence[Executable]) -> bytes:
         manifest = {
             "format": FORMAT,
             "values": [
-                {"name": v.name, "type": v.type_name, "dtype": str(v.dtype), "shape": v.shape, "source": v.source, "content": v.load and encode(v.load())}
+                {
+                    "name": v.name,
+                    "type": v.type_name,
+                    "dtype": str(v.dtype),
+                    "shape": v.shape,
+                    "source": v.source,
+                    "content": v.load and encode(v.load()),
+                }
                 for v in values
             ],
             "nodes": [
                 {
-                    "name": n.name, "op_type": n.op_type, "domain": n.domain, "version": n.version, "inputs": names(n.inputs),
-                    "outputs": names(n.outputs), "attributes": {key: encode(value) for key, value in n.attributes.items()},
+                    "name": n.name,
+                    "op_type": n.op_type,
+                    "domain": n.domain,
+                    "version": n.version,
+                    "inputs": names(n.inputs),
+                    "outputs": names(n.outputs),
+                    "attributes": {key: encode(value) for key, value in n.attributes.items()},
                 }
                 for n in graph.nodes
             ],
@@ -92,8 +104,10 @@ def save(partition: Partition, executables: Sequence[Executable]) -> bytes:
             "outputs": names(graph.outputs),
             "made_for": _made_for(partition.resources),
             "plans": [encode(e.plan) for e in executables],
-            "packed": [encode((weight, partition.resources.weights.read(a))) for weight, a in made.items()],
-        }  # fmt: skip
+            "packed": [
+                encode((weight, partition.resources.weights.read(a))) for weight, a in made.items()
+            ],
+        }
         archive.writestr(zipfile.ZipInfo("manifest.json"), json.dumps(manifest))
         binaries = {e.program.name: e.program.binary() for e in executables if e.program}
         archive.writestr(zipfile.ZipInfo("programs.armnn"), clcontext.encode(binaries))
@@ -128,20 +142,29 @@ class _Reader:
         self._manifest = json.loads(archive.read("manifest.json"))
         if self._manifest["format"] != FORMAT:
             raise ArmNNError(
-                f"the compiled model has format {self._manifest['format']!r}, and this release reads {FORMAT}; upgrade armnn_ep"
+                f"the compiled model has format {self._manifest['format']!r}, and this "
+                f"release reads {FORMAT}; upgrade armnn_ep"
             )
 
     def partition(self) -> Partition:
         manifest, weights = self._manifest, self._resources.weights
         values = {entry["name"]: self._value(entry) for entry in manifest["values"]}
+
+        def named(names: Sequence[str]) -> list[Value | None]:
+            return [values[name] if name else None for name in names]
+
         nodes = [
             Node(
-                n["name"], n["op_type"], n["domain"], n["version"],
-                *([values[name] if name else None for name in n[side]] for side in ("inputs", "outputs")),
+                n["name"],
+                n["op_type"],
+                n["domain"],
+                n["version"],
+                named(n["inputs"]),
+                named(n["outputs"]),
                 {key: self._decode(value, list) for key, value in n["attributes"].items()},
             )
             for n in manifest["nodes"]
-        ]  # fmt: skip
+        ]
         partition = Partition(
             Graph(
                 nodes,

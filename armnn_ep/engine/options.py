@@ -1,9 +1,9 @@
-"""The provider's options. Each field says how its text is read."""
+"""The provider's options. Each field's reader raises a ValueError that says what is valid."""
 
 import dataclasses
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,6 @@ from armnn_ep.runtime.files import default_cache_dir
 
 _SWITCH = {"0": False, "1": True, "off": False, "on": True, "false": False, "true": True}
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30}
-
-
-def _option(default: Any, read: Callable[[str], Any]) -> Any:
-    """`read` raises a ValueError that says what is valid."""
-    return dataclasses.field(default=default, metadata={"read": read})
 
 
 def _one_of(values: Mapping[str, Any]) -> Callable[[str], Any]:
@@ -48,24 +43,28 @@ def _bytes(text: str) -> int:
 
 @dataclass(frozen=True)
 class Options:
-    device: str | None = _option(None, str)
-    precision: str = _option("fp32", _one_of({"fp32": "fp32", "fp16": "fp16"}))
-    fast_math: bool = _option(False, _one_of(_SWITCH))
-    cache_dir: Path = dataclasses.field(default_factory=default_cache_dir, metadata={"read": _path})
-    cached_network_file: Path | None = _option(None, _path)
-    tuning_level: int = _option(0, _one_of({str(level): level for level in range(4)}))
-    tuning_file: Path | None = _option(None, _path)
-    kernel_profiling: bool = _option(False, _one_of(_SWITCH))
-    debug: bool = _option(False, _one_of(_SWITCH))
-    allocator: str | None = _option(None, str)
-    memory_limit: int | None = _option(None, _bytes)
-    exclude: frozenset[str] = _option(frozenset(), _names)
+    device: str | None = field(default=None, metadata={"read": str})
+    precision: str = field(
+        default="fp32", metadata={"read": _one_of({"fp32": "fp32", "fp16": "fp16"})}
+    )
+    fast_math: bool = field(default=False, metadata={"read": _one_of(_SWITCH)})
+    cache_dir: Path = field(default_factory=default_cache_dir, metadata={"read": _path})
+    cached_network_file: Path | None = field(default=None, metadata={"read": _path})
+    tuning_level: int = field(
+        default=0, metadata={"read": _one_of({str(level): level for level in range(4)})}
+    )
+    tuning_file: Path | None = field(default=None, metadata={"read": _path})
+    kernel_profiling: bool = field(default=False, metadata={"read": _one_of(_SWITCH)})
+    debug: bool = field(default=False, metadata={"read": _one_of(_SWITCH)})
+    allocator: str | None = field(default=None, metadata={"read": str})
+    memory_limit: int | None = field(default=None, metadata={"read": _bytes})
+    exclude: frozenset[str] = field(default=frozenset(), metadata={"read": _names})
 
     @staticmethod
     def parse(given: Mapping[str, str]) -> "Options":
         """An empty value means the default."""
-        readers = {field.name: field.metadata["read"] for field in dataclasses.fields(Options)}
-        values = {}
+        readers = {each.name: each.metadata["read"] for each in dataclasses.fields(Options)}
+        values: dict[str, Any] = {}
         for name, text in given.items():
             if name not in readers:
                 raise ArmNNError(f"unknown option {name!r}. The options are {', '.join(readers)}")

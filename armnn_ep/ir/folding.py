@@ -4,7 +4,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,11 +13,37 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.guards import holds, pin, require
-from armnn_ep.ir.scalars import BOOL, INT64, Scalar, Substitution, arithmetic_type, identity
-from armnn_ep.ir.sizes import Atom, Size
+from armnn_ep.ir.scalars import (
+    BOOL,
+    FLOAT32,
+    INT32,
+    INT64,
+    Scalar,
+    Substitution,
+    arithmetic_type,
+    identity,
+)
+from armnn_ep.ir.sizes import Atom, Expr, Size
 from armnn_ep.ir.tensors import Computed, Input, Tensor
 
-Number = Any  # a Size for integers and booleans, a float for the rest
+Number = Any  # a Size for integers and booleans; a float or a _Ratio for the rest
+
+EXACT = 2**23  # Below this, float32 counts exactly and no quotient rounds to a wrong integer.
+
+
+class _Ratio(NamedTuple):
+    """A float computed from sizes, as in `ceil(length / 4.0)`, kept symbolic while that is exact."""
+
+    top: Size
+    bottom: int
+
+    @staticmethod
+    def of(value: Number) -> "_Ratio | None":
+        """None unless it is held without rounding."""
+        if isinstance(value, float):
+            value = _Ratio(*value.as_integer_ratio()) if math.isfinite(value) else None
+        return value if value and value.bottom.bit_count() == 1 and value.bottom < EXACT else None
+
 
 _elements: WeakKeyDictionary[Tensor, dict[tuple[int, ...], Number]] = WeakKeyDictionary()
 
@@ -34,6 +60,8 @@ def numbers_of(tensor: Tensor) -> list[Any]:
 
 
 def _plain(value: Number) -> Any:
+    if isinstance(value, _Ratio):
+        return float(np.float32(pin(value.top) / value.bottom))
     return value if isinstance(value, float) else pin(value)
 
 
@@ -122,7 +150,36 @@ _ON_SIZES: dict[str, Callable[..., Size]] = {
 }  # fmt: skip
 
 
+def _on_ratios(function: str, operands: list[Number], target: DType) -> Number | None:
+    if function in ("floor", "ceil", "cast"):
+        top, bottom = operands[0]
+        if function == "cast":
+            return _truncated(top, bottom)[0] if target in (INT32, INT64) else None
+        return _Ratio(top // bottom if function == "floor" else sizes.ceil_div(top, bottom), 1)
+    if len(operands) != 2 or not (a := _Ratio.of(operands[0])) or not (b := _Ratio.of(operands[1])):
+        return None
+    if function in ("add", "subtract"):
+        result = _Ratio(
+            _ON_SIZES[function](a.top * b.bottom, b.top * a.bottom), a.bottom * b.bottom
+        )
+    elif function == "multiply":
+        result = _Ratio(a.top * b.top, a.bottom * b.bottom)
+    elif function == "divide" and isinstance(b.top, int) and b.top > 0:
+        result = _Ratio(a.top * b.bottom, a.bottom * b.top)
+    else:
+        return None
+    return result if holds(sizes.within(result.top + EXACT, 2 * EXACT)) else None
+
+
 def _apply(function: str, operands: list[Number], source: DType, target: DType) -> Number:
+    if any(isinstance(operand, _Ratio) for operand in operands):
+        result = _on_ratios(function, operands, target)
+        if result is not None:
+            return result
+        operands = list(map(_plain, operands))
+    is_symbolic_cast = function == "cast" and target == FLOAT32 and isinstance(operands[0], Expr)
+    if is_symbolic_cast and holds(sizes.within(operands[0] + EXACT, 2 * EXACT)):
+        return _Ratio(operands[0], 1)
     if function == "cast" and target == BOOL:
         return int(operands[0] != 0) if source.kind == "f" else 1 - sizes.equal(operands[0], 0)
     if source.kind != "f" and target.kind != "f" and function in _ON_SIZES:
@@ -137,7 +194,7 @@ def _apply(function: str, operands: list[Number], source: DType, target: DType) 
     arrays = [np.array(_plain(operand), arithmetic_type(source)) for operand in operands]
     with np.errstate(all="ignore"):
         if function == "cast":
-            exact = arrays[0]
+            exact: Any = arrays[0]
         else:
             exact = math.erf(arrays[0]) if function == "erf" else getattr(np, function)(*arrays)
         if target.kind != "f" and not np.isfinite(exact):

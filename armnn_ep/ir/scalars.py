@@ -6,7 +6,7 @@ rounded only by a cast or a store.
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -46,7 +46,7 @@ class Scalar:
     depth: int
     positions: dict[Size, Atom]
 
-    _known: "WeakValueDictionary[tuple[Any, ...], Scalar]" = WeakValueDictionary()
+    _known: ClassVar["WeakValueDictionary[tuple[Any, ...], Scalar]"] = WeakValueDictionary()
 
     def __new__(cls, op: str, dtype: DType, *args: Any) -> "Scalar":
         if (known := cls._known.get((op, dtype, args))) is not None:
@@ -268,7 +268,9 @@ class Rewriter:
     def rewrite(self, value: Scalar) -> Scalar:
         if value.op == "choose" and isinstance(taken := self.size(value.args[0]), int):
             return self(value.args[1] if taken else value.args[2])
-        args = [self(arg) if isinstance(arg, Scalar) else self._argument(arg) for arg in value.args]
+        args: list[Any] = [
+            self(arg) if isinstance(arg, Scalar) else self._argument(arg) for arg in value.args
+        ]
         if value.op == "read":
             return args[0][args[1]]  # type: ignore[no-any-return]
         if value.op == "size":

@@ -234,7 +234,10 @@ class Writer:
                 return f"as_{syntax.type_name(first.dtype)}({self.value(first.args)})"
             case "checked":
                 value, valid = self.value(_operand(lanes, 0)), self.value(first.args[1:2])
-                error, fault = map(self.signature.name, (ErrorWord(), Fault(first.args[2])))
+                error, fault = (
+                    self.signature.name(ErrorWord()),
+                    self.signature.name(Fault(first.args[2])),
+                )
                 self.line(f"if (!{valid}) atomic_max({error}, {fault});")
                 return f"{valid} ? {value} : ({syntax.type_name(first.dtype, width)})1"
             case "where":

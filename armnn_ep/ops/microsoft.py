@@ -98,7 +98,7 @@ def skip_layer_normalization(node: Node) -> Lowering:
     centred = node.op_type == "SkipLayerNormalization"
 
     def lower(x: Tensor, skip: Tensor, gain: Tensor, *rest: Tensor | None) -> Sequence[Tensor]:
-        shift, bias, *_ = (*[None] * (not centred), *rest, None, None)
+        shift, bias = [*[None] * (not centred), *rest, None, None][:2]
         require(x.rank > 0, "the input cannot be a scalar")
         total = _plus(_plus(x, skip), bias)
         result, centre, inverse = standardised(
@@ -204,7 +204,8 @@ def multi_head_attention(node: Node) -> Lowering:
                 *[query] * first,
                 *(reshaped(narrowed(packed, 3, n, 1), flat) for n in range(3 - first)),
             )
-        parts, start = [], 0
+        parts = []
+        start: sizes.Size = 0
         for x in (query, key, value):
             width = x.shape[-1] * (heads if x.rank == 4 else 1)
             if bias and x.rank == 3:

@@ -254,8 +254,8 @@ class _Direction:
 
 
 @operator(*_GATES, since=7)
-def recurrent(node: Node, kind: str = "") -> Lowering:
-    kind = kind or node.op_type
+def recurrent(node: Node) -> Lowering:
+    kind = node.op_type.removeprefix("DynamicQuantize")
     direction = choice(node, "direction", "forward", "reverse", "bidirectional")
     ways = [False, True] if direction == "bidirectional" else [direction == "reverse"]
     functions, batch_first = _activations(node, kind, len(ways)), node.attributes.get("layout")
@@ -303,7 +303,7 @@ def _check_shapes(given: _Inputs, directions: int, gates: int) -> None:
 @operator("DynamicQuantizeLSTM", domain="com.microsoft")
 def dynamic_quantize_lstm(node: Node) -> Lowering:
     """The weights stay 8-bit in memory. The activations are not rounded, which is more exact."""
-    lstm = recurrent(node, "LSTM")
+    lstm = recurrent(node)
 
     def weights(q: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
         require(q.rank == 3, "W and R must have rank 3")

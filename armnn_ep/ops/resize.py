@@ -84,7 +84,7 @@ class _Resize:
         )
 
     def __call__(self, x: Tensor, *given: Tensor | None) -> Tensor:
-        region, scales, wanted, *_ = (*[None] * self.is_old, *given, None, None, None)
+        region, scales, wanted = [*[None] * self.is_old, *given, None, None, None][:3]
         axes = self._axes(x, region, scales, wanted)
         if self.mode == "nearest":
             result = functools.reduce(self._nearest, axes, x)

@@ -96,9 +96,17 @@ def write(
     )
     try:
         return get(
-            ort.CreateNode, b"EPContext", b"com.microsoft", get(ort.Node_GetName, fused_node),
-            ffi.new("char *[]", inputs), len(inputs), ffi.new("char *[]", outputs), len(outputs), attributes, len(attributes),
-        )  # fmt: skip
+            ort.CreateNode,
+            b"EPContext",
+            b"com.microsoft",
+            get(ort.Node_GetName, fused_node),
+            ffi.new("char *[]", inputs),
+            len(inputs),
+            ffi.new("char *[]", outputs),
+            len(outputs),
+            attributes,
+            len(attributes),
+        )
     finally:
         for left in filter(None, attributes):  # It clears those that it took over.
             ort.ReleaseOpAttr(left)

@@ -96,7 +96,8 @@ class PoolAllocator:
             self._take(0)
         if self.meter.current + size > self._limit:
             raise ArmNNError(
-                f"out of device memory: {size} more bytes, after {self.meter.current}, exceed the memory_limit of {self._limit}"
+                f"out of device memory: {size} more bytes, after {self.meter.current}, exceed "
+                f"the memory_limit of {self._limit}"
             )
         try:
             memory = (

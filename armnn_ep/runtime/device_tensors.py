@@ -35,7 +35,8 @@ def publish(device: Device, allocation: Allocation) -> int:
 
 def withdraw(address: int) -> None:
     slot = _slot_of(address)
-    if slot is not None and _slots.pop(slot, None):
+    if slot is not None:
+        del _slots[slot]
         _free_slots.append(slot)
 
 

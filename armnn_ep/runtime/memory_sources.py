@@ -60,7 +60,7 @@ class Memory:
     def __init__(
         self, buffer: cl.Buffer, owner: object = None, free: Callable[[], None] = lambda: None
     ) -> None:
-        self.buffer, self.bytes = buffer, buffer.size
+        self.buffer, self.bytes = buffer, int(buffer.size)
         weakref.finalize(self, _release, buffer, [owner], free).atexit = False
 
 
@@ -142,7 +142,8 @@ def from_file(
         mapping = (ctypes.c_char * size).from_buffer(mmap.mmap(descriptor, size))
     except (OSError, ValueError) as failure:
         raise ArmNNError(
-            f"cannot map {size} bytes of file descriptor {descriptor}; it may be protected, read-only or too small ({failure})"
+            f"cannot map {size} bytes of file descriptor {descriptor}; it may be protected, "
+            f"read-only or too small ({failure})"
         ) from None
     return from_address(device, ctypes.addressof(mapping), size, mapping, free)
 
@@ -150,4 +151,4 @@ def from_file(
 def _adopted(raw: Any, error: int) -> cl.Buffer:
     if error:
         raise ArmNNError(f"the driver cannot import this memory (OpenCL error {error})")
-    return cl.Buffer.from_int_ptr(int(ffi.cast("uintptr_t", raw)), retain=False)  # type: ignore[return-value]
+    return cl.Buffer.from_int_ptr(int(ffi.cast("uintptr_t", raw)), retain=False)

@@ -8,7 +8,7 @@
 
 #define CL replay_opencl
 enum { CL_MAP_READ = 1, CL_MEM_READ_WRITE = 1, CL_MEM_READ_ONLY = 4, CL_MEM_USE_HOST_PTR = 8 };
-enum { CHUNK = 1 << 19, LARGE = 1 << 21 };  // bytes
+enum { CHUNK = 1 << 20, LARGE = 1 << 21 };  // bytes
 
 void *replay_device_buffers[DEVICE_SLOTS];
 uint64_t replay_bytes_copied[2];

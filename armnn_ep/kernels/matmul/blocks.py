@@ -52,12 +52,24 @@ def generate(job: Contraction, schedule: Schedule, target: Target) -> Kernel:
         "first_column": panel * vectors * width, "taps": taps.count, "steps": steps.count,
     }  # fmt: skip
     body = render(
-        "matmul/blocks", **{name: writer.size(size) for name, size in places.items()},
-        rows=rows, vectors=vectors, width=width, left=lefts, right=rights, vector=syntax.type_name(job.total.dtype, width),
+        "matmul/blocks",
+        **{name: writer.size(size) for name, size in places.items()},
+        rows=rows,
+        vectors=vectors,
+        width=width,
+        left=lefts,
+        right=rights,
+        vector=syntax.type_name(job.total.dtype, width),
         # float16 vectors are twice as wide on mobile GPUs. Only the products are float16, not the sums.
-        halves=target.device.half_arithmetic and target.settings.half and job.total.dtype == FLOAT32,
-        setup=str(writer.top), per_block=str(per_block), per_tap=str(per_tap), per_step=str(per_step), epilogue=epilogue,
-    )  # fmt: skip
+        halves=target.device.half_arithmetic
+        and target.settings.half
+        and job.total.dtype == FLOAT32,
+        setup=str(writer.top),
+        per_block=str(per_block),
+        per_tap=str(per_tap),
+        per_step=str(per_step),
+        epilogue=epilogue,
+    )
     return writer.signature.finish(
         "blocks", body, sizes.ceil_div(items, target.group), target.group
     )

@@ -49,14 +49,16 @@ class _Shape(NamedTuple):
 
 # rows, columns, depth, unit rows, unit columns, teams
 TILES = [
-    (128, 128, 8, 8, 8, 1), (128, 128, 16, 8, 8, 1), (128, 64, 16, 8, 8, 1), (128, 64, 8, 8, 8, 1), (64, 128, 16, 8, 8, 1),
-    (64, 64, 16, 8, 4, 1), (128, 32, 16, 8, 4, 1), (64, 64, 32, 8, 4, 2), (64, 32, 32, 4, 4, 2), (32, 32, 16, 4, 4, 1),
-    (32, 32, 32, 4, 4, 4), (32, 32, 64, 4, 4, 4), (16, 32, 64, 4, 4, 8), (4, 32, 64, 4, 4, 16), (16, 32, 32, 4, 4, 8), (8, 32, 64, 4, 4, 16),
+    (128, 128, 8, 8, 8, 1), (128, 128, 16, 8, 8, 1), (128, 64, 16, 8, 8, 1), (128, 64, 8, 8, 8, 1),
+    (64, 128, 16, 8, 8, 1), (64, 64, 16, 8, 4, 1), (128, 32, 16, 8, 4, 1), (64, 64, 32, 8, 4, 2),
+    (64, 32, 32, 4, 4, 2), (32, 32, 16, 4, 4, 1), (32, 32, 32, 4, 4, 4), (32, 32, 64, 4, 4, 4),
+    (16, 32, 64, 4, 4, 8), (16, 32, 32, 4, 4, 8), (8, 32, 64, 4, 4, 16), (4, 32, 64, 4, 4, 16),
 ]  # fmt: skip
 WARP_TILES = [
-    (128, 128, 32, 64, 32, 1), (128, 128, 32, 64, 64, 1), (128, 64, 32, 64, 32, 1), (128, 32, 32, 32, 32, 1), (64, 64, 32, 32, 32, 1),
-    (64, 64, 64, 32, 32, 2), (64, 32, 64, 32, 32, 2), (32, 32, 64, 32, 32, 4), (32, 32, 64, 16, 32, 4), (16, 32, 64, 16, 32, 4),
-    (64, 128, 32, 32, 64, 1), (32, 32, 128, 16, 32, 4), (16, 32, 128, 16, 32, 8),
+    (128, 128, 32, 64, 32, 1), (128, 64, 32, 64, 32, 1), (128, 32, 32, 32, 32, 1),
+    (64, 64, 32, 32, 32, 1), (64, 64, 64, 32, 32, 2), (64, 32, 64, 32, 32, 2),
+    (32, 32, 64, 32, 32, 4), (32, 32, 64, 16, 32, 4), (32, 32, 128, 16, 32, 4),
+    (16, 32, 64, 16, 32, 4), (16, 32, 128, 16, 32, 8),
 ]  # fmt: skip
 PARTS = (1, 2, 3, 4, 6, 8, 12, 16)
 
@@ -152,17 +154,19 @@ class _Rates(NamedTuple):
     result: float
     step_latency: float
     step_throughput: float
-    group_latency: float
+    result_latency: float
     memory: float  # of the whole device, for a million elements
 
 
 _RATES = {
     "tiles": _Rates(3.33, 5.08, 47.7, 45.1, 0.327, 0.156e-3, 0, 0.5),
-    "half": _Rates(0.467, 7.5, 23.3, 120, 0.163, 0.116e-3, 0.327, 0.5),
-    "tf32": _Rates(0.934, 15, 46.6, 120, 0.163, 0.232e-3, 0.327, 0.5),
+    "half": _Rates(0.33, 10.3, 20.1, 79.8, 0.273, 0.062e-3, 0.0103, 0.98),
+    "tf32": _Rates(
+        0.66, 20.6, 40.2, 79.8, 0.273, 0.124e-3, 0.0103, 0.98
+    ),  # half's, at half the rate
 }
 _LAUNCH = 6.5  # microseconds
-_REGISTERS = 65536  # of a compute unit
+_REGISTERS, _LOCAL_BYTES = 65536, 227_000  # of a compute unit
 
 
 def _microseconds(schedule: Schedule, shape: _Shape, units: int) -> float:
@@ -187,15 +191,16 @@ def _microseconds(schedule: Schedule, shape: _Shape, units: int) -> float:
     work = each * (steps * schedule.depth * per_depth + area * schedule.teams * rates.result) * 1e-6
 
     sums = area * schedule.teams / schedule.items
-    resident = max(
-        1,
-        min(
-            _REGISTERS // (schedule.items * (48 + 1.3 * sums)),
-            16 if schedule.family == "tiles" else 5,
-        ),
+    most = (
+        16
+        if schedule.family == "tiles"
+        else _LOCAL_BYTES // min(3 * schedule.stage_bytes(4), 48_000)
     )
+    resident = max(1, min(_REGISTERS // (schedule.items * (48 + 1.3 * sums)), most))
     step = rates.step_latency + rates.step_throughput * schedule.depth * area / schedule.items
-    waiting = math.ceil(each / resident) * (steps * step + rates.group_latency)
+    waiting = math.ceil(each / resident) * (
+        steps * step + rates.result_latency * area / schedule.items
+    )
 
     results = shape.batch * shape.rows * shape.columns * 1e-6
     moving = rates.memory * (
