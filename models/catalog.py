@@ -130,7 +130,11 @@ MODELS = {
     "vit": Entry(
         _exported("google/vit-base-patch16-224", "image-classification"), inputs.square_images, True
     ),
-    "smollm2": Entry(_exported(SMOLLM2, "text-generation-with-past"), inputs.prompts, True),
+    "smollm2": Entry(
+        _exported(SMOLLM2, "text-generation-with-past"),
+        lambda: inputs.prompts(path("smollm2")),
+        True,
+    ),
     "whisper-encoder": Entry(_exported(*_WHISPER, "encoder_model.onnx"), inputs.spectrograms, True),
     "whisper-decoder": Entry(
         _exported(*_WHISPER, "decoder_model_merged.onnx"), inputs.transcripts, True

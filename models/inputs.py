@@ -1,8 +1,10 @@
 """Seeded inputs for the models. Each list has two sizes or more."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 
 Feeds = dict[str, Any]
 
@@ -83,8 +85,23 @@ def prompt(token_ids: Any, past: int = 0) -> Feeds:
     return {"input_ids": token_ids, "attention_mask": mask, "position_ids": positions, **cache}
 
 
-def prompts() -> list[Feeds]:
-    return [prompt(ids(49000, 1, 11)), prompt(ids(49000, 1, 1), 11), prompt(ids(49000, 2, 3), 5)]
+def prompts(model: Path) -> list[Feeds]:
+    """With caches that the model made itself.
+
+    On noise it is so ill-conditioned that the CPU provider's optimisation levels differ by 1e-4.
+    """
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()[1:]]
+
+    def continued(batch: int, past: int, length: int) -> Feeds:
+        token_ids = ids(49000, batch, past + length)
+        cache = session.run(names, prompt(token_ids[:, :past]))
+        return prompt(token_ids[:, past:], past) | {
+            name.replace("present", "past_key_values"): tensor
+            for name, tensor in zip(names, cache, strict=True)
+        }
+
+    return [prompt(ids(49000, 1, 11)), continued(1, 11, 1), continued(2, 5, 3)]
 
 
 def spectrograms() -> list[Feeds]:

@@ -188,3 +188,16 @@ def test_buffers_alive_together_never_overlap_at_any_size(shapes, actual):
                 or start + size <= other
                 or other + other_size <= start
             )
+
+
+@pytest.mark.parametrize("past", [2, 6, 70, 400])
+def test_a_plan_made_for_a_short_cache_stays_tight_as_it_grows(past):
+    """A decoder: each layer's cache is read and written one longer, and fixed logits come last."""
+    names, program, float32 = symbols(Guards(), 6, 1), Program(), np.dtype("float32")
+    lives = {Buffer(float32, 49152): (61, 62)}
+    for layer in range(60):
+        lives[Buffer(float32, 192 * names["m"])] = (-1, layer)
+        lives[Buffer(float32, 192 * (names["m"] + 1))] = (layer, 62)
+    memory = plan_memory(lives, program, 2**30)
+    registers = replay(program, [past, 1])
+    assert registers[memory.blocks[0]] <= 1.2 * max(registers[r] for r in memory.live_bytes)

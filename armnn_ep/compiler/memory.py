@@ -16,6 +16,9 @@ from armnn_ep.ir.plan import Op, Register
 from armnn_ep.kernels.jobs import Buffer
 
 ALIGNMENT = 256  # bytes
+# Dynamic buffers are placed as if they were this much larger. Those tucked under a fixed one would
+# otherwise outgrow it, as a key-value cache does, and push all else up.
+GROWTH = 16
 
 
 @dataclass(eq=False)
@@ -53,8 +56,11 @@ def plan_memory(
         alive.append(slot)
 
     placed: set[_Slot] = set()
-    for slot in sorted(slots, key=lambda slot: -sizes.hint(slot.bytes)):
-        _place(slot, [other for other in slot.neighbours if other in placed], block_limit)
+    spare = block_limit // max(sum(sizes.hint(slot.bytes) for slot in slots), 1)
+    growth = max(1, min(GROWTH, spare))
+    room = {s: sizes.hint(s.bytes) * (1 if isinstance(s.bytes, int) else growth) for s in slots}
+    for slot in sorted(slots, key=lambda slot: -room[slot]):
+        _place(slot, room[slot], [o for o in slot.neighbours if o in placed], block_limit)
         placed.add(slot)
 
     zero = program.size(0)
@@ -90,9 +96,8 @@ def _live_bytes(slots: list[_Slot], program: Program) -> list[Register]:
     return list(itertools.accumulate(steps, functools.partial(program.emit, Op.ADD)))
 
 
-def _place(slot: _Slot, placed: list[_Slot], block_limit: int) -> None:
+def _place(slot: _Slot, size: int, placed: list[_Slot], block_limit: int) -> None:
     """The lowest gap, in the first block that has one."""
-    size = sizes.hint(slot.bytes)
     if size > block_limit:
         raise InvalidInput(
             f"a tensor of {size} bytes exceeds the device's largest buffer, {block_limit}"

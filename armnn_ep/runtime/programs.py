@@ -16,8 +16,8 @@ from armnn_ep.runtime.program_stores import ProgramStore
 
 
 class Program:
-    def __init__(self, name: str, raw: Any) -> None:
-        self.name, self._raw = name, raw
+    def __init__(self, name: str, raw: Any, device: cl.Device) -> None:
+        self.name, self._raw, self._device = name, raw, device
 
     def kernel(self, name: str) -> Any:
         """A kernel object for one caller: arguments are set on it, and that is not thread-safe."""
@@ -31,7 +31,7 @@ class Program:
         """This can be below the device's limit."""
         size, what = ffi.new("size_t *"), cl.kernel_work_group_info.WORK_GROUP_SIZE
         opencl.clGetKernelWorkGroupInfo(
-            self.kernel(name), ffi.NULL, what, ffi.sizeof("size_t"), size, ffi.NULL
+            self.kernel(name), handle(self._device), what, ffi.sizeof("size_t"), size, ffi.NULL
         )
         return max(int(size[0]), 1)
 
@@ -60,7 +60,7 @@ class Programs:
         name = hashlib.sha256((self._identity + source).encode()).hexdigest()
         with self._lock:
             program = self._loaded.get(name) or Program(
-                name, self._load(name, stores) or self._compile(source)
+                name, self._load(name, stores) or self._compile(source), self._context.devices[0]
             )
             return self._loaded.setdefault(name, program)
 
