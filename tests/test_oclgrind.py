@@ -9,14 +9,7 @@ import pytest
 from tests.support import ROOT, python
 
 pytestmark = pytest.mark.oclgrind
-OCLGRIND = [
-    "oclgrind",
-    "--data-races",
-    "--uniform-writes",
-    "--check-api",
-    "--local-mem-size",
-    "32768",
-]
+OCLGRIND = ["oclgrind", "--data-races", "--uniform-writes", "--check-api"]
 TOO_LARGE = "not long_sums and not tensor_core and not fast_math"
 
 
@@ -34,8 +27,12 @@ TOO_LARGE = "not long_sums and not tensor_core and not fast_math"
 )
 def test_clean_under_oclgrind(file, selection, tmp_path):
     log = tmp_path / "oclgrind.log"
+    # The largest tiles are chosen only on devices with 48 KB.
+    local_memory = (48 if file == "test_schedules.py" else 32) * 1024
     run = [
         *OCLGRIND,
+        "--local-mem-size",
+        str(local_memory),
         "--log",
         log,
         sys.executable,

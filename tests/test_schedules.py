@@ -10,7 +10,7 @@ from armnn_ep.kernels.matmul import schedules
 from armnn_ep.kernels.matmul.schedules import Schedule
 from armnn_ep.kernels.signature import prelude
 from armnn_ep.runtime.devices import select_device
-from armnn_ep.runtime.programs import Programs
+from armnn_ep.runtime.programs import Program, Programs
 from armnn_ep.tools.comparison import HALF_TOLERANCE, compare
 from tests.support import (
     PROFILES,
@@ -75,6 +75,15 @@ def test_tiles(tile, pretend, force):
     pretend(**PROFILES["desktop"])
     force(Schedule("tiles", *tile, parts=1 + schedules.TILES.index(tile) % 2))
     matches(BODY, FEEDS, outputs="y z", **WEIGHTS)
+
+
+def test_a_kernel_that_is_refused_at_every_group_size_ends_in_an_error(pretend, force, monkeypatch):
+    pretend(**PROFILES["desktop"])
+    force(Schedule("tiles", *schedules.TILES[0]))
+    monkeypatch.setattr(Program, "largest_group", lambda *_: 1)
+    feeds = {"x": rand(4, 4)}
+    with pytest.raises(Exception, match="cannot run in groups of"):
+        on_opencl(untyped("y = MatMul(x, x)", feeds)).session.run(None, feeds)
 
 
 @pytest.mark.parametrize(

@@ -81,8 +81,9 @@ class Planner:
     def ask_less(self, refusal: KernelRefused) -> None:
         """Of a driver that would not build or launch a kernel. Raises if nothing simpler is left."""
         device = self._settings.device
-        if refusal.group_size > 1:
-            device = dataclasses.replace(device, max_work_group=refusal.group_size // 2)
+        # Each branch takes something away, so a driver that refuses everything ends in an error.
+        if (group_size := min(refusal.group_size, device.max_work_group)) > 1:
+            device = dataclasses.replace(device, max_work_group=group_size // 2)
         elif device.tensor_cores or device.half_arithmetic:
             device = dataclasses.replace(device, tensor_cores=False, half_arithmetic=False)
         elif device.kind != "cpu" and device.dedicated_local_memory:
