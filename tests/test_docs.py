@@ -23,7 +23,7 @@ feeds = {"x": numpy.ones((2, 8), "float32")}
 numpy.testing.assert_allclose(
     session.run(None, feeds)[0], on_cpu(onnx.load("model.onnx")).run(None, feeds)[0], atol=1e-2
 )
-assert armnn_ep.memory_usage().peak > 0
+assert armnn_ep.memory_usage().peak_bytes > 0
 """
 
 

@@ -144,6 +144,7 @@ def test_compiling_grows_linearly():
     for nodes in (3000, 30_000) if SOAK else (300, 3000):
         proto = chain(nodes)
         (partition,) = assert_matches(proto, {"v0": rand(3, 8)}).provider.partitions
+        gc.collect()  # or earlier garbage, freed on the way, would be counted as savings
         calls, blocks, peak = [0], sys.getallocatedblocks(), [0]
 
         def count(frame, event, _, calls=calls, peak=peak):

@@ -103,13 +103,12 @@ def test_tensor_core_tiles(tile, tensor_cores, force):
 
 def test_fast_math_uses_tensor_cores_and_the_default_does_not(tensor_cores):
     proto = untyped(BODY, FEEDS, "y z", **WEIGHTS)
-    assert all(
-        launch.choice[1].startswith("tf32")
-        for launch in launches(assert_nearly_matches(proto, FEEDS, fast_math="on"))
-    )
-    assert all(
-        launch.choice[1].startswith("tiles") for launch in launches(assert_matches(proto, FEEDS))
-    )
+    for kind, ours in (
+        ("tf32", assert_nearly_matches(proto, FEEDS, fast_math="on")),
+        ("tiles", assert_matches(proto, FEEDS)),
+    ):
+        products = [launch.choice[1] for launch in launches(ours) if launch.choice]
+        assert [name.split("-")[0] for name in products] == [kind] * 3
 
 
 def test_bytes_multiply_exactly_on_tensor_cores(tensor_cores):

@@ -3,7 +3,6 @@
 #include <stdbool.h>
 #include <string.h>
 
-
 #include "replay.h"
 
 #define CL replay_opencl
@@ -62,8 +61,6 @@ static void stage_chunks(void *staging) {
     if (error) __atomic_store_n(&s->error, error, __ATOMIC_RELAXED);
   }
 }
-
-
 
 static int32_t stage(Staging staging) {
   if (staging.bytes >= LARGE) crew_run(stage_chunks, &staging);
