@@ -24,14 +24,6 @@ def to_four_bits(source: Path) -> Any:
     return quantiser.model.model
 
 
-def to_int8(source: Path) -> onnx.ModelProto:
-    from onnxruntime.quantization import quantize_dynamic
-
-    with tempfile.NamedTemporaryFile(suffix=".onnx") as result:
-        quantize_dynamic(source, result.name, per_channel=True, reduce_range=True)
-        return onnx.load(result.name)
-
-
 def to_qdq(source: Path) -> onnx.ModelProto:
     from onnxruntime.quantization import quant_pre_process, quantize_static
 

@@ -13,6 +13,7 @@ from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.sessions import open_observed, open_on_cpu
 from tests.random_graphs import RandomGraph
+from tests.random_steps import STEPS
 from tests.support import PROFILES
 
 GRAPHS, FIRST_SEED = int(os.getenv("ARMNN_EP_GRAPHS", "36")), int(os.getenv("ARMNN_EP_SEED", "0"))
@@ -22,7 +23,7 @@ SHARES = 12
 def check_graph(number):
     """Returns whether it was a test: ONNX Runtime may fold a graph away, or reject it."""
     chance = random.Random(number)
-    graph = RandomGraph(chance)
+    graph = RandomGraph(chance, STEPS)
     if not graph.outputs:
         return False
     proto = graph.model()

@@ -20,8 +20,8 @@ from tests.support import (
 )
 
 X, FLAGS = rand(2, 4, 6, 6), rand(2, 4, 6, 6, seed=3) > 0
-U8, I8 = ints(0, 256, 2, 4, 6, 6, dtype=np.uint8), ints(-60, 60, 6, 4, 3, 3, dtype=np.int8)
-SCALE, ZERO, ZERO8 = np.float32(0.02), np.uint8(120), np.int8(0)
+I8 = ints(-60, 60, 6, 4, 3, 3, dtype=np.int8)
+SCALE, ZERO = np.float32(0.02), np.uint8(120)
 
 
 def each(op_types, arguments):

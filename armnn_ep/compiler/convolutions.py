@@ -40,15 +40,11 @@ def faster_convolution(
     spatial = windows(node, x.shape[2:], kernel)
     if any(window.dilation != 1 for window in spatial):
         return None
-    on_tensor_cores = target.tensor_cores and (
-        x.dtype != FLOAT32 or target.settings.half or target.settings.fast_math
-    )
+    on_tensor_cores = target.tensor_cores and (x.dtype != FLOAT32 or target.settings.is_relaxed)
     if channels <= FEW_CHANNELS and kernel[1] > 1:
         vector = 1 if target.serial else 8 if on_tensor_cores else 4
         return with_bias(
-            _by_pixel_runs(
-                x, w, spatial, vector, exact=not (target.settings.half or target.settings.fast_math)
-            ),
+            _by_pixel_runs(x, w, spatial, vector, exact=not target.settings.is_relaxed),
             bias,
         )
     tiles = sizes.hint(x.shape[0] * spatial[0].outputs * spatial[1].outputs) // 4

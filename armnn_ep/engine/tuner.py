@@ -36,7 +36,7 @@ def tune(
     if not wanted:
         return
     expected, best = _timed(baseline, measure)
-    tolerance = 1e-2 if settings.half or settings.fast_math else 1e-4
+    tolerance = 1e-2 if settings.is_relaxed else 1e-4
     for trial in range(TRIALS[level]):
         resources.progress(f"Tuning {len(wanted)} problems: trial {trial + 1} of {TRIALS[level]}")
         try:

@@ -14,3 +14,8 @@ class Settings:
     debug: bool = False  # keep every stored tensor until the run ends
     tuned: Mapping[str, str] = field(default_factory=dict)  # a schedule's name for each problem
     trial: int | None = None  # for the tuner: give every problem the candidate of this rank
+
+    @property
+    def is_relaxed(self) -> bool:
+        """Whether the user has traded accuracy for speed."""
+        return self.half or self.fast_math

@@ -300,10 +300,6 @@ def clamp(size: Size, low: Size, high: Size) -> Size:
     return minimum(maximum(size, low), high)
 
 
-def select(condition: Size, chosen: Size, other: Size) -> Size:
-    return other + condition * (chosen - other)
-
-
 def ceil_div(size: Size, divisor: Size) -> Size:
     return (size + divisor - 1) // divisor
 

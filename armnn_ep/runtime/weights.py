@@ -71,7 +71,6 @@ class Weights:
             weakref.WeakValueDictionary()
         )
         self._lock = threading.RLock()
-        self.read_backs = 0  # of constants that a later Plan needed in another form
 
     @property
     def host_bytes(self) -> int:
@@ -94,7 +93,6 @@ class Weights:
         constant = self._constants[name]
         if isinstance(home := constant.home, np.ndarray):
             return home
-        self.read_backs += 1
         return unpack(home[0], self.read(home[1]), constant.shape, constant.dtype)
 
     def read(self, allocation: Allocation) -> Array:

@@ -83,9 +83,7 @@ def _rule(ours: Observed) -> Callable[[str, Any, Any], OutputCheck]:
     partitions = ours.provider.partitions
     nodes = [node for partition in partitions for node in partition.graph.nodes]
     halves = any(value and value.dtype == FLOAT16 for node in nodes for value in node.outputs)
-    relaxed = halves or any(
-        p.resources.settings.half or p.resources.settings.fast_math for p in partitions
-    )
+    relaxed = halves or any(p.resources.settings.is_relaxed for p in partitions)
     quantised = any(node.op_type in QUANTISERS for node in nodes)
     return functools.partial(
         compare, tolerance=HALF_TOLERANCE if relaxed else FLOAT32_TOLERANCE, quantised=quantised

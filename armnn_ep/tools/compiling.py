@@ -10,7 +10,7 @@ from pathlib import Path
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.plugin.observer import Observer
 from armnn_ep.tools.feeds import GivenFeeds, complete_feeds
-from armnn_ep.tools.sessions import Model, ProviderOptions, open_observed, run
+from armnn_ep.tools.sessions import Model, ProviderOptions, open_observed, required_partitions, run
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,7 @@ def compile_model(
     if output.exists():
         raise InvalidInput(f"{output} exists; remove it or name another output")
     warmed = open_observed(model, options)
-    partitions = warmed.provider.partitions
-    if not partitions:
-        raise InvalidInput("no node runs on OpenCL; `armnn-ep inspect` says why")
+    partitions = required_partitions(warmed)
     if feeds or dims or all(value.fixed_shape is not None for value in partitions[0].graph.inputs):
         run(warmed.session, complete_feeds(warmed, feeds, dims))
     output.parent.mkdir(parents=True, exist_ok=True)

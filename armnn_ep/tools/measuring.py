@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from armnn_ep.engine.profiling import KernelProfile, take_profile
-from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.plugin.observer import Observer, log_progress
 from armnn_ep.tools.checking import CheckReport, check_session
 from armnn_ep.tools.feeds import GivenFeeds, complete_feeds
@@ -17,6 +16,7 @@ from armnn_ep.tools.sessions import (
     ProviderOptions,
     open_observed,
     open_on_cpu,
+    required_partitions,
     run,
 )
 from armnn_ep.tools.timing import median_ms
@@ -81,9 +81,7 @@ def profile(
     ours: Observed, feeds: GivenFeeds | None = None, dims: Dims = None, runs: int = 10
 ) -> ProfileReport:
     """Of a session from `open_profiled`."""
-    partitions, inputs = ours.provider.partitions, complete_feeds(ours, feeds, dims)
-    if not partitions:
-        raise InvalidInput("no node runs on OpenCL; `armnn-ep inspect` says why")
+    inputs, partitions = complete_feeds(ours, feeds, dims), required_partitions(ours)
     run(ours.session, inputs)
     take_profile(partitions)  # The first run includes the driver's own preparations.
     for _ in range(runs):
@@ -103,8 +101,7 @@ def tune(
 ) -> TuneReport:  # fmt: skip
     before = open_observed(model, {**(options or {}), "tuning_level": 0})
     inputs = complete_feeds(before, feeds, dims)
-    if not before.provider.partitions:
-        raise InvalidInput("no node runs on OpenCL; `armnn-ep inspect` says why")
+    required_partitions(before)
     after = open_observed(
         model, {**(options or {}), "tuning_level": level}, seen=Observer(progress=progress)
     )

@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeAlias
 import onnxruntime
 
 from armnn_ep.engine.options import Options
+from armnn_ep.engine.partition import Partition
 from armnn_ep.ir.errors import ArmNNError, InvalidInput
 from armnn_ep.plugin.observer import Observer, observer
 from armnn_ep.plugin.provider import EP_NAME
@@ -114,3 +115,10 @@ def _as_invalid_input(doing: str) -> Iterator[None]:
                 "the CPU provider cannot run a compiled model, so compare with the original instead"
             )
         raise InvalidInput(f"{doing}: {cause}") from error
+
+
+def required_partitions(observed: Observed) -> list[Partition]:
+    """For the tools that have nothing to work on if no node is claimed."""
+    if not observed.provider.partitions:
+        raise InvalidInput("no node runs on OpenCL; `armnn-ep inspect` says why")
+    return observed.provider.partitions
