@@ -6,6 +6,7 @@ import pytest
 
 from armnn_ep.tools.comparison import compare
 from tests.support import (
+    assert_close,
     assert_matches,
     f32,
     i64,
@@ -382,3 +383,11 @@ def test_microsoft_operators(name):
         w=rand(32, 96) / 6,
         **ANGLES,
     )
+
+
+def test_swiglu():
+    feeds = {"a": rand(3, 5), "b": rand(3, 5, seed=1)}
+    (y,) = on_opencl(untyped("y = SwiGLU<alpha=0.5>(a, b)", feeds, opset=28)).session.run(
+        None, feeds
+    )
+    assert_close(y, feeds["a"] / (1 + np.exp(-feeds["a"] / 2)) * feeds["b"])

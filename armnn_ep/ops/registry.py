@@ -8,7 +8,7 @@ from armnn_ep.ir.errors import Unsupported
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.tensors import Tensor
 
-NEWEST_OPSET = 29
+NEWEST_OPSET = 28  # Later versions may have attributes that no definition reads.
 CONTROL_FLOW = ("If", "Loop", "Scan")
 STAYS_ON_CPU = {
     **dict.fromkeys(CONTROL_FLOW, "control flow, apart from its bodies,"),

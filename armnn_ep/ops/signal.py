@@ -131,8 +131,6 @@ _WINDOWS = {
 @operator(*_WINDOWS, sizes=[0])
 def cosine_window(node: Node) -> Lowering:
     a, b, c = _WINDOWS[node.op_type]
-    if node.op_type == "HammingWindow" and node.version >= 29:
-        a, b = 0.54, 0.46
 
     def lower(size: Tensor) -> Tensor:
         count = _one_size(size)
