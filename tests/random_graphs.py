@@ -9,13 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from onnxruntime.capi._pybind_state import get_all_operator_schema
 
 from tests.support import on_cpu
 
 RUNS = 2
-OPSET = 21
-FLOAT, INT64, INT32, BOOL, HALF, BYTE = map(
-    np.dtype, ("float32", "int64", "int32", "bool", "float16", "uint8")
+# Some operators were dropped after 9, and the CPU provider runs some only in the opset that added them.
+LOADABLE = max(schema.since_version for schema in get_all_operator_schema())
+OPSETS = [opset for opset in (9, 21, 21, 24, 24, 27, 27, 28) if opset <= LOADABLE]
+FLOAT, INT64, INT32, BOOL, HALF, BYTE, CHAR = map(
+    np.dtype, ("float32", "int64", "int32", "bool", "float16", "uint8", "int8")
 )
 CODE = helper.np_dtype_to_tensor_dtype
 
@@ -44,17 +47,23 @@ class DoesNotFit(Exception):
     pass
 
 
-def make_model(nodes, inputs, constants, outputs):
+def fixed(*sizes):
+    return [(int(size),) * RUNS for size in sizes]
+
+
+def make_model(opset, nodes, inputs, constants, outputs):
     graph = helper.make_graph(
         nodes, "g", inputs, [onnx.ValueInfoProto(name=name) for name in outputs], constants
     )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=10)
+    imports = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, opset_imports=imports, ir_version=10)
 
 
 class RandomGraph:
     def __init__(self, random, steps):
         self.random, self.numbers = random, np.random.default_rng(random.getrandbits(32))
         self.nodes, self.inputs, self.constants, self.values, self.count = [], [], [], [], 0
+        self.opset = random.choice(OPSETS)
         self.input([self.dim() for _ in range(random.choice([1, 2, 2, 3, 3, 4, 4, 4, 5]))])
         wanted = random.randint(2, 8)
         for _ in range(40):
@@ -86,7 +95,7 @@ class RandomGraph:
             for v in self.inputs
         ]
         return make_model(
-            self.nodes, inputs, self.constants, [value.name for value in self.outputs]
+            self.opset, self.nodes, inputs, self.constants, [value.name for value in self.outputs]
         )
 
     def feeds(self):
@@ -156,21 +165,53 @@ class RandomGraph:
             raise DoesNotFit
         return fitting[-1] if self.random.random() < 0.7 else self.random.choice(fitting)
 
+    def some(self, rank, dtype=FLOAT):
+        """An exact value with elements: one that exists if possible."""
+        try:
+            return self.pick((dtype,), (rank,), exact=True, filled=True)
+        except DoesNotFit:
+            return self.input([self.dim() for _ in range(rank)], dtype)
+
+    def weights(self, *shape):
+        return self.constant(self.numbers.integers(-2, 3, shape) / 4, FLOAT)
+
+    def projected(self, x, width):
+        """With a last axis of this size."""
+        fed = len(set(x.dims[-1])) > 1
+        return self.node(
+            "MatMul",
+            x,
+            self.input([x.dims[-1], *fixed(width)]) if fed else self.weights(x.dims[-1][0], width),
+        )
+
+    def positions(self, dims, limit):
+        return self.input(
+            dims, make=lambda shape, run: np.asarray(self.numbers.integers(0, limit[run], shape))
+        )
+
     def axis(self, x):
         return self.random.randrange(-x.rank, x.rank)
 
     def node(self, op_type, *operands, outputs=1, exact=True, **attributes):
         names = [self.fresh() for _ in range(outputs)]
+        domain, _, op_type = op_type.rpartition(".")
         node = helper.make_node(
-            op_type, [v.name if v else "" for v in operands], names, f"n{names[0]}", **attributes
+            op_type,
+            [v.name if v else "" for v in operands],
+            names,
+            f"n{names[0]}",
+            domain=domain,
+            **attributes,
         )
         given = {v.name: v for v in operands if v}
         inputs = [
-            helper.make_tensor_value_info(name, CODE(v.dtype), [None] * v.rank)
+            helper.make_tensor_value_info(
+                name, CODE(v.dtype), [d[0] if len(set(d)) == 1 else None for d in v.dims]
+            )
             for name, v in given.items()
         ]
         try:
-            session = on_cpu(make_model([node], inputs, [], names))
+            session = on_cpu(make_model(self.opset, [node], inputs, [], names))
             runs = [
                 session.run(None, {name: v.arrays[run] for name, v in given.items()})
                 for run in range(RUNS)

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, Phase, assume, given, seed, settings
 from hypothesis import strategies as st
 
 from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.ops.registry import OPERATORS
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.sessions import open_observed, open_on_cpu
 from tests.random_graphs import RandomGraph
@@ -51,6 +52,17 @@ def check_graph(number):
                 actual, expected, rtol=0, atol=0 if value.exact else 1e-5 * scale, err_msg=text
             )
     return bool(found.partitions)
+
+
+def test_the_graphs_draw_on_every_operator():
+    missing = set(OPERATORS) - {("", "SwiGLU")}  # The CPU provider cannot run that one.
+    for number in range(3000):
+        missing -= {
+            (node.domain, node.op_type) for node in RandomGraph(random.Random(number), STEPS).nodes
+        }
+        if not missing:
+            break
+    assert not missing
 
 
 @pytest.mark.parametrize("share", range(SHARES))
