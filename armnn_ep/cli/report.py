@@ -41,7 +41,9 @@ def write_report(
     ] + [_Box(node, None, reason) for node, reason in refused_nodes(observed)]
     edges = _lay_out(boxes)
     template = jinja2.Template(
-        Path(__file__).with_name("report.html").read_text(), autoescape=True, trim_blocks=True
+        Path(__file__).with_name("report.html").read_text(encoding="utf-8"),
+        autoescape=True,
+        trim_blocks=True,
     )
     page = template.render(
         title=title,
