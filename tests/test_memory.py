@@ -214,6 +214,16 @@ def test_a_later_plan_repacks_a_weight_whose_host_copy_is_gone():
     np.testing.assert_array_equal(partition.resources.weights.content("weight:w"), WEIGHT)
 
 
+@pytest.mark.parametrize("limit", [{}, {"memory_limit": 2**26}])
+def test_a_weight_that_kernels_read_only_transformed_leaves_the_host_unless_memory_is_limited(
+    limit,
+):
+    weight, feeds = rand(64, 3, 3, 3), [{"x": rand(1, 3, 9, 9)}, {"x": rand(2, 3, 8, 8)}]
+    ours = assert_matches(untyped("y = Conv(x, w)", feeds[0], w=weight), *feeds, **limit)
+    assert len(plans(ours)) == 2
+    assert ours.provider.partitions[0].resources.weights.host_bytes == weight.nbytes * bool(limit)
+
+
 def test_tensors_stay_on_the_device_between_runs_and_sessions():
     first, second, x = with_device_tensors(MODEL), with_device_tensors(MODEL), tensors.from_numpy(X)
     before = copied()

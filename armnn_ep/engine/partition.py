@@ -76,7 +76,7 @@ class Partition:
         with self._lock:
             if executable.program:
                 executable.program.save(self.resources.stores)
-            self.resources.weights.drop_host_copies(executable.weights.items())
+            self._drop_host_copies(executable)
         if self.resources.options.debug:
             dump(self.resources.options.cache_dir, executable.plan, lane.intermediates(executable))
 
@@ -97,6 +97,16 @@ class Partition:
 
     def take_times(self) -> list[KernelTime]:
         return [time for lane in tuple(self._lanes.values()) for time in lane.take_times()]
+
+    def _drop_host_copies(self, executable: Executable) -> None:
+        weights = self.resources.weights
+        weights.drop_host_copies(executable.weights.items())
+        # Device memory that is short is better spent on runs.
+        if not self.resources.options.memory_limit:
+            with contextlib.suppress(ArmNNError):
+                weights.move_to_device(
+                    v.source for node in self.graph.nodes for v in node.inputs if v
+                )
 
     def _find(self, lane: Lane, inputs: Any) -> tuple[Executable, Any] | None:
         for executable in tuple(self.executables):

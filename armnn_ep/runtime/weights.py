@@ -5,6 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyopencl as cl
@@ -114,11 +115,20 @@ class Weights:
     def drop_host_copies(self, uploaded: Iterable[tuple[Weight, Allocation]]) -> None:
         """Of those that one of these forms holds whole."""
         for weight, allocation in sorted(uploaded, key=lambda pair: pair[0].half):
-            constant = self._constants.get(weight.source)
-            if (
-                constant
-                and isinstance(constant.home, np.ndarray)
-                and constant.home.nbytes > SMALL
-                and _holds_all(weight, constant.home.size)
-            ):
-                constant.home = weight, allocation
+            content = self._large_host_copy(weight.source)
+            if content is not None and _holds_all(weight, content.size):
+                self._constants[weight.source].home = weight, allocation
+
+    def move_to_device(self, names: Iterable[str]) -> None:
+        """Those that are there only transformed or in parts, since a later Plan may need another form."""
+        for name in names:
+            if (content := self._large_host_copy(name)) is not None:
+                weight = Weight(name, 0, (content.size,), (1,))
+                self._constants[name].home = (
+                    weight,
+                    self.upload(weight, partial(pack, content=content)),
+                )
+
+    def _large_host_copy(self, name: str) -> Array | None:
+        home = self._constants[name].home if name in self._constants else None
+        return home if isinstance(home, np.ndarray) and home.nbytes > SMALL else None
