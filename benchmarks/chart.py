@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-# An H200's ceilings: its data sheet's float32 rate, and the others as measured through OpenCL.
-OPERATIONS_PER_MS = {"fp32": 67e9, "fp16": 627e9}
-BYTES_PER_MS, TRANSFERRED_PER_MS, MS_PER_LAUNCH = 4.2e9, 50e6, 0.0055
+# The ceilings of an H100 or H200, from their data sheets. Transfers and launches are as measured.
+OPERATIONS_PER_MS = {"fp32": 67e9, "fp16": 989e9}
+BYTES_PER_MS = {"H100": 3.35e9, "H200": 4.8e9}
+TRANSFERRED_PER_MS, MS_PER_LAUNCH = 50e6, 0.0055
 ROW, LEFT, UNIT = 20, 190, 130  # pixels; UNIT is a speed of 1
 COLOURS = {"fp32": "#3567b5", "fp16": "#d9822b"}
 
@@ -22,7 +23,7 @@ def table(rows: list[dict[str, Any]]) -> str:
         copying = row["transferred"] / TRANSFERRED_PER_MS
         floors = (
             row["operations"] / OPERATIONS_PER_MS[row["precision"]],
-            row["bytes"] / BYTES_PER_MS + copying,
+            row["bytes"] / BYTES_PER_MS[row["device"].split()[1]] + copying,
             row["launches"] * MS_PER_LAUNCH,
         )
         times = (f"{row['ms'][peer]:.2f}" for peer in ("armnn_ep", "eager", "graph", "cpu"))

@@ -60,3 +60,26 @@ float emulated_shuffle(local uint8 *exchange, float x, int distance) {
   return as_float(WARP[LANE ^ distance].s0);
 }
 #define across_quad(x, distance) emulated_shuffle(exchange, x, distance)
+
+// prelude_warpgroups.cl. A description is only the tile's place in the kernel's `shared`.
+
+#define describe(tile) ((tile) - shared)
+#define settled(sum) (sum)
+#define PUBLISH_TILES()
+#define BEGIN_PRODUCTS()
+#define COMMIT_PRODUCTS()
+#define AWAIT_PRODUCTS(BATCHES)
+
+float swizzled(local uint4 *shared, int start, int across, int k, bool runs_across) {
+  const int plain = start * 8 + (runs_across ? across / 64 * 4096 + k * 64 + across % 64 : across * 64 + k);
+  return vload_half(plain ^ plain / 64 % 8 * 8, (local half *)shared);
+}
+
+void emulated_tiles(local uint4 *shared, int columns, float *sums, int a, int b, bool a_across, bool b_across) {
+  for (int i = 0; i < columns / 2; ++i) {
+    const int row = get_local_id(0) / 32 % 4 * 16 + LANE / 4 + i / 2 % 2 * 8, column = i / 4 * 8 + LANE % 4 * 2 + i % 2;
+    for (int k = 0; k < 16; ++k) sums[i] += swizzled(shared, a, row, k, a_across) * swizzled(shared, b, column, k, b_across);
+  }
+}
+#define MULTIPLY_TILES64(S, A, B, X, Y) emulated_tiles(shared, 64, S, A, B, X, Y)
+#define MULTIPLY_TILES128(S, A, B, X, Y) emulated_tiles(shared, 128, S, A, B, X, Y)

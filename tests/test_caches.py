@@ -5,6 +5,7 @@ import json
 import os
 import struct
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import flatbuffers
 import onnx
@@ -14,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from armnn_ep import ArmNNError
-from armnn_ep.engine import archive, tuner
+from armnn_ep.engine import archive, planner, tuner
 from armnn_ep.engine.tuning_file import TuningFile
 from armnn_ep.kernels.matmul import blocks
 from armnn_ep.runtime import clcontext, program_stores
@@ -240,6 +241,14 @@ def test_tuning_is_kept_and_used(tmp_path, monkeypatch, pretend):
     )
     assert untuned != tuned == later
     assert list(json.loads(file.read_text())["devices"].values()) == [{tuned[0]: [tuned[1], 1]}]
+
+
+def test_a_plan_with_nothing_left_to_tune_is_compiled_once(tmp_path, monkeypatch):
+    options = {"tuning_file": tmp_path / "tuning.json", "tuning_level": 1}
+    assert_matches(MODEL, FEEDS, **options)
+    monkeypatch.setattr(planner, "compile_plan", compile_plan := Mock(wraps=planner.compile_plan))
+    assert_matches(MODEL, FEEDS, **options)
+    assert compile_plan.call_count == 1
 
 
 def test_the_tuner_rejects_a_candidate_with_a_wrong_result(tmp_path, monkeypatch, pretend):

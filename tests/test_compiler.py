@@ -51,6 +51,25 @@ def test_views_and_activations_finish_inside_a_product():
     )
 
 
+def test_a_small_dynamically_quantised_layer_takes_one_launch_on_a_gpu(pretend):
+    pretend(**PROFILES["desktop"])
+    layer = """q{0}, s{0}, z{0} = DynamicQuantizeLinear(x{0}) m{0} = MatMulInteger(q{0}, w, z{0})
+               f{0} = Cast<to=1>(m{0}) x{1} = Mul(f{0}, s{0}) """
+    body = "x0 = Abs(x) " + "".join(layer.format(n, n + 1) for n in range(3))
+    ours = matches(body, {"x": rand(9, 24)}, outputs="x3", w=np.eye(24, dtype=np.uint8)[::-1] * 2)
+    assert [launch.name.split("_")[0] for launch in launches(ours)] == [
+        "clearing",
+        "elements",
+        *["tiles"] * 3,
+    ]
+
+
+def test_a_scale_worked_out_from_a_shape_takes_no_launch():
+    body = "s = Shape(x) g = Gather(s, order) n = Gather(g, first) f = Cast<to=1>(n) r = Sqrt(f) y = Div(x, r)"
+    ours = matches(body, {"x": rand(2, 3, 5)}, order=np.array([2, 0, 1]), first=np.array([0]))
+    assert len(launches(ours)) == 1
+
+
 def test_a_fixed_model_compiles_when_the_session_is_made():
     assert len(plans(on_opencl(model("(float[2,3] x) => (float[2,3] y) { y = Relu(x) }")))) == 1
 

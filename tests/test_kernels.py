@@ -181,6 +181,14 @@ def test_attention(clean, weights):
         assert [len(plan.launches) for plan in plans(ours)] == [1] * len(plans(ours))
 
 
+@pytest.mark.parametrize(("depth", "width"), [(4, 4), (12, 44), (64, 64)])
+def test_attention_with_other_head_sizes(depth, width):
+    feeds = attention_feeds(2, 3, 45, 37, depth, width)
+    assert_matches(
+        untyped(ATTENTION.format("", "p"), feeds, dynamic=False, scale=np.float32(0.125)), feeds
+    )
+
+
 def test_products_of_one_input_share_a_launch():
     body = " ".join(f"t{n} = MatMul(x, w{n}) y{n} = Add(t{n}, b{n})" for n in range(3))
     weights = {
@@ -203,3 +211,31 @@ def test_concat_takes_no_copy():
         w=rand(4, 13, 1, 1) / 4,
     )
     assert len(launches(ours)) == 3
+
+
+DYNAMIC = """{} q, scale, zero = DynamicQuantizeLinear(a) m = MatMulInteger(q, w, zero, offset)
+f = Cast<to=1>(m) y = Mul(f, scale)"""
+
+
+@pytest.mark.parametrize(
+    "producer",
+    [
+        "a = Neg(x)",
+        "a = MatMul(x, u)",
+        "top = ReduceMax(x, last) a = Sub(x, top)",
+        "t = Transpose(x) s = MatMul(t, x) a = Abs(s)",
+        "p = MatMul(x, u) a = Concat<axis=0>(p, x)",
+        "a = CumSum(x, axis)",
+    ],
+)
+def test_the_range_of_a_tensor_is_found_anew_in_each_run(producer):
+    weights = {
+        "u": ints(-3, 4, 22, 22, dtype=np.float32),
+        "w": ints(0, 256, 22, 9, dtype=np.uint8),
+        "offset": np.uint8(120),
+        "last": np.array([-1]),
+        "axis": np.array(1),
+    }
+    inputs = [(-90, 70, 37), (1, 5, 37), (-7, 0, 37), (0, 1, 37), (-9, 9, 600)]
+    feeds = [{"x": ints(low, high, rows, 22, dtype=np.float32)} for low, high, rows in inputs]
+    matches(DYNAMIC.format(producer), *feeds, outputs="y zero", **weights)

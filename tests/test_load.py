@@ -175,6 +175,28 @@ def test_long_chains_hit_no_recursion_limit(step):
     )
 
 
+@pytest.mark.parametrize("end", ["Relu(a60)", "MatMul(a60, w)"])
+def test_a_sorting_network_does_not_hang_the_drivers_compiler(end, pretend):
+    """In one kernel, each of its layers would double the time that LLVM takes."""
+    pretend(**PROFILES["desktop"])
+    body = " ".join(f"a{i + 1} = Max(a{i}, b{i}) b{i + 1} = Min(b{i}, a{i})" for i in range(60))
+    feeds = {"a0": rand(5, 8), "b0": rand(5, 8, seed=1)}
+    assert_matches(untyped(f"{body} y = {end}", feeds, w=rand(8, 3)), feeds)
+
+
+def test_a_thread_compiles_after_the_main_one_has_returned():
+    code = """
+    import threading, armnn_ep
+    from tests.support import matches, rand
+    armnn_ep.register()
+    def serve():
+        threading.main_thread().join()
+        matches("y = Relu(x)", {"x": rand(3)})
+        print("served")
+    threading.Thread(target=serve).start()"""
+    assert "served" in python(code).stdout
+
+
 def test_a_long_chain_of_size_arithmetic():
     body = (
         "s0 = Shape(x) "
@@ -194,7 +216,7 @@ def test_a_build_that_fails_for_good_names_the_cause_and_the_next_run_works(monk
     session = on_opencl(MODEL).session
     with monkeypatch.context() as broken:
         broken.setattr(
-            "armnn_ep.engine.planner.prelude", lambda _: "#error the compiler is unwell\n"
+            "armnn_ep.engine.planner.program_source", lambda _: "#error the compiler is unwell\n"
         )
         with pytest.raises(
             Exception, match=r"(?s)failed to build a kernel.*the compiler is unwell"

@@ -8,7 +8,7 @@ import pytest
 from armnn_ep.kernels import matmul
 from armnn_ep.kernels.matmul import schedules
 from armnn_ep.kernels.matmul.schedules import Schedule
-from armnn_ep.kernels.signature import prelude
+from armnn_ep.kernels.signature import render
 from armnn_ep.runtime.devices import select_device
 from armnn_ep.runtime.programs import Program, Programs
 from armnn_ep.tools.comparison import HALF_TOLERANCE, compare
@@ -39,25 +39,32 @@ def force(monkeypatch):
     )
 
 
-@pytest.fixture
-def tensor_cores(pretend, monkeypatch):
-    """The real ones if the device has them."""
-    if select_device(None).info.tensor_cores:
-        return
+def emulate_ptx(pretend, monkeypatch):
     pretend(**PROFILES["desktop"] | {"tensor_cores": True, "local_memory": 48 * 1024})
     emulation, get = Path(__file__).with_name("emulated_ptx.cl").read_text(), Programs.get
 
     def emulate(self, source, stores):
-        source = source.replace(prelude(True), prelude(False) + emulation)
-        return get(
-            self,
-            source.replace(
-                "  const int group_id", "  local uint8 exchange[256];\n  const int group_id"
-            ),
-            stores,
+        source = source.replace(render("prelude_ptx"), emulation).replace(
+            render("prelude_warpgroups"), ""
         )
+        start = "  const int group_id"
+        return get(self, source.replace(start, f"  local uint8 exchange[256];\n{start}"), stores)
 
     monkeypatch.setattr(Programs, "get", emulate)
+
+
+@pytest.fixture
+def tensor_cores(pretend, monkeypatch):
+    """The real ones if the device has them."""
+    if not select_device(None).info.tensor_cores:
+        emulate_ptx(pretend, monkeypatch)
+
+
+@pytest.fixture
+def warpgroups(pretend, monkeypatch):
+    if not select_device(None).info.warpgroups:
+        emulate_ptx(pretend, monkeypatch)
+        pretend(warpgroups=True)
 
 
 def assert_nearly_matches(proto, *feeds, **options):
@@ -99,6 +106,26 @@ def test_register_blocks(block, force):
 def test_tensor_core_tiles(tile, tensor_cores, force):
     force(Schedule("half", *tile, parts=1 + schedules.WARP_TILES.index(tile) % 2))
     assert_nearly_matches(untyped(BODY, FEEDS, "y z", **WEIGHTS), FEEDS, precision="fp16")
+
+
+@pytest.mark.parametrize("tile", schedules.WARPGROUP_TILES, ids=str)
+def test_tensor_core_tiles_of_warpgroups(tile, warpgroups, force):
+    force(tile._replace(parts=1 + schedules.WARPGROUP_TILES.index(tile) % 2))
+    assert_nearly_matches(untyped(BODY, FEEDS, "y z", **WEIGHTS), FEEDS, precision="fp16")
+
+
+@pytest.mark.parametrize(("builds", "family"), [(True, "warpgroups"), (False, "half")])
+def test_tensor_cores_use_warpgroups_if_the_driver_builds_them(
+    builds, family, warpgroups, pretend, monkeypatch
+):
+    pretend(compute_units=1)
+    if not builds:
+        monkeypatch.setattr(matmul.warpgroups, "render", lambda *_, **__: "not OpenCL C")
+    feeds = {"x": rand(128, 256)}
+    ours = assert_nearly_matches(
+        untyped("y = MatMul(x, w)", feeds, w=rand(256, 128)), feeds, precision="fp16"
+    )
+    assert launches(ours)[0].choice[1].startswith(family)
 
 
 def test_fast_math_uses_tensor_cores_and_the_default_does_not(tensor_cores):
@@ -151,3 +178,37 @@ def test_fp16_halves_the_weights_and_activations_but_not_statistics(every_schedu
         a.source for launch in plan.launches for a in launch.arguments if getattr(a, "half", False)
     }
     assert halved == {"weight:u", "weight:v"}
+
+
+def test_fp16_takes_faster_functions_only_where_no_step_follows(every_schedule):
+    x = np.concatenate([np.arange(-96, 97) / 8, [np.nan, np.inf, 1e4, -1e4]])
+    feeds = {
+        name: np.float32([values, values]).T.copy()
+        for name, values in (("x", x), ("n", range(0, 90, 3)))
+    }
+    body = """a = MatMul(x, one) e = Erf(a) y = MatMul(e, one) s = Sigmoid(x) z = MatMul(s, one)
+              m = MatMul(n, one) d = Div(m, three) f = Floor(d) w = MatMul(f, one)"""
+    proto = untyped(body, feeds, "y z w", three=np.float32(3), one=np.full((2, 2), 0.5, np.float32))
+    ours = on_opencl(proto, precision="fp16")
+    for actual, expected in zip(
+        ours.session.run(None, feeds), on_cpu(proto).run(None, feeds), strict=True
+    ):
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=2**-11)
+    sources = [launch.source for launch in launches(ours)]
+    assert any("native_exp2" in source for source in sources)
+    assert not any("native_" in source and "floor(" in source for source in sources)
+
+
+def test_fp16_stores_a_mean_and_not_its_sum(every_schedule):
+    feeds = {"x": 100 + rand(1, 6, 40, 40)}
+    body = "p = GlobalAveragePool(x) f = Flatten(p) y = MatMul(f, w)"
+    assert_nearly_matches(untyped(body, feeds, w=rand(6, 4)), feeds, precision="fp16")
+
+
+def test_fp16_multiplies_half_vectors_where_the_device_has_them(pretend):
+    pretend(**PROFILES["mali"])
+    ours = assert_nearly_matches(untyped(BODY, FEEDS, "y z", **WEIGHTS), FEEDS, precision="fp16")
+    assert (
+        any("convert_half" in launch.source for launch in launches(ours))
+        == ours.provider.device.half_arithmetic
+    )

@@ -1,7 +1,7 @@
 """Finds the element-wise work and views that a product can finish before it stores anything."""
 
 import heapq
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from armnn_ep.ir import sizes
@@ -23,15 +23,12 @@ class Epilogue:
 
 
 def find_epilogues(
-    tensors: Sequence[Tensor], outputs: Collection[Tensor], most_sources: int
+    readers: Mapping[Tensor, list[Tensor]], outputs: Collection[Tensor], most_sources: int
 ) -> list[Epilogue]:
-    readers: dict[Tensor, list[Tensor]] = {tensor: [] for tensor in tensors}
-    for tensor in tensors:
-        for source in tensor.sources:
-            readers[source].append(tensor)
+    """`readers` has every tensor, each after its sources."""
     taken: set[Tensor] = set()
     epilogues = []
-    for product in reversed(tensors):
+    for product in reversed(list(readers)):
         if isinstance(product, Product):
             epilogues.append(_grow(product, readers, outputs, taken, most_sources))
             taken.update(epilogues[-1].members)

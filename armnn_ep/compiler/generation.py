@@ -11,6 +11,7 @@ from armnn_ep.kernels.jobs import Buffer, Contraction, Job
 from armnn_ep.kernels.signature import Kernel
 from armnn_ep.kernels.targets import Target
 
+MOST_CLEARED = 64  # With their offsets, they fill the 1,024 bytes that any kernel can take.
 MOST_TWINS, REACH = 4, 16  # REACH: how many jobs ahead to look for them
 
 
@@ -27,6 +28,7 @@ def generate(groups: Sequence[Group], jobs: Sequence[Job], target: Target) -> It
     prints = [Fingerprint(job) for job in jobs]
     made: dict[Hashable, tuple[list[Kernel], Fingerprint]] = {}
     done: set[int] = set()
+    yield from _clearings(groups, jobs)
     for position, job in enumerate(jobs):
         if position in done:
             continue
@@ -47,6 +49,18 @@ def generate(groups: Sequence[Group], jobs: Sequence[Job], target: Target) -> It
             yield Step(first.joined(others), [groups[i] for i in twins])
 
 
+def _clearings(groups: Sequence[Group], jobs: Sequence[Job]) -> Iterator[Step]:
+    """Kernels can only raise the extremes that they find, so a run starts by zeroing them."""
+    found = [
+        (job.store.extremes, Group.of(group.extremes))
+        for job, group in zip(jobs, groups, strict=True)
+        if job.store.extremes and group.extremes
+    ]
+    for start in range(0, len(found), MOST_CLEARED):
+        buffers, owners = zip(*found[start : start + MOST_CLEARED], strict=True)
+        yield Step(kernels.clearing(buffers), owners)
+
+
 def _buffers(*values: Scalar) -> set[Buffer]:
     return {value.args[0] for value in walk(*values) if value.op == "load"}
 
@@ -56,7 +70,7 @@ def _twins(
 ) -> list[int]:
     """This product, and later ones like it that need nothing which is made in between."""
     first, found = jobs[position], [position]
-    written = {first.store.buffer}
+    written = {first.store.buffer, first.store.extremes}
     for later, job in enumerate(jobs[position + 1 : position + REACH], position + 1):
         if isinstance(job, Contraction) and isinstance(first, Contraction) and later not in done:
             alike = prints[later].key == prints[position].key and _buffers(job.left) == _buffers(
@@ -68,5 +82,5 @@ def _twins(
                 job.store.buffer,
             }:
                 found.append(later)
-        written.add(job.store.buffer)
+        written |= {job.store.buffer, job.store.extremes}
     return found[:MOST_TWINS]

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from armnn_ep.compiler.fusion import Group, Place
 from armnn_ep.compiler.lowering import Lowered
+from armnn_ep.compiler.precision import roughened
 from armnn_ep.ir import sizes
 from armnn_ep.ir.plan import Weight
 from armnn_ep.ir.procedures import Pass
@@ -149,8 +150,11 @@ class Layouts:
     def _store(self, group: Group, value: Scalar) -> Store:
         buffer = self.buffer(group.root)
         if buffer.dtype != value.dtype:  # A huge finite value, such as a mask's, must stay finite.
-            value = call("minimum", call("maximum", value, -HALF_MAX), HALF_MAX)
-        return Store(buffer, self._offset(group.root, group.index), value)
+            value = call("minimum", call("maximum", roughened(value), -HALF_MAX), HALF_MAX)
+        extremes = None
+        if group.extremes:
+            self._orders[group.extremes], extremes = [0], self.buffer(group.extremes)
+        return Store(buffer, self._offset(group.root, group.index), value, extremes)
 
     def _offset(self, tensor: Tensor, index: Index, order: Sequence[int] | None = None) -> Size:
         tensor, index = self._within(tensor, index)

@@ -126,9 +126,7 @@ class Partition:
                 )
                 for t in tensors
             ]
-            if self.resources.options.tuning_level:
-                self.planner.tune(samples, inputs)
-            self.planner.compile(samples)
+            self.planner.compile(samples, inputs)
             if found := self._find(lane, inputs):
                 return found
         raise ArmNNError("a size computed from these inputs does not fit in 64 bits")

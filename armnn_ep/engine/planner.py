@@ -3,25 +3,28 @@
 import contextlib
 import dataclasses
 import logging
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
 from armnn_ep.compiler import compile_plan
 from armnn_ep.compiler.lowering import Sample
 from armnn_ep.engine.resources import Resources
-from armnn_ep.engine.tuner import tune
+from armnn_ep.engine.tuner import tune, untuned_problems
 from armnn_ep.ir.errors import KernelRefused
 from armnn_ep.ir.graph import Array, Graph
 from armnn_ep.ir.plan import Plan, Weight
 from armnn_ep.ir.settings import Settings
-from armnn_ep.kernels.signature import prelude
+from armnn_ep.kernels.signature import program_source
 from armnn_ep.runtime.executable import Executable
 from armnn_ep.runtime.lane import Lane
 from armnn_ep.runtime.program_stores import ProgramStore
 from armnn_ep.runtime.weights import pack
 
 MOST_PLANS = 32
+T = TypeVar("T")
 
 
 class Planner:
@@ -31,37 +34,34 @@ class Planner:
         self.compilations = 0
         self._settings = resources.settings
 
-    def compile(self, samples: Sequence[Sample]) -> None:
+    def compile(self, samples: Sequence[Sample], inputs: Any = None) -> None:
+        """Given the inputs of a run, it first tunes what the options ask for."""
         self.compilations += 1
-        while True:
-            try:
-                return self.executables.append(self._build(samples, self._settings))
-            except KernelRefused as refusal:
-                self.ask_less(refusal)
+        executable = self._accepted(samples)
+        if inputs is not None and untuned_problems(self.resources, executable):
+            self._tune(executable, samples, inputs)
+            executable = self._accepted(samples)
+        self.executables.append(executable)
 
     def load(
         self, plan: Plan, packed: Callable[[Weight], Array], stores: Sequence[ProgramStore] = ()
     ) -> Executable:
         kernels = {launch.name: launch.source for launch in plan.launches}
-        source = "\n".join(
-            [prelude(any("AWAIT_COPIES" in text for text in kernels.values())), *kernels.values()]
-        )
         used = [
             *(a for launch in plan.launches for a in launch.arguments),
             *(port.memory for port in plan.ports),
         ]
-        program = (
-            self.resources.device.programs.get(source, [*stores, *self.resources.stores])
-            if kernels
-            else None
+        programs, stores = self.resources.device.programs, [*stores, *self.resources.stores]
+        # The driver builds while the weights are packed.
+        program = _in_background(
+            lambda: programs.get(program_source(kernels), stores) if kernels else None
         )
-        return Executable(
-            plan,
-            program,
-            {w: self.resources.weights.upload(w, packed) for w in used if isinstance(w, Weight)},
-        )
+        weights = {
+            w: self.resources.weights.upload(w, packed) for w in used if isinstance(w, Weight)
+        }
+        return Executable(plan, program.result(), weights)
 
-    def tune(self, samples: Sequence[Sample], inputs: Any) -> None:
+    def _tune(self, baseline: Executable, samples: Sequence[Sample], inputs: Any) -> None:
         lane = Lane(self.resources.allocator, profiles=True)
 
         def measure(executable: Executable) -> tuple[list[Array], list[int]]:
@@ -74,6 +74,7 @@ class Planner:
             tune(
                 self.resources,
                 self._settings,
+                baseline,
                 lambda settings: self._build(samples, settings),
                 measure,
             )
@@ -84,6 +85,8 @@ class Planner:
         # Each branch takes something away, so a driver that refuses everything ends in an error.
         if (group_size := min(refusal.group_size, device.max_work_group)) > 1:
             device = dataclasses.replace(device, max_work_group=group_size // 2)
+        elif device.warpgroups:
+            device = dataclasses.replace(device, warpgroups=False)
         elif device.tensor_cores or device.half_arithmetic:
             device = dataclasses.replace(device, tensor_cores=False, half_arithmetic=False)
         elif device.kind != "cpu" and device.dedicated_local_memory:
@@ -93,6 +96,27 @@ class Planner:
         logging.getLogger("armnn_ep").info("armnn_ep: trying simpler kernels, because %s", refusal)
         self._settings = dataclasses.replace(self._settings, device=device)
 
+    def _accepted(self, samples: Sequence[Sample]) -> Executable:
+        while True:
+            try:
+                return self._build(samples, self._settings)
+            except KernelRefused as refusal:
+                self.ask_less(refusal)
+
     def _build(self, samples: Sequence[Sample], settings: Settings) -> Executable:
         plan, constants = compile_plan(self.graph, samples, settings)
         return self.load(plan, lambda weight: pack(weight, constants[weight.source].array))
+
+
+def _in_background(work: Callable[[], T]) -> Future[T]:
+    """An executor would refuse work once a server's main thread has returned."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run).start()
+    return future

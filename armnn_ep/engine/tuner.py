@@ -24,17 +24,21 @@ WORTHWHILE = 0.97  # of the time so far; less than that is noise
 Measure = Callable[[Executable], tuple[list[Array], list[int]]]
 
 
+def untuned_problems(resources: Resources, executable: Executable) -> set[str]:
+    """Those that have not been tuned at the level that the options ask for."""
+    problems = {launch.choice[0] for launch in executable.plan.launches if launch.choice}
+    level = resources.options.tuning_level
+    return {problem for problem in problems if resources.tuning.levels.get(problem, 0) < level}
+
+
 def tune(
     resources: Resources,
     settings: Settings,
+    baseline: Executable,
     build: Callable[[Settings], Executable],
     measure: Measure,
 ) -> None:
-    level, baseline = resources.options.tuning_level, build(settings)
-    problems = {launch.choice[0] for launch in baseline.plan.launches if launch.choice}
-    wanted = {problem for problem in problems if resources.tuning.levels.get(problem, 0) < level}
-    if not wanted:
-        return
+    level, wanted = resources.options.tuning_level, untuned_problems(resources, baseline)
     expected, best = _timed(baseline, measure)
     tolerance = 1e-2 if settings.is_relaxed else 1e-4
     for trial in range(TRIALS[level]):

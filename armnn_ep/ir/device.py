@@ -26,6 +26,7 @@ class DeviceInfo:
     exact_division: bool
     half_arithmetic: bool
     tensor_cores: bool
+    warpgroups: bool  # whether they take the instructions of compute capability 9.0
     problem: str | None = None  # why the device cannot be used
 
     @property

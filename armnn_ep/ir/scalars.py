@@ -253,6 +253,15 @@ def walk(*roots: Scalar) -> list[Scalar]:
     return found
 
 
+def count_paths(root: Scalar) -> dict[Scalar, int]:
+    """In how many ways the root depends on each expression under it."""
+    paths = dict.fromkeys(walk(root), 0) | {root: 1}
+    for value in sorted(paths, key=lambda value: -value.depth):
+        for operand in value.operands:
+            paths[operand] += paths[value]
+    return paths
+
+
 class Rewriter:
     """Rebuilds expressions, simplifying on the way. Subclasses say what changes."""
 

@@ -145,6 +145,14 @@ class Softmax(Computed):
         super().__init__(weights.shape, weights.__getitem__)
 
 
+class Extremes(Computed):
+    """Marks `pair` as the largest of -x and of x, or 0 if that is more. x's kernel can find them."""
+
+    def __init__(self, pair: Tensor, x: Tensor) -> None:
+        self.x = x
+        super().__init__((2,), pair.__getitem__)
+
+
 class Product(Tensor):
     """A matmul or convolution: the sum over `depth` of left(index, k) * right(index, k).
 

@@ -75,6 +75,7 @@ class Store:
     buffer: Buffer
     offset: Size
     value: Scalar
+    extremes: Buffer | None = None  # two floats to raise to the largest of -value and of value
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,9 @@ long integer_power(long base, long exponent) {
   return result;
 }
 
+// Keeps the largest of -x and of x. Floats above zero are in the same order as their bits.
+void widen(int2 *extremes, float x) { *extremes = max(*extremes, (int2)(as_int(x) ^ INT_MIN, as_int(x))); }
+
 // Half-precision storage is standard even where half-precision arithmetic is missing. Vectors pass
 // through private memory: PoCL's vload_halfN assumes alignment, and NVIDIA's moves one at a time.
 #define HALF_HELPERS(N, WORDS)                                \

@@ -22,7 +22,7 @@ uint4 pack_halves(float8 x) { return (uint4)(pack_pair(x.s01), pack_pair(x.s23),
 #define LOAD_MATRICES(NAME, SUFFIX)                                                   \
   uint4 NAME(local const uint4 *line) {                                               \
     uint a, b, c, d;                                                                  \
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4" SUFFIX ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" SUFFIX ".shared.b16 { %0, %1, %2, %3 }, [%4];" \
                  : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : SHARED_ADDRESS(line) : "memory");     \
     return (uint4)(a, b, c, d);                                                       \
   }
@@ -34,7 +34,7 @@ uint4 load_words(local const uint *p, int near, int far) { return (uint4)(p[0], 
 #define MULTIPLY(NAME, SHAPE)                                                                       \
   float4 NAME(uint4 a, uint2 b, float4 sum) {                                                       \
     float x = sum.x, y = sum.y, z = sum.z, w = sum.w;                                               \
-    asm volatile("mma.sync.aligned." SHAPE ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+    asm volatile("mma.sync.aligned." SHAPE ".f32 { %0, %1, %2, %3 }, { %4, %5, %6, %7 }, { %8, %9 }, { %0, %1, %2, %3 };" \
                  : "+f"(x), "+f"(y), "+f"(z), "+f"(w)                                               \
                  : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));                     \
     return (float4)(x, y, z, w);                                                                    \

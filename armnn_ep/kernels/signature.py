@@ -3,9 +3,9 @@
 import dataclasses
 import hashlib
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,9 +16,8 @@ from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.jobs import Buffer
 
-_FOLDER = Path(__file__).parent
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(_FOLDER),
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -26,13 +25,16 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-@cache
-def prelude(tensor_cores: bool) -> str:
-    """What a program starts with."""
-    return "".join(
-        (_FOLDER / name).read_text()
-        for name in ["prelude.cl", "prelude_ptx.cl"][: 1 + tensor_cores]
-    )
+# What a program starts with, if the name of one of its kernels has this word.
+_PRELUDES = {"": "prelude", "tensor_cores": "prelude_ptx", "warpgroups": "prelude_warpgroups"}
+
+
+def program_source(kernels: Mapping[str, str]) -> str:
+    """From the sources of its kernels, by name."""
+    preludes = [
+        render(file) for word, file in _PRELUDES.items() if any(word in name for name in kernels)
+    ]
+    return "\n".join([*preludes, *kernels.values()])
 
 
 def render(template: str, **values: Any) -> str:
@@ -139,6 +141,7 @@ class Signature:
     def __init__(self) -> None:
         self._names: dict[Parameter, str] = {}
         self._written: set[Buffer] = set()
+        self.extremes = ""  # the name of the buffer for them, if the stores find them
 
     def name(self, parameter: Parameter, writes: bool = False) -> str:
         if parameter not in self._names:
@@ -156,6 +159,8 @@ class Signature:
         return self._names[parameter]
 
     def finish(self, family: str, body: str, groups: Size, group_size: int) -> Kernel:
+        if self.extremes:
+            body = render("extremes", body=body, buffer=self.extremes)
         slots = []
         for parameter, name in self._names.items():
             slots.append(Slot(parameter, self._type(parameter), name))

@@ -1,6 +1,6 @@
 """All that the generators know about kinds of hardware."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.settings import Settings
@@ -28,6 +28,10 @@ class Target:
     @property
     def tensor_cores(self) -> bool:
         return self.local_tiles and self.device.tensor_cores and self.group >= 128
+
+    def without_local_memory(self, size: int) -> "Target":
+        device = replace(self.device, local_memory=self.device.local_memory - size)
+        return replace(self, settings=replace(self.settings, device=device))
 
 
 # Accumulators fill the register file: 24 of AVX-512's 32, 12 of AVX2's 16, 24 of NEON's 32.

@@ -7,7 +7,7 @@ scalar expressions, its lanes; what they have in common becomes vector code, the
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from armnn_ep.ir import sizes
@@ -66,7 +66,8 @@ class Writer:
     def block(self, header: str, conditional: bool = True) -> Iterator[None]:
         with self.scope(conditional) as inner:
             yield
-        self._scopes[-1].lines += [f"{header} {{", *(f"  {line}" for line in inner.lines), "}"]
+        if inner.lines:
+            self._scopes[-1].lines += [f"{header} {{", *(f"  {line}" for line in inner.lines), "}"]
 
     def either(
         self, condition: str, chosen: Callable[[], None], other: Callable[[], None] | None
@@ -200,7 +201,7 @@ class Writer:
     def _write(self, lanes: Lanes) -> str:
         first, width = lanes[0], len(lanes)
         type_name = syntax.type_name(first.dtype, width)
-        if width > 1 and not _alike(lanes):
+        if width > 1 and not alike(lanes):
             text = f"({type_name})({', '.join(self.value((lane,)) for lane in lanes)})"
         elif first.op == "choose":
             return self._choose(lanes, type_name)
@@ -225,7 +226,7 @@ class Writer:
                 return self.size(first.args[0])
             case "cast":
                 return syntax.cast(
-                    self.value(_operand(lanes, 0)), first.args[0].dtype, first.dtype, width
+                    self.value(operand(lanes, 0)), first.args[0].dtype, first.dtype, width
                 )
             case "number":
                 bits = self.signature.name(Bits(first.args[0]))
@@ -233,7 +234,7 @@ class Writer:
             case "view":
                 return f"as_{syntax.type_name(first.dtype)}({self.value(first.args)})"
             case "checked":
-                value, valid = self.value(_operand(lanes, 0)), self.value(first.args[1:2])
+                value, valid = self.value(operand(lanes, 0)), self.value(first.args[1:2])
                 error, fault = (
                     self.signature.name(ErrorWord()),
                     self.signature.name(Fault(first.args[2])),
@@ -241,15 +242,15 @@ class Writer:
                 self.line(f"if (!{valid}) atomic_max({error}, {fault});")
                 return f"{valid} ? {value} : ({syntax.type_name(first.dtype, width)})1"
             case "where":
-                sides = [self.value(_operand(lanes, side)) for side in (1, 2)]
+                sides = [self.value(operand(lanes, side)) for side in (1, 2)]
                 return syntax.function(
-                    "where", first.dtype, [self._mask(_operand(lanes, 0)), *sides]
+                    "where", first.dtype, [self._mask(operand(lanes, 0)), *sides]
                 )
         return self._call(lanes)
 
     def _call(self, lanes: Lanes) -> str:
         first = lanes[0]
-        operands = [self.value(_operand(lanes, position)) for position in range(len(first.args))]
+        operands = [self.value(operand(lanes, position)) for position in range(len(first.args))]
         return syntax.function(first.op, first.args[0].dtype, operands, len(lanes))
 
     def _mask(self, conditions: Lanes) -> str:
@@ -265,7 +266,7 @@ class Writer:
         result = self.declare(type_name, syntax.literal(other) if plain else "0")
 
         def assign(side: int) -> None:
-            self.line(f"{result} = {self.value(_operand(lanes, side))};")
+            self.line(f"{result} = {self.value(operand(lanes, side))};")
 
         self.either(self.size(condition), lambda: assign(1), None if plain else lambda: assign(2))
         return result
@@ -276,7 +277,7 @@ class Writer:
 
         def nest(level: int) -> None:
             if level == len(loops):
-                return self.accumulate(result, function, _operand(lanes, 3))
+                return self.accumulate(result, function, operand(lanes, 3))
             with self.repeat(extents[level], loop=loops[level]):
                 nest(level + 1)
 
@@ -295,6 +296,10 @@ class Writer:
         buffer, width = stores[0].buffer, len(stores)
         value = self.value(tuple(store.value for store in stores))
         pointer = self.signature.name(buffer, writes=True)
+        if stores[0].extremes:
+            self.signature.extremes = self.signature.name(stores[0].extremes, writes=True)
+            for position in range(width):
+                self.line(f"widen(&extremes, {syntax.lane(f'({value})', position, width)});")
         if _consecutive([store.offset for store in stores]):
             aligned = sizes.is_multiple(stores[0].offset, width)
             self.line(
@@ -315,10 +320,10 @@ def local(dtype: DType, loop: Size, width: int) -> Lanes:
 
 def moved(store: Store, loops: Index, values: Index) -> Store:
     substitute = Substitution(loops, values)
-    return Store(store.buffer, substitute.size(store.offset), substitute(store.value))
+    return replace(store, offset=substitute.size(store.offset), value=substitute(store.value))
 
 
-def _operand(lanes: Lanes, position: int) -> Lanes:
+def operand(lanes: Lanes, position: int) -> Lanes:
     return tuple(lane.args[position] for lane in lanes)
 
 
@@ -330,7 +335,7 @@ def _shared(lanes: Lanes, part: Callable[[Scalar], Any]) -> bool:
     return len(set(map(part, lanes))) == 1
 
 
-def _alike(lanes: Lanes) -> bool:
+def alike(lanes: Lanes) -> bool:
     """Whether one vector operation can do the work of all lanes."""
     first = lanes[0]
     if not _shared(lanes, lambda lane: lane.op) or first.op in (
@@ -352,7 +357,7 @@ def _alike(lanes: Lanes) -> bool:
             return _shared(lanes, lambda lane: lane.args[1:])
         case "where":
             # A vector mask is as wide as what it compares, and must be as wide as what it picks.
-            tests = _operand(lanes, 0)
+            tests = operand(lanes, 0)
             compares = tests[0].op in ("less", "less_equal", "equal", "isnan")
             return len(set(tests)) == 1 or (
                 compares

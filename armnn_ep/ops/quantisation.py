@@ -10,7 +10,7 @@ from armnn_ep.ir.graph import DType, Node
 from armnn_ep.ir.guards import require, same
 from armnn_ep.ir.scalars import FLOAT32, INT32, Scalar, call, choose, where
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Computed, Constant, Product, Tensor
+from armnn_ep.ir.tensors import Computed, Constant, Extremes, Product, Tensor
 from armnn_ep.ops.building import (
     agreed,
     axis_of,
@@ -110,8 +110,9 @@ def dynamic_quantize_linear(node: Node) -> Lowering:
     def lower(x: Tensor) -> Sequence[Tensor]:
         # The largest of -x and of x, in one reduction.
         signed = Computed((2, *x.shape), lambda i: x[i[1:]] * (2 * i[0] - 1))
-        extremes = reshaped(reduced(signed, range(1, signed.rank), "maximum"), [2])
-        low, high = -call("maximum", extremes[0], 0), call("maximum", extremes[1], 0)
+        pair = reshaped(reduced(signed, range(1, signed.rank), "maximum"), [2])
+        extremes = Extremes(pointwise(lambda value: call("maximum", value, 0), pair), x)
+        low, high = -extremes[0], extremes[1]
         scale = Computed((), lambda _: where(high.equals(low), 1, (high - low) / 255))
         zero = Computed((), lambda _: _quantised(-low / scale[()], 0, dtype))
         return pointwise(lambda v, s, z: _quantised(v / s, z, dtype), x, scale, zero), scale, zero

@@ -130,6 +130,9 @@ def _rank(device: Device) -> tuple[bool, int, bool, int]:
 
 
 def _describe(raw: cl.Device) -> DeviceInfo:
+    capability = (0, 0)
+    if "cl_nv_device_attribute_query" in raw.extensions.split():
+        capability = raw.compute_capability_major_nv, raw.compute_capability_minor_nv
     return DeviceInfo(
         index=0,
         name=raw.name.strip(),
@@ -153,8 +156,8 @@ def _describe(raw: cl.Device) -> DeviceInfo:
         unified_memory=bool(raw.host_unified_memory),
         float64="cl_khr_fp64" in raw.extensions.split(),
         half_arithmetic="cl_khr_fp16" in raw.extensions.split(),
-        tensor_cores="cl_nv_device_attribute_query" in raw.extensions.split()
-        and raw.compute_capability_major_nv >= 8,
+        tensor_cores=capability >= (8, 0),
+        warpgroups=capability == (9, 0),
         exact_division=bool(
             raw.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         ),

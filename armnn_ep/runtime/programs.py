@@ -14,6 +14,8 @@ from armnn_ep.ir.errors import KernelRefused
 from armnn_ep.runtime.native import ffi, handle, opencl
 from armnn_ep.runtime.program_stores import ProgramStore
 
+_ONLY_90A = b"trap; // sm_90a "  # See kernels/prelude_warpgroups.cl.
+
 
 class Program:
     def __init__(self, name: str, raw: Any, device: cl.Device) -> None:
@@ -68,9 +70,7 @@ class Programs:
         for store in stores:
             if binary := store.get(name):
                 try:
-                    return self._built(
-                        cl._cl._Program(self._context, self._context.devices, [binary])
-                    )
+                    return self._from_binary(binary)
                 except (cl.Error, KernelRefused):
                     logging.getLogger("armnn_ep").warning(
                         "armnn_ep: rebuilding a program that the driver no longer loads."
@@ -80,7 +80,14 @@ class Programs:
 
     def _compile(self, source: str) -> Any:
         self.builds += 1
-        return self._built(cl._cl._Program(self._context, source))
+        raw = self._built(cl._cl._Program(self._context, source))
+        if _ONLY_90A.decode() in source:
+            ptx = bytes(raw.get_info(cl.program_info.BINARIES)[0]).replace(_ONLY_90A, b"")
+            return self._from_binary(ptx.replace(b".target sm_90,", b".target sm_90a,"))
+        return raw
+
+    def _from_binary(self, binary: bytes) -> Any:
+        return self._built(cl._cl._Program(self._context, self._context.devices, [binary]))
 
     def _built(self, raw: Any) -> Any:
         # pyopencl's Program.build would add its own cache, and turn a driver's remarks into warnings.

@@ -6,8 +6,8 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.scalars import Replacement, arithmetic_type, fold
 from armnn_ep.kernels import elements
 from armnn_ep.kernels.jobs import Buffer, Contraction, Space, Store, Sweep, load
-from armnn_ep.kernels.matmul import attention, blocks, tensor_cores, tiles
-from armnn_ep.kernels.matmul.schedules import choose_schedule
+from armnn_ep.kernels.matmul import attention, blocks, tensor_cores, tiles, warpgroups
+from armnn_ep.kernels.matmul.ranking import choose_schedule
 from armnn_ep.kernels.signature import Kernel
 from armnn_ep.kernels.targets import Target
 
@@ -34,9 +34,8 @@ def generate(job: Contraction, target: Target, copies: int) -> list[Kernel]:
     if schedule.family == "blocks":
         kernel = blocks.generate(job, schedule, target)
     else:
-        kernel = (tiles if schedule.family == "tiles" else tensor_cores).generate(
-            job, schedule, parts
-        )
+        generator = {"tiles": tiles, "warpgroups": warpgroups}.get(schedule.family, tensor_cores)
+        kernel = generator.generate(job, schedule, parts)
     operations = 2 * result.count * job.depth.count
     return [
         dataclasses.replace(kernel, operations=operations, choice=(problem, schedule.name)),

@@ -33,19 +33,15 @@ for (int first = 0; first < {{ keys }}; first += {{ tile }}) {
   float scores[{{ each }}], new_top = top;
 #pragma unroll
   for (int j = 0; j < {{ each }}; ++j) {
-    const int token = first + j * {{ shares }} + share;
+    const int wanted = first + j * {{ shares }} + share, token = min(wanted, {{ keys }} - 1);
     local const float4 *key = keys + (j * {{ shares }} + share) * {{ d + 1 }};
     float2 dot = 0;
 #pragma unroll
     for (int i = 0; i < {{ d }}; ++i) dot += query[i].lo * key[i].lo, dot += query[i].hi * key[i].hi;
     float score = dot.x + dot.y;
-    if (token < {{ keys }}) {
-      {{ score | indent(6) }}
-    } else {
-      score = -INFINITY;
-    }
-    scores[j] = score;
-    new_top = fmax(new_top, score);
+    {{ score | indent(4) }}
+    scores[j] = wanted == token ? score : -INFINITY;
+    new_top = fmax(new_top, scores[j]);
   }
   const float fade = exp(top - new_top);
   top = new_top;

@@ -6,6 +6,7 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Replacement, Scalar, Substitution, choose, walk
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.jobs import Contraction, Space
+from armnn_ep.kernels.matmul.attention_tiles import Heads, float_tile, tensor_core_tile
 from armnn_ep.kernels.matmul.epilogue import write_epilogue
 from armnn_ep.kernels.matmul.operands import Operand
 from armnn_ep.kernels.matmul.tensor_cores import write_copy
@@ -44,17 +45,35 @@ class _Attention:
         self.batch, block = sizes.unflatten(self.writer.variable(self.groups, "group_id"), grid)
         self.first_row = block * rows
 
-    def fetch(self, name: str, width: int) -> Lanes:
-        """The features from the template's `vector` on, of the token `token`, or zeros past the end."""
+    def _features(self, name: str, width: int) -> tuple[Size, Lanes]:
+        """Whether the template's `token` exists, and its features from `vector` on, or the last's."""
         side, variable = self.sides[name], self.writer.variable
-        token, vector = (
-            variable(side.across.count + 256, "token"),
-            variable(side.depth.count // width, "vector"),
-        )
-        lanes = (
-            side.at(self.batch, token, side.depth.at(vector * width + i)) for i in range(width)
-        )
-        return tuple(choose(token < side.across.count, lane, 0).cast(FLOAT32) for lane in lanes)
+        token = variable(side.across.count + 256, "token")
+        start = variable(side.depth.count // width, "vector") * width
+        lanes = (side.clamped(self.batch, token, side.depth.at(start + i)) for i in range(width))
+        return token < side.across.count, tuple(lane.cast(FLOAT32) for lane in lanes)
+
+    def fetch_floats(self) -> dict[str, str]:
+        """For each side, what puts four features in `fetched`. A branch would stall the next load."""
+        statements, writer = {}, self.writer
+        for name in self.sides:
+            with writer.scope(conditional=True) as scope:
+                exists, lanes = self._features(name, 4)
+                writer.line(f"fetched = {writer.size(exists)} ? {writer.value(lanes)} : 0;")
+            statements[name] = str(scope)
+        return statements
+
+    def copy_halves(self) -> dict[str, str]:
+        """For each side, what copies eight features to `target`."""
+        statements = {}
+        for name in self.sides:
+            with self.writer.scope(conditional=True) as scope:
+                exists, lanes = self._features(name, 8)
+                write_copy(
+                    self.writer, "target", tuple(choose(exists, lane, 0) for lane in lanes), FLOAT16
+                )
+            statements[name] = str(scope)
+        return statements
 
     def score(self) -> str:
         """Statements that turn `score`, the dot product of `row` and `token`, into the whole score."""
@@ -94,51 +113,53 @@ class _Attention:
         )
         operations = 2 * (job.batch + job.rows + job.depth).count * (self.depth + self.width)
         return dataclasses.replace(
-            self.writer.signature.finish("attention", body, self.groups, items),
+            self.writer.signature.finish(template, body, self.groups, items),
             operations=operations,
         )
 
 
 def generate(job: Contraction, target: Target) -> Kernel:
-    dot = scores_of(job.left)
+    extents = (
+        job.batch.count,
+        job.rows.count,
+        job.depth.count,
+        scores_of(job.left).args[2][0],
+        job.columns.count,
+    )
+    heads = Heads(*map(sizes.hint, extents))
     halves = target.settings.half or job.right.dtype == FLOAT16
-    whole_fragments = dot.args[2][0] % 16 == job.columns.count % 16 == 0
-    if target.tensor_cores and halves and whole_fragments and sizes.hint(job.rows.count) >= 8:
-        return _on_tensor_cores(job, target)
+    whole_fragments = heads.depth % 16 == heads.width % 16 == 0
+    if heads.queries >= 8 and target.tensor_cores and halves and whole_fragments:
+        rows, keys = tensor_core_tile(heads, target)
+        attention = _Attention(job, rows)
+        return attention.kernel(
+            "attention_tensor_cores",
+            2 * rows,
+            2,
+            fetch=attention.copy_halves(),
+            rows=rows,
+            tile=keys,
+        )
+    if heads.queries >= 8 and (tile := float_tile(heads, target)):
+        attention = _Attention(job, tile.rows)
+        return attention.kernel(
+            "attention_tiles", 8 * tile.down, 4, fetch=attention.fetch_floats(), tile=tile
+        )
+    return _by_shares(job, heads, target)
 
-    # A work-item takes one query and a share of the keys. Few queries mean more, smaller shares.
-    queries = sizes.hint(job.batch.count * job.rows.count)
-    busy = queries >= 128 * target.device.compute_units
-    rows = min(32 if busy else 16, 1 << (max(sizes.hint(job.rows.count), 1) - 1).bit_length())
-    features = sizes.hint(dot.args[2][0] + job.columns.count)
-    tile = 64 if 64 * (features + 8) * 4 <= target.device.local_memory and not busy else 32
+
+def _by_shares(job: Contraction, heads: Heads, target: Target) -> Kernel:
+    """For decoding. A work-item takes one query and a share of the keys."""
+    rows = min(8, 1 << (max(heads.queries, 1) - 1).bit_length())
+    tile = 64 if 64 * (heads.depth + heads.width + 8) * 4 <= target.device.local_memory else 32
     shares = max(1, min(min(target.group, 128) // rows, tile))
     attention = _Attention(job, rows)
-    fetch = {}
-    for name in attention.sides:
-        with attention.writer.scope(conditional=True) as scope:
-            attention.writer.line(f"fetched = {attention.writer.value(attention.fetch(name, 4))};")
-        fetch[name] = str(scope)
     return attention.kernel(
         "attention",
         rows * shares,
         4,
-        fetch=fetch,
+        fetch=attention.fetch_floats(),
         rows=rows,
         shares=shares,
         tile=min(tile, 16 * shares),
-    )
-
-
-def _on_tensor_cores(job: Contraction, target: Target) -> Kernel:
-    busy = sizes.hint(job.batch.count * job.rows.count) >= 64 * target.device.compute_units
-    warps = 4 if busy else 2
-    attention = _Attention(job, 16 * warps)
-    fetch = {}
-    for name in attention.sides:
-        with attention.writer.scope(conditional=True) as scope:
-            write_copy(attention.writer, "target", attention.fetch(name, 8), FLOAT16)
-        fetch[name] = str(scope)
-    return attention.kernel(
-        "attention_tensor_cores", 32 * warps, 2, fetch=fetch, rows=16 * warps, tile=64
     )

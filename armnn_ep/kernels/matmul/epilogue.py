@@ -1,10 +1,12 @@
 """What follows a product before its result is stored."""
 
+from dataclasses import replace
+
 from armnn_ep.ir import sizes
 from armnn_ep.ir.scalars import Replacement
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels import syntax
-from armnn_ep.kernels.jobs import Contraction, Store
+from armnn_ep.kernels.jobs import Contraction
 from armnn_ep.kernels.writer import Writer, local, moved
 
 
@@ -18,9 +20,7 @@ def write_epilogue(writer: Writer, job: Contraction, batch: Size, width: int) ->
         writer.assume(sums, name)
         stores = []
         for lane, total in enumerate(sums):
-            store = Store(
-                job.store.buffer, job.store.offset, Replacement({job.total: total})(job.store.value)
-            )
+            store = replace(job.store, value=Replacement({job.total: total})(job.store.value))
             stores.append(
                 moved(
                     store,

@@ -1,14 +1,15 @@
 """What the schedules that stage tiles in local memory share: the grid, and who fetches what."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.scalars import choose
+from armnn_ep.ir.scalars import Scalar, choose
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.jobs import Contraction, Space
 from armnn_ep.kernels.matmul.epilogue import write_epilogue
 from armnn_ep.kernels.matmul.operands import Operand, operands
+from armnn_ep.kernels.matmul.prefetch import is_maskable, prefetch, write_invariants
 from armnn_ep.kernels.matmul.schedules import Schedule
 from armnn_ep.kernels.writer import Lanes, Writer
 
@@ -47,6 +48,9 @@ class Staging:
         )
         if parts:
             self.writer.bind(parts.loops[0], self.writer.size(self._part))
+        each = sizes.ceil_div(self._steps, schedule.parts)
+        self._first_step = self._part * each
+        self.last_step = self.writer.size(sizes.minimum(self._first_step + each, self._steps))
         self.sides = [
             Side(name, operand, extent, number * extent, not operand.runs_along(operand.across))
             for name, operand, extent, number in zip(
@@ -57,9 +61,41 @@ class Staging:
                 strict=True,
             )
         ]
+        write_invariants(self.writer, *(side.operand.value for side in self.sides))
 
-    def pieces(self, width: int, run: int) -> Iterator[Piece]:
-        """Call this in the scope of the template's `step`. `run` neighbours fetch along the depth."""
+    def transfers(
+        self,
+        width: int,
+        run: int,
+        deposit: Callable[[Piece], None],
+        is_direct: Callable[[Piece], bool] = lambda _: False,
+    ) -> dict[str, str]:
+        """The statements that `fetch` the template's `step`, and those that later `deposit` it.
+
+        `run` neighbours fetch along the depth. A direct piece is deposited at once, since its copy
+        does not pass through the work-item.
+        """
+        writer, exists = self.writer, f"step < {self.last_step}"
+
+        def write(pieces: Sequence[Piece], fetched: Sequence[dict[Lanes, str]]) -> None:
+            with writer.block(f"if ({exists})"):
+                for piece, names in zip(pieces, fetched, strict=True):
+                    with writer.block(f"if ({writer.size(piece.exists)})"):
+                        for lanes, name in names.items():
+                            writer.assume(lanes, name)
+                        deposit(piece)
+
+        with writer.scope(conditional=True) as fetching:
+            pieces = list(self._pieces(width, run))
+            direct = list(filter(is_direct, pieces))
+            others = [piece for piece in pieces if piece not in direct]
+            fetched = prefetch(writer, exists, [piece.lanes for piece in others])
+            write(direct, [{}] * len(direct))
+            with writer.scope(conditional=True) as depositing:
+                write(others, fetched)
+        return {"fetch": str(fetching), "deposit": str(depositing)}
+
+    def _pieces(self, width: int, run: int) -> Iterator[Piece]:
         first, tile = (
             self.writer.bind(sizes.loop(self._steps), "step") * self.schedule.depth,
             self.schedule,
@@ -96,18 +132,25 @@ class Staging:
                     k,
                     across,
                     exists,
-                    tuple(choose(inside * (step < depth.count), lane, 0) for step, lane in pairs),
+                    tuple(_only_if(inside * (step < depth.count), lane) for step, lane in pairs),
                 )
 
     def template_values(self, width: int) -> dict[str, object]:
         """Call this last. `width` is that of the epilogue's vectors."""
-        each, size = sizes.ceil_div(self._steps, self.schedule.parts), self.writer.size
+        size = self.writer.size
         return {
             "tile": self.schedule,
-            "first_step": size(self._part * each),
-            "last_step": size(sizes.minimum(self._part * each + each, self._steps)),
+            "first_step": size(self._first_step),
+            "last_step": self.last_step,
             "first_row": size(self.sides[0].origin),
             "first_column": size(self.sides[1].origin),
             "epilogue": write_epilogue(self.writer, self.job, self._batch, width),
             "setup": str(self.writer.top),
         }
+
+
+def _only_if(condition: Size, value: Scalar) -> Scalar:
+    """One branch, even if the value has a condition of its own, such as a convolution's padding."""
+    if is_maskable(value):
+        return _only_if(condition * value.args[0], value.args[1])
+    return choose(condition, value, 0)

@@ -33,9 +33,7 @@ for (int step = {{ first_step }}; step < {{ last_step }} + {{ stages - 1 }}; ++s
     AWAIT_COPIES({{ stages - 2 }});
     barrier(CLK_LOCAL_MEM_FENCE);
   }
-  if (step < {{ last_step }}) {
-    {{ fetch | indent(4) }}
-  }
+  {{ fetch | indent(2) }}
   COMMIT_COPIES();
   if (is_ready) {
 #pragma unroll
@@ -59,6 +57,7 @@ for (int step = {{ first_step }}; step < {{ last_step }} + {{ stages - 1 }}; ++s
 {% endfor %}
     }
   }
+  {{ deposit | indent(2) }}
 }
 
 // Sixteen rows of each warp at a time pass through local memory, to leave as whole vectors.

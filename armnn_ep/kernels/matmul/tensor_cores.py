@@ -1,5 +1,7 @@
 """Matmul and convolution on NVIDIA's tensor cores, through inline PTX. Sums are float32."""
 
+from collections.abc import Callable
+
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32
@@ -7,11 +9,11 @@ from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.jobs import Buffer, Contraction, Space
 from armnn_ep.kernels.matmul.schedules import Schedule
-from armnn_ep.kernels.matmul.staging import Staging
+from armnn_ep.kernels.matmul.staging import Piece, Staging
 from armnn_ep.kernels.signature import Kernel, render
 from armnn_ep.kernels.writer import Lanes, Writer
 
-LOCAL_CHUNKS = 48 * 1024 // 16  # Local memory is addressed in chunks of 16 bytes.
+LOCAL_CHUNKS = 48 * 1024 // 16 - 1  # Local memory is addressed in chunks of 16 bytes.
 
 
 def generate(job: Contraction, schedule: Schedule, parts: Space) -> Kernel:
@@ -30,26 +32,42 @@ def generate(job: Contraction, schedule: Schedule, parts: Space) -> Kernel:
         layouts[side.name] = {"start": stage, "pitch": pitch, "along_depth": side.along_depth}
         stage += lines * pitch
 
-    with writer.scope(conditional=True) as fetch:
-        for piece in staging.pieces(width, run=8):
-            layout = layouts[piece.side.name]
-            line, chunk = (
-                (piece.across, piece.depth // width)
-                if piece.side.along_depth
-                else (piece.depth, piece.across)
-            )
-            target = f"filling + {writer.size(layout['start'] + line * layout['pitch'] + chunk)}"
-            with writer.block(f"if ({writer.size(piece.exists)})"):
-                write_copy(writer, target, piece.lanes, dtype)
+    def place(piece: Piece) -> str:
+        layout, (line, chunk) = layouts[piece.side.name], line_and_chunk(piece, width)
+        return writer.size(layout["start"] + line * layout["pitch"] + chunk)
 
+    transfers = copies(staging, dtype, place)
     staged = schedule.items // 32 * 16 * (schedule.unit_columns // 4 + 2)
     stages = min(4 if schedule.teams > 1 else 3, LOCAL_CHUNKS // stage)
-    out = 8 if job.store.buffer.dtype == FLOAT16 and sizes.is_multiple(job.columns.count, 8) else 4
+    out = result_width(job)
     body = render(
-        "matmul/tensor_cores", **staging.template_values(out), **layouts, fetch=str(fetch), width=width, out=out,
+        "matmul/tensor_cores", **transfers, **staging.template_values(out), **layouts, width=width, out=out,
         stage=stage, stages=stages, chunks=max(stages * stage, staged), scalar=syntax.type_name(job.total.dtype),
     )  # fmt: skip
     return writer.signature.finish("tensor_cores", body, staging.groups, schedule.items)
+
+
+def result_width(job: Contraction) -> int:
+    return 8 if job.store.buffer.dtype == FLOAT16 and sizes.is_multiple(job.columns.count, 8) else 4
+
+
+def line_and_chunk(piece: Piece, width: int) -> tuple[Size, Size]:
+    """A tile's lines run the way that its side does in memory."""
+    if piece.side.along_depth:
+        return piece.across, piece.depth // width
+    return piece.depth, piece.across
+
+
+def copies(staging: Staging, dtype: DType, place: Callable[[Piece], str]) -> dict[str, str]:
+    """The transfers of pieces of 16 bytes, each to its place in the template's `filling`."""
+    return staging.transfers(
+        width=16 // dtype.itemsize,
+        run=8,
+        deposit=lambda piece: write_copy(
+            staging.writer, f"filling + {place(piece)}", piece.lanes, dtype
+        ),
+        is_direct=lambda piece: _plain(piece.lanes, dtype) is not None,
+    )
 
 
 def write_copy(writer: Writer, target: str, lanes: Lanes, dtype: DType) -> None:

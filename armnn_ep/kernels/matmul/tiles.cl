@@ -2,8 +2,6 @@
 // A work-item sums {{ tile.unit_rows }}x{{ tile.unit_columns }}, in runs of four that are spread out to avoid bank conflicts.
 {% set row_runs, column_runs = tile.unit_rows // 4, tile.unit_columns // 4 %}
 {% set down, across = tile.rows // tile.unit_rows, tile.columns // tile.unit_columns %}
-{% set pitch = {"left": tile.rows // 4 + 1, "right": tile.columns // 4 + 1} %}
-{% set start = {"left": 0, "right": tile.depth * pitch.left} %}
 {% set stage, results = tile.depth * (pitch.left + pitch.right), tile.rows * tile.columns // 4 %}
 {% set share = tile.depth // tile.teams %}
 local {{ vector }} shared[{{ [2 * stage, tile.teams * results if tile.teams > 1 else 0] | max }}];
@@ -20,17 +18,13 @@ const int x = member % {{ across }}, y = member / {{ across }};
 for (int i = 0; i < {{ tile.unit_rows * column_runs }}; ++i) sums[i / {{ column_runs }}][i % {{ column_runs }}] = 0;
 
 // Each round fetches one step into registers while it multiplies the step before.
+#pragma unroll 1
 for (int step = {{ first_step }}; step <= {{ last_step }}; ++step) {
-{% for piece in pieces %}
-  {{ vector }} piece{{ loop.index0 }};
-{% endfor %}
-  if (step < {{ last_step }}) {
-    {{ fetch | indent(4) }}
-  }
+  {{ fetch | indent(2) }}
   if (step > {{ first_step }}) {
     local const {{ vector }} *left = shared + (~step & 1) * {{ stage }} + team * {{ share * pitch.left }} + y;
     local const {{ vector }} *right = shared + (~step & 1) * {{ stage }} + {{ start.right }} + team * {{ share * pitch.right }} + x;
-#pragma unroll {{ 4 if tile.teams > 1 else share }}  // Small problems gain little from more, and builds take longer.
+#pragma unroll 4  // More is no faster, and takes longer to build.
     for (int k = 0; k < {{ share }}; ++k) {
 {% for r in range(row_runs) %}
       const {{ vector }} a{{ r }} = left[k * {{ pitch.left }} + {{ r * down }}];
@@ -45,21 +39,8 @@ for (int step = {{ first_step }}; step <= {{ last_step }}; ++step) {
 {% endfor %}
     }
   }
-  if (step < {{ last_step }}) {
-{% for piece in pieces %}
-{% set name, side = "piece%d" % loop.index0, piece.side.name %}
-    if ({{ piece.exists }}) {
-      local {{ vector }} *line = shared + (step & 1) * {{ stage }} + {{ start[side] }} + {{ piece.depth }} * {{ pitch[side] }};
-{% if piece.side.along_depth %}
-{% for lane in range(4) %}
-      ((local {{ scalar }} *)(line + {{ lane * pitch[side] }}))[{{ piece.across }}] = {{ name }}.s{{ lane }};
-{% endfor %}
-{% else %}
-      line[{{ piece.across }}] = {{ name }};
-{% endif %}
-    }
-{% endfor %}
-  }
+  local {{ vector }} *filling = shared + (step & 1) * {{ stage }};
+  {{ deposit | indent(2) }}
   barrier(CLK_LOCAL_MEM_FENCE);
 }
 
@@ -71,6 +52,7 @@ for (int i = 0; i < {{ tile.unit_rows * column_runs }}; ++i) {
   shared[team * {{ results }} + tile_row * {{ tile.columns // 4 }} + tile_vector] = sums[r][c];
 }
 barrier(CLK_LOCAL_MEM_FENCE);
+#pragma unroll 1
 for (int i = get_local_id(0); i < {{ results }}; i += {{ tile.items }}) {
   const int tile_row = i / {{ tile.columns // 4 }}, tile_vector = i % {{ tile.columns // 4 }};
   {{ vector }} total = shared[i];

@@ -3,25 +3,35 @@
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.jobs import Contraction, Space
 from armnn_ep.kernels.matmul.schedules import Schedule
-from armnn_ep.kernels.matmul.staging import Staging
+from armnn_ep.kernels.matmul.staging import Piece, Staging
 from armnn_ep.kernels.signature import Kernel, render
+
+WIDTH = 4
 
 
 def generate(job: Contraction, schedule: Schedule, parts: Space) -> Kernel:
     staging = Staging(job, schedule, parts)
-    writer, pieces = staging.writer, []
-    with writer.scope(conditional=True) as fetch:
-        # Longer runs would collide in the banks when they are transposed into the tile.
-        for number, piece in enumerate(staging.pieces(width=4, run=4)):
-            writer.line(f"piece{number} = {writer.value(piece.lanes)};")
-            pieces.append(
-                {
-                    "side": piece.side,
-                    **{n: writer.size(getattr(piece, n)) for n in ("depth", "across", "exists")},
-                }
-            )
+    writer, scalar = staging.writer, syntax.type_name(job.total.dtype)
+    # In vectors. The padding spreads a tile's lines over the banks.
+    pitch = {side.name: side.extent // WIDTH + 1 for side in staging.sides}
+    start = {"left": 0, "right": schedule.depth * pitch["left"]}
+
+    def deposit(piece: Piece) -> None:
+        value, across = writer.value(piece.lanes), writer.size(piece.across)
+        line = start[piece.side.name] + piece.depth * pitch[piece.side.name]
+        if not piece.side.along_depth:
+            return writer.line(f"filling[{writer.size(line + piece.across)}] = {value};")
+        column = writer.declare(
+            f"local {scalar} *const",
+            f"(local {scalar} *)(filling + {writer.size(line)}) + {across}",
+        )
+        for lane in range(WIDTH):
+            writer.line(f"{column}[{lane * WIDTH * pitch[piece.side.name]}] = ({value}).s{lane};")
+
+    # Longer runs would collide in the banks when they are transposed into the tile.
+    transfers = staging.transfers(WIDTH, run=4, deposit=deposit)
     body = render(
-        "matmul/tiles", **staging.template_values(4), pieces=pieces, fetch=str(fetch),
-        scalar=syntax.type_name(job.total.dtype), vector=syntax.type_name(job.total.dtype, 4),
+        "matmul/tiles", **transfers, **staging.template_values(WIDTH), pitch=pitch,  start=start,
+        scalar=scalar, vector=syntax.type_name(job.total.dtype, WIDTH),
     )  # fmt: skip
     return writer.signature.finish("tiles", body, staging.groups, schedule.items)

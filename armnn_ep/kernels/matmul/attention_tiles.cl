@@ -1,0 +1,97 @@
+// Attention for {{ tile.rows }} queries, {{ tile.keys }} keys at a time. Eight work-items share {{ tile.unit_rows }} queries.
+// Each takes {{ tile.unit_keys }} of the keys for the scores, and then an eighth of the features for the sums.
+{% set d, w, down, m, n = depth // 4, width // 4, tile.down, tile.unit_rows, tile.unit_keys %}
+{% set vectors, pitch = (w + 7) // 8, tile.keys // 4 + 1 %}
+{% macro stage(name, first, tokens, count, padded) %}
+#pragma unroll
+for (int start = 0; start < {{ tokens * count }}; start += {{ items }}) {
+  const uint i = start + get_local_id(0);
+  const int token = {{ first }} + i / {{ count }}, vector = i % {{ count }};
+  if (i < {{ tokens * count }}) {
+    {{ fetch[name] | indent(4) }}
+    {{ name }}_tile[i{{ " + i / %d" % count if padded }}] = fetched;
+  }
+}
+{% endmacro %}
+local float4 query_tile[{{ tile.rows * (d + 1) }}], value_tile[{{ tile.keys * w }}], totals[{{ tile.rows * 2 }}];
+local float4 key_tile[{{ [tile.keys * (d + 1), tile.rows * pitch] | max }}];
+local float4 *weight_tile = key_tile;  // The keys have been used by the time that there are weights.
+{{ setup }}
+const int x = get_local_id(0) % 8, y = get_local_id(0) / 8;
+float4 sums[{{ m }}][{{ vectors }}], fetched;
+float tops[{{ m }}], weights[{{ m }}];  // The largest score so far, and this item's sum of exp(score - top).
+{{ stage("query", first_row, tile.rows, d, true) }}
+#pragma unroll
+for (int i = 0; i < {{ m * vectors }}; ++i) sums[i % {{ m }}][i / {{ m }}] = weights[i % {{ m }}] = 0, tops[i % {{ m }}] = -FLT_MAX;
+
+#pragma unroll 1
+for (int first = 0; first < {{ keys }}; first += {{ tile.keys }}) {
+  {{ stage("key", "first", tile.keys, d, true) | indent(2) }}
+  {{ stage("value", "first", tile.keys, w, false) | indent(2) }}
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  float scores[{{ m }}][{{ n }}] = {0};
+#pragma unroll 2
+  for (int k = 0; k < {{ d }}; ++k) {
+#pragma unroll
+    for (int i = 0; i < {{ m * n }}; ++i) {
+      const float4 a = query_tile[(y + i / {{ n }} * {{ down }}) * {{ d + 1 }} + k], b = key_tile[(x + i % {{ n }} * 8) * {{ d + 1 }} + k];
+      scores[i / {{ n }}][i % {{ n }}] = scores[i / {{ n }}][i % {{ n }}] + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < {{ m }}; ++i) {
+    float top = tops[i];
+#pragma unroll
+    for (int j = 0; j < {{ n }}; ++j) {
+      const int row = {{ first_row }} + y + i * {{ down }}, wanted = first + x + j * 8, token = min(wanted, {{ keys }} - 1);
+      float score = scores[i][j];
+      {{ score | indent(6) }}
+      scores[i][j] = wanted == token ? score : -INFINITY;
+      top = fmax(top, scores[i][j]);
+    }
+    ((local float *)totals)[get_local_id(0) + i * {{ items }}] = top;
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+#pragma unroll
+  for (int i = 0; i < {{ m }}; ++i) {
+    const float4 four = fmax(totals[(y + i * {{ down }}) * 2], totals[(y + i * {{ down }}) * 2 + 1]);
+    const float top = fmax(fmax(four.x, four.y), fmax(four.z, four.w)), fade = exp(tops[i] - top);
+    tops[i] = top;
+    weights[i] *= fade;
+#pragma unroll
+    for (int c = 0; c < {{ vectors }}; ++c) sums[i][c] *= fade;
+#pragma unroll
+    for (int j = 0; j < {{ n }}; ++j) {
+      const float p = exp(scores[i][j] - top);
+      weights[i] += p;
+      ((local float *)(weight_tile + (y + i * {{ down }}) * {{ pitch }}))[x + j * 8] = p;
+    }
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+#pragma unroll 2
+  for (int k = 0; k < {{ tile.keys // 4 }}; ++k) {
+#pragma unroll
+    for (int i = 0; i < {{ m * vectors }}; ++i) {
+      const int r = i % {{ m }}, c = i / {{ m }};
+      const float4 p = weight_tile[(y + r * {{ down }}) * {{ pitch }} + k];
+      local const float4 *v = value_tile + k * {{ 4 * w }} + min(x + c * 8, {{ w - 1 }});
+      sums[r][c] = sums[r][c] + p.x * v[0] + p.y * v[{{ w }}] + p.z * v[{{ 2 * w }}] + p.w * v[{{ 3 * w }}];
+    }
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+#pragma unroll
+for (int i = 0; i < {{ m }}; ++i) ((local float *)totals)[get_local_id(0) + i * {{ items }}] = weights[i];
+barrier(CLK_LOCAL_MEM_FENCE);
+#pragma unroll
+for (int i = 0; i < {{ m * vectors }}; ++i) {
+  const int line = y + i % {{ m }} * {{ down }}, row = {{ first_row }} + line, column = (x + i / {{ m }} * 8) * 4;
+  const float4 four = totals[line * 2] + totals[line * 2 + 1];
+  const float weight = four.x + four.y + four.z + four.w;
+  const float4 total = {{ is_void }} ? 0 : sums[i % {{ m }}][i / {{ m }}] * (1 / weight);
+  {{ epilogue | indent(2) }}
+}

@@ -1,0 +1,72 @@
+"""Picks attention's tile: one that wastes little on padding, yet fills the device."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from armnn_ep.kernels.targets import Target
+
+
+class Heads(NamedTuple):
+    batch: int  # heads of all sequences
+    queries: int
+    keys: int
+    depth: int  # of a query
+    width: int  # of a value
+
+
+class Tile(NamedTuple):
+    """Of `down` by 8 work-items."""
+
+    down: int
+    unit_rows: int
+    unit_keys: int
+
+    @property
+    def rows(self) -> int:
+        return self.down * self.unit_rows
+
+    @property
+    def keys(self) -> int:
+        return 8 * self.unit_keys
+
+    def local_bytes(self, heads: Heads) -> int:
+        keys = max(self.keys * (heads.depth + 4), self.rows * (self.keys + 4))
+        return 4 * (self.rows * (heads.depth + 12) + keys + self.keys * heads.width)
+
+
+def tensor_core_tile(heads: Heads, target: Target) -> tuple[int, int]:
+    """Its queries and keys, which grow by 16. Larger tiles are read less often."""
+
+    def best(count: int, choices: Sequence[int]) -> int:
+        return min(choices, key=lambda size: -(-count // size) * (size + 16))
+
+    is_wide = max(heads.depth, heads.width) > 64  # Local memory then holds fewer.
+    is_busy = heads.batch * heads.queries >= 64 * target.device.compute_units
+    most = 32 if not is_busy else 64 if is_wide else min(128, target.group // 2)
+    return best(heads.queries, range(32, most + 1, 16)), best(
+        heads.keys, (48, 64) if is_wide else (48, 64, 80)
+    )
+
+
+def float_tile(heads: Heads, target: Target) -> Tile | None:
+    down = min(target.group, 128) // 8
+    tiles = (Tile(down, rows, keys) for rows in (1, 2, 3, 4, 5) for keys in (4, 5, 6, 8))
+    fitting = [
+        tile for tile in tiles if down and tile.local_bytes(heads) <= target.device.local_memory
+    ]
+    return min(fitting, key=lambda tile: _cycles(tile, heads, target), default=None)
+
+
+def _cycles(tile: Tile, heads: Heads, target: Target) -> float:
+    """Of one compute unit. A read of local memory counts as four multiplications."""
+    m, n, vectors = tile.unit_rows, tile.unit_keys, math.ceil(heads.width / 32)
+    scores = heads.depth * (m * n + m + n) + 20 * m * (n + 1)
+    sums = tile.keys * (4 * m * vectors + m + 4 * vectors)
+    fetches = tile.keys * (heads.depth + heads.width) / (2 * tile.down)
+    each = math.ceil(heads.keys / tile.keys) * (scores + sums + fetches + 200)
+    groups = heads.batch * math.ceil(heads.queries / tile.rows)
+    # Four warps run at once, and a few times as many are needed to hide their waits.
+    warps = math.ceil(groups / target.device.compute_units) * tile.down / 4
+    crowding = 1 + tile.local_bytes(heads) / 100_000
+    return each * math.hypot(crowding * warps / 4, 2)

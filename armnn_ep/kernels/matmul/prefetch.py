@@ -1,0 +1,82 @@
+"""Splits a tile's fetches in two: the loads, and the arithmetic that has to wait for them.
+
+With the multiplication of the step before in between, all loads of a step are under way at once.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.scalars import Scalar, choose, walk
+from armnn_ep.ir.sizes import Size
+from armnn_ep.kernels import syntax
+from armnn_ep.kernels.writer import Lanes, Writer, alike, operand
+
+
+def prefetch(writer: Writer, condition: str, vectors: Sequence[Lanes]) -> list[dict[Lanes, str]]:
+    """Writes the loads. For each vector, gives what to `assume` before its value is written."""
+    names: dict[Lanes, str] = {}
+    found: list[dict[Lanes, str]] = []
+    for lanes in vectors:
+        found.append({})
+        moves_only = all(part.op in ("choose", "load", "constant") for part in walk(*lanes))
+        for inside, loaded in [(1, lanes)] if moves_only else _loads(lanes):
+            guarded = tuple(choose(inside, lane, 0) for lane in loaded)
+            if guarded not in names:
+                names[guarded] = writer.fresh("fetched")
+                writer.line(f"{syntax.type_name(loaded[0].dtype, len(loaded))} {names[guarded]};")
+            found[-1][loaded] = names[guarded]
+    with writer.block(f"if ({condition})"):
+        for guarded, name in names.items():
+            writer.line(f"{name} = {writer.value(guarded)};")
+    return found
+
+
+def write_invariants(writer: Writer, *values: Scalar) -> None:
+    """Works out a zero point, say, once. Only what is valid under any condition is moved."""
+    valid: set[Scalar] = set()
+    for value in sorted(walk(*values), key=lambda value: value.depth):
+        if value.loops or not valid.issuperset(value.operands):
+            continue
+        if value.op == "load":
+            offset, count = value.args[1], value.args[0].count
+            is_valid = isinstance(offset, int) and 0 <= offset < sizes.bounds(count)[0]
+        else:
+            divides = value.op in ("divide", "fmod") and value.dtype.kind != "f"
+            is_valid = not divides and value.op not in ("checked", "choose", "fold")
+        if is_valid:
+            valid.add(value)
+            writer.value((value,))
+
+
+def is_maskable(value: Scalar) -> bool:
+    """Whether it is zero unless a condition holds, which may be tested anywhere."""
+    return (
+        value.op == "choose"
+        and value.args[2].literal == 0
+        and not any(atom.reads_data for atom in sizes.atoms(value.args[0]))
+    )
+
+
+def _loads(whole: Lanes) -> Iterator[tuple[Size, Lanes]]:
+    """The vectors that the writer will load for these lanes, each with its condition."""
+    waiting: list[tuple[Size, Lanes]] = [(1, whole)]
+    seen = set(waiting)
+    for inside, lanes in waiting:
+        first = lanes[0]
+        parts: list[tuple[Size, Lanes]] = []
+        if not any(lane.loops and lane.op != "size" for lane in lanes):
+            continue
+        if len(lanes) > 1 and (len(set(lanes)) == 1 or not alike(lanes)):
+            parts = [(inside, (lane,)) for lane in dict.fromkeys(lanes)]
+        elif all(map(is_maskable, lanes)):
+            parts = [(inside * first.args[0], operand(lanes, 1))]
+        elif first.op in ("load", "choose", "fold"):
+            yield inside, lanes
+        else:
+            parts = [
+                (inside, operand(lanes, n))
+                for n, arg in enumerate(first.args)
+                if isinstance(arg, Scalar)
+            ]
+        waiting += [part for part in dict.fromkeys(parts) if part not in seen]
+        seen.update(parts)

@@ -1,0 +1,94 @@
+"""Ranks the schedules that fit a product and the device. The tuner may overrule."""
+
+import math
+from collections.abc import Iterator
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Scalar, arithmetic_type
+from armnn_ep.kernels.jobs import Contraction
+from armnn_ep.kernels.matmul.estimates import Shape, microseconds
+from armnn_ep.kernels.matmul.schedules import PARTS, TILES, WARP_TILES, WARPGROUP_TILES, Schedule
+from armnn_ep.kernels.targets import Target
+
+
+def choose_schedule(job: Contraction, target: Target, copies: int) -> tuple[str, Schedule]:
+    """Also names the problem, coarsely enough that what was tuned serves similar sizes."""
+    batch, rows, columns, depth = (
+        max(1, sizes.hint(s.count)) for s in (job.batch, job.rows, job.columns, job.depth)
+    )
+    shape, family = Shape(batch * copies, rows, columns, depth), _family(job, target)
+    element_bytes = arithmetic_type(job.total.dtype).itemsize
+    if family == "blocks":
+        ranked = [
+            Schedule(family, r, vectors * width, 1, r, width) for r, vectors, width in target.blocks
+        ]
+    else:
+        tiles = list(_fitting(family, target, element_bytes))
+        if family == "half" and target.device.warpgroups and job.total.dtype.kind == "f":
+            tiles += WARPGROUP_TILES
+        fitting = [
+            tile._replace(parts=parts)
+            for tile in tiles
+            for parts in PARTS
+            if tile.items <= target.group and (parts == 1 or 2 * parts * tile.depth <= depth)
+        ]
+        ranked = sorted(fitting, key=lambda s: microseconds(s, shape, target.device.compute_units))
+    rounded = "x".join(str(round(2 ** (round(2 * math.log2(size)) / 2))) for size in shape)
+    problem = f"{family} {job.total.dtype} {rounded} in {len(job.depth)}"
+    if (trial := target.settings.trial) is not None:
+        return problem, ranked[trial % len(ranked)]
+    return problem, next(
+        (s for s in ranked if s.name == target.settings.tuned.get(problem)), ranked[0]
+    )
+
+
+def _family(job: Contraction, target: Target) -> str:
+    if not target.local_tiles:
+        return "blocks"
+    if target.tensor_cores and sizes.hint(job.depth.count) >= 16:
+        if all(map(_exact_as_half, (job.left, job.right))) or (
+            job.total.dtype == FLOAT32 and target.settings.half
+        ):
+            return "half"
+        if job.total.dtype == FLOAT32 and target.settings.fast_math:
+            return "tf32"
+    return "tiles"
+
+
+def _exact_as_half(value: Scalar) -> bool:
+    """Halves, and 8-bit integers less their zero points."""
+    if value.op == "choose":
+        return all(map(_exact_as_half, value.args[1:]))
+    if value.op == "subtract" and value.dtype.kind == "i":
+        return all(map(_is_byte, value.args))
+    return (
+        value.dtype == FLOAT16
+        or _is_byte(value)
+        or (value.op == "cast" and value.args[0].dtype == FLOAT16 and value.dtype == FLOAT32)
+    )
+
+
+def _is_byte(value: Scalar) -> bool:
+    if value.dtype.kind != "i" or value.dtype.itemsize != 4:
+        return False
+    return (
+        -128 <= value.literal <= 255
+        if value.op == "constant"
+        else value.op == "cast" and value.args[0].dtype.itemsize == 1
+    )
+
+
+def _fitting(family: str, target: Target, element_bytes: int) -> Iterator[Schedule]:
+    for tile in TILES if family == "tiles" else WARP_TILES:
+        schedule = Schedule(family, *tile)
+        if family == "tf32":
+            schedule = schedule._replace(depth=schedule.depth // 2)
+        sums = (
+            schedule.teams
+            * schedule.rows
+            * schedule.columns
+            * element_bytes
+            * (family == "tiles" and schedule.teams > 1)
+        )
+        if max(2 * schedule.stage_bytes(element_bytes), sums) <= target.device.local_memory:
+            yield schedule
