@@ -391,3 +391,12 @@ def test_swiglu():
         None, feeds
     )
     assert_close(y, feeds["a"] / (1 + np.exp(-feeds["a"] / 2)) * feeds["b"])
+
+
+@pytest.mark.parametrize("corners", [0, 1])
+def test_grid_sample_rounds_a_tie_before_it_reflects(corners):
+    feeds = {"x": rand(1, 2, 4, 5), "grid": ints(-16, 17, 1, 9, 9, 2, dtype=np.float32) / 4}
+    matches(
+        f'y = GridSample<mode="nearest", padding_mode="reflection", align_corners={corners}>(x, grid)',
+        feeds,
+    )

@@ -75,7 +75,7 @@ def grid_sample(node: Node) -> Lowering:
             for axis, extent in enumerate(x.shape[2:]):
                 unit = grid[(i[0], *i[2:], rank - 1 - axis)] + 1
                 at = unit / 2 * (extent - 1) if corners else (unit * extent - 1) / 2
-                point.append(at if mode == "cubic" else fit(at, extent))
+                point.append(fit(at, extent) if mode == "linear" else at)
             return _sampled(real, i[:2], point, mode, fit).cast(x.dtype)
 
         return Computed((*x.shape[:2], *grid.shape[1:-1]), element)
