@@ -56,6 +56,12 @@ def test_matmul_with_an_empty_depth_gives_zeros():
     )
 
 
+@pytest.mark.parametrize("depth", [3, 10, 16])
+def test_a_product_of_a_broadcast_whose_last_vector_is_partly_past_the_end(depth):
+    feeds = {"a": rand(5, 1), "b": rand(1, depth), "c": rand(depth, 6)}
+    matches("p = Mul(a, b) y = MatMul(p, c)", feeds, dynamic=False)
+
+
 def test_a_long_sum_over_few_outputs():
     matches("t = MatMul(x, w) y = Tanh(t)", {"x": rand(3, 3001) / 64}, w=rand(3001, 10))
 

@@ -33,7 +33,10 @@ def check_graph(number):
         open_on_cpu(proto)
     except ArmNNError:
         return False
-    ours = open_observed(proto, {"exclude": ",".join(excluded)})
+    # That pass of ONNX Runtime changes a model's values before any provider sees it.
+    ours = open_observed(
+        proto, {"exclude": ",".join(excluded)}, {"session.disable_double_qdq_remover": "1"}
+    )
     found = capabilities_of(ours)
     assert {node.name for node in found.refused} <= set(excluded), found.refused
     for run, feeds in enumerate(graph.feeds()):

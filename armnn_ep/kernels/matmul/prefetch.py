@@ -18,8 +18,8 @@ def prefetch(writer: Writer, condition: str, vectors: Sequence[Lanes]) -> list[d
     found: list[dict[Lanes, str]] = []
     for lanes in vectors:
         found.append({})
-        moves_only = all(part.op in ("choose", "load", "constant") for part in walk(*lanes))
-        for inside, loaded in [(1, lanes)] if moves_only else _loads(lanes):
+        inside, loads = _split(lanes)
+        for loaded in loads:
             guarded = tuple(choose(inside, lane, 0) for lane in loaded)
             if guarded not in names:
                 names[guarded] = writer.fresh("fetched")
@@ -57,26 +57,30 @@ def is_maskable(value: Scalar) -> bool:
     )
 
 
-def _loads(whole: Lanes) -> Iterator[tuple[Size, Lanes]]:
-    """The vectors that the writer will load for these lanes, each with its condition."""
-    waiting: list[tuple[Size, Lanes]] = [(1, whole)]
-    seen = set(waiting)
-    for inside, lanes in waiting:
+def _split(lanes: Lanes) -> tuple[Size, list[Lanes]]:
+    """What to load early, and the one condition under which the lanes use all of it."""
+    if all(part.op in ("choose", "load", "constant") for part in walk(*lanes)):
+        return 1, [lanes]
+    if all(map(is_maskable, lanes)) and alike(lanes):
+        return lanes[0].args[0], list(_loads(operand(lanes, 1)))
+    return 1, list(_loads(lanes))
+
+
+def _loads(whole: Lanes) -> Iterator[Lanes]:
+    """The vectors that the writer will load. A branch or a loop counts as one."""
+    waiting, seen = [whole], {whole}
+    for lanes in waiting:
         first = lanes[0]
-        parts: list[tuple[Size, Lanes]] = []
-        if not any(lane.loops and lane.op != "size" for lane in lanes):
+        if not any(lane.loops for lane in lanes):
             continue
         if len(lanes) > 1 and (len(set(lanes)) == 1 or not alike(lanes)):
-            parts = [(inside, (lane,)) for lane in dict.fromkeys(lanes)]
-        elif all(map(is_maskable, lanes)):
-            parts = [(inside * first.args[0], operand(lanes, 1))]
+            parts: list[Lanes] = [(lane,) for lane in lanes]
         elif first.op in ("load", "choose", "fold"):
-            yield inside, lanes
+            yield lanes
+            continue
         else:
             parts = [
-                (inside, operand(lanes, n))
-                for n, arg in enumerate(first.args)
-                if isinstance(arg, Scalar)
+                operand(lanes, n) for n, arg in enumerate(first.args) if isinstance(arg, Scalar)
             ]
         waiting += [part for part in dict.fromkeys(parts) if part not in seen]
         seen.update(parts)
