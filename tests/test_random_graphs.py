@@ -38,7 +38,10 @@ def check_graph(number):
         proto, {"exclude": ",".join(excluded)}, {"session.disable_double_qdq_remover": "1"}
     )
     found = capabilities_of(ours)
-    assert {node.name for node in found.refused} <= set(excluded), found.refused
+    # An excluded LinearAttention is replaced by its function body, which has a Scan.
+    assert {node.name for node in found.refused if node.op_type != "Scan"} <= set(excluded), (
+        found.refused
+    )
     for run, feeds in enumerate(graph.feeds()):
         scale = max(
             np.abs(value.arrays[run].astype(float)).max(initial=1)
