@@ -52,7 +52,7 @@ def test_views_and_activations_finish_inside_a_product():
 
 
 def test_a_small_dynamically_quantised_layer_takes_one_launch_on_a_gpu(pretend):
-    pretend(**PROFILES["desktop"])
+    pretend(**PROFILES["desktop"], tensor_cores=False)
     layer = """q{0}, s{0}, z{0} = DynamicQuantizeLinear(x{0}) m{0} = MatMulInteger(q{0}, w, z{0})
                f{0} = Cast<to=1>(m{0}) x{1} = Mul(f{0}, s{0}) """
     body = "x0 = Abs(x) " + "".join(layer.format(n, n + 1) for n in range(3))
