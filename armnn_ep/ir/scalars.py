@@ -292,7 +292,7 @@ class Rewriter:
         return sizes.replace_atoms(size, self._atom) if self.changes(size) else size
 
     def changes(self, size: Size) -> bool:
-        return any(atom.reads_data for atom in sizes.atoms(size))
+        return sizes.reads_data(size)
 
     def _argument(self, arg: Any) -> Any:
         if isinstance(arg, tuple):

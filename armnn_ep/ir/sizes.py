@@ -185,6 +185,10 @@ def on_host(size: Size) -> bool:
     return all(atom.on_host for atom in atoms(size))
 
 
+def reads_data(*sizes: Size) -> bool:
+    return any(atom.reads_data for size in sizes for atom in atoms(size))
+
+
 def hint(size: Size) -> int:
     """The value for the present inputs. It may steer speed, never correctness."""
     return sum(c * math.prod(atom.hint for atom in m) for m, c in terms(size).items())

@@ -134,7 +134,7 @@ class Writer:
             return str(size) if size >= 0 else f"({size})"
         if atom := sizes.sole_atom(size):
             return self._atom(atom)
-        safe = not any(atom.reads_data for atom in size.atoms)
+        safe = not sizes.reads_data(size)
         return self._once(
             size, size.loops, safe, lambda: self.declare("const int", self._sum(size), "i")
         )

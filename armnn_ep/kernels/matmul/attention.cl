@@ -1,4 +1,5 @@
 // Attention for {{ rows }} queries. A work-item keeps one of them in registers, and takes one in {{ shares }} of the keys.
+{% from "matmul/attention_staging.cl" import each_vector %}
 {% set d, w, each = depth // 4, width // 4, tile // shares %}
 {% set merged = [w, 4] | min %}
 local float4 shared[{{ [tile * (d + w + 2), items * (merged + 1)] | max }}];
@@ -18,15 +19,10 @@ float top = -FLT_MAX, weight = 0;  // The largest score so far, and the sum of e
 
 for (int first = 0; first < {{ keys }}; first += {{ tile }}) {
 {% for name, count in (("key", d), ("value", w)) %}
-#pragma unroll
-  for (int start = 0; start < {{ tile * count }}; start += {{ items }}) {
-    const uint i = start + get_local_id(0);
-    const int token = first + i / {{ count }}, vector = i % {{ count }};
-    if (i < {{ tile * count }}) {
-      {{ fetch[name] | indent(6) }}
-      {{ name }}s[i + i / {{ count }}] = fetched;
-    }
-  }
+{% call each_vector("first", tile, count, items) %}
+{{ fetch[name] }}
+{{ name }}s[i + i / {{ count }}] = fetched;
+{% endcall %}
 {% endfor %}
   barrier(CLK_LOCAL_MEM_FENCE);
 

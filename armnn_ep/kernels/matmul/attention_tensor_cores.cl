@@ -1,15 +1,11 @@
 // Attention for {{ rows }} queries on tensor cores. A warp takes 16, of which each lane sees parts of two.
 {% set d, w = depth // 8, width // 8 %}
+{% from "matmul/attention_staging.cl" import each_vector %}
 {% macro stage(name, first, tokens, count) %}
-#pragma unroll
-for (int start = 0; start < {{ tokens * count }}; start += {{ items }}) {
-  const uint i = start + get_local_id(0);
-  const int token = {{ first }} + i / {{ count }}, vector = i % {{ count }};
-  local uint4 *target = {{ name }}_tile + i + i / {{ count }};
-  if (i < {{ tokens * count }}) {
-    {{ fetch[name] | indent(4) }}
-  }
-}
+{% call each_vector(first, tokens, count, items) %}
+local uint4 *target = {{ name }}_tile + i + i / {{ count }};
+{{ fetch[name] }}
+{% endcall %}
 {% endmacro %}
 local uint4 query_tile[{{ rows * (d + 1) }}], key_tile[{{ tile * (d + 1) }}], value_tile[{{ tile * (w + 1) }}];
 {{ setup }}

@@ -2,16 +2,12 @@
 // Each takes {{ tile.unit_keys }} of the keys for the scores, and then an eighth of the features for the sums.
 {% set d, w, down, m, n = depth // 4, width // 4, tile.down, tile.unit_rows, tile.unit_keys %}
 {% set vectors, pitch = (w + 7) // 8, tile.keys // 4 + 1 %}
+{% from "matmul/attention_staging.cl" import each_vector %}
 {% macro stage(name, first, tokens, count, padded) %}
-#pragma unroll
-for (int start = 0; start < {{ tokens * count }}; start += {{ items }}) {
-  const uint i = start + get_local_id(0);
-  const int token = {{ first }} + i / {{ count }}, vector = i % {{ count }};
-  if (i < {{ tokens * count }}) {
-    {{ fetch[name] | indent(4) }}
-    {{ name }}_tile[i{{ " + i / %d" % count if padded }}] = fetched;
-  }
-}
+{% call each_vector(first, tokens, count, items) %}
+{{ fetch[name] }}
+{{ name }}_tile[i{{ " + i / %d" % count if padded }}] = fetched;
+{% endcall %}
 {% endmacro %}
 local float4 query_tile[{{ tile.rows * (d + 1) }}], value_tile[{{ tile.keys * w }}], totals[{{ tile.rows * 2 }}];
 local float4 key_tile[{{ [tile.keys * (d + 1), tile.rows * pitch] | max }}];

@@ -90,11 +90,7 @@ def _through_pointer(writer: Writer, element: Scalar, step: Size, steps: Size) -
         return None
     buffer, offset = element.args
     stride = sizes.stride_of(offset, step)
-    if (
-        stride is None
-        or (stride != 1 and inside != 1)
-        or any(atom.reads_data for atom in sizes.atoms(offset))
-    ):
+    if stride is None or (stride != 1 and inside != 1) or sizes.reads_data(offset):
         return None
     row = f"{writer.signature.name(buffer)} + {writer.size(offset - step * stride)}"
     if inside != 1:

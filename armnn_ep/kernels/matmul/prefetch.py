@@ -51,9 +51,7 @@ def write_invariants(writer: Writer, *values: Scalar) -> None:
 def is_maskable(value: Scalar) -> bool:
     """Whether it is zero unless a condition holds, which may be tested anywhere."""
     return (
-        value.op == "choose"
-        and value.args[2].literal == 0
-        and not any(atom.reads_data for atom in sizes.atoms(value.args[0]))
+        value.op == "choose" and value.args[2].literal == 0 and not sizes.reads_data(value.args[0])
     )
 
 

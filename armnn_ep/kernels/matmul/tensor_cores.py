@@ -13,7 +13,7 @@ from armnn_ep.kernels.matmul.staging import Piece, Staging
 from armnn_ep.kernels.signature import Kernel, render
 from armnn_ep.kernels.writer import Lanes, Writer
 
-LOCAL_CHUNKS = 48 * 1024 // 16 - 1  # Local memory is addressed in chunks of 16 bytes.
+LOCAL_CHUNKS = 48 * 1024 // 16 - 1  # of 16 bytes; one is left for a store that finds extremes
 
 
 def generate(job: Contraction, schedule: Schedule, parts: Space) -> Kernel:
@@ -102,7 +102,7 @@ def _plain(lanes: Lanes, dtype: DType) -> tuple[Size, Buffer, Size] | None:
     ):
         return None
     buffer, offset = first.args
-    safe = not any(atom.reads_data for size in (offset, inside) for atom in sizes.atoms(size))
+    safe = not sizes.reads_data(offset, inside)
     return (
         (inside, buffer, offset)
         if safe and buffer.dtype == dtype and sizes.is_multiple(offset, len(lanes))

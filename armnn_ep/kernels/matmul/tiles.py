@@ -31,7 +31,7 @@ def generate(job: Contraction, schedule: Schedule, parts: Space) -> Kernel:
     # Longer runs would collide in the banks when they are transposed into the tile.
     transfers = staging.transfers(WIDTH, run=4, deposit=deposit)
     body = render(
-        "matmul/tiles", **transfers, **staging.template_values(WIDTH), pitch=pitch,  start=start,
+        "matmul/tiles", **transfers, **staging.template_values(WIDTH), pitch=pitch, start=start,
         scalar=scalar, vector=syntax.type_name(job.total.dtype, WIDTH),
     )  # fmt: skip
     return writer.signature.finish("tiles", body, staging.groups, schedule.items)

@@ -1,4 +1,5 @@
-// Matmul in {{ tile.rows }}x{{ tile.columns }}x64 tiles on tensor cores, {{ stages }} steps in flight. A warpgroup sums 64 rows.
+// Matmul in {{ tile.rows }}x{{ tile.columns }}x64 tiles on tensor cores, {{ tile.stages }} steps in flight. A warpgroup sums 64 rows.
+{% set stages, ahead = tile.stages, tile.ahead %}
 {% set stage, pitch, vectors = (tile.rows + tile.columns) * 8, tile.columns + 8, tile.columns // out %}
 {% macro place(slot) %}
 local uint4 *filling = shared + {{ slot }} * {{ stage }};

@@ -27,7 +27,6 @@ def generate(job: Contraction, schedule: Schedule, parts: Space) -> Kernel:
     transfers, out = copies(staging, FLOAT16, place), result_width(job)
     body = render(
         "matmul/warpgroups", **transfers, **staging.template_values(out), left=left, right=right, out=out,
-        stages=schedule.stages, ahead=schedule.ahead,
     )  # fmt: skip
     return staging.writer.signature.finish(
         "tensor_cores_warpgroups", body, staging.groups, schedule.items
