@@ -39,9 +39,11 @@ def check_graph(number):
     )
     found = capabilities_of(ours)
     # An excluded LinearAttention is replaced by its function body, which has a Scan.
-    assert {node.name for node in found.refused if node.op_type != "Scan"} <= set(excluded), (
-        found.refused
+    has_scan = any(
+        node.op_type == "LinearAttention" and node.name in excluded for node in graph.nodes
     )
+    refused = {node.name for node in found.refused if not (has_scan and node.op_type == "Scan")}
+    assert refused <= set(excluded), found.refused
     for run, feeds in enumerate(graph.feeds()):
         scale = max(
             np.abs(value.arrays[run].astype(float)).max(initial=1)
