@@ -189,6 +189,14 @@ class RandomGraph:
             dims, make=lambda shape, run: np.asarray(self.numbers.integers(0, limit[run], shape))
         )
 
+    def lengths(self, dim, longest, dtype=INT32):
+        return self.input(
+            [dim], make=lambda shape, run: self.numbers.integers(1, longest[run] + 1, shape, dtype)
+        )
+
+    def clipped(self, x, low, high):
+        return self.node("Clip", x, self.constant(low, FLOAT), self.constant(high, FLOAT))
+
     def axis(self, x):
         return self.random.randrange(-x.rank, x.rank)
 

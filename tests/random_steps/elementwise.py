@@ -87,7 +87,7 @@ DOMAINS = {
 @step(2)
 def within_a_domain(g):
     op_type = g.random.choice(list(DOMAINS))
-    x = g.node("Clip", g.pick(exact=True), *(g.constant(end, FLOAT) for end in DOMAINS[op_type]))
+    x = g.clipped(g.pick(exact=True), *DOMAINS[op_type])
     g.node(op_type, x, exact=False)
 
 

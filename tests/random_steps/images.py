@@ -4,7 +4,6 @@ import numpy as np
 
 from tests.random_graphs import (
     FLOAT,
-    RUNS,
     fixed,
 )
 from tests.random_steps.drawing import step, window
@@ -18,9 +17,7 @@ def convolve(g):
     features, kernel = groups * g.random.choice([1, 1, 2, 5, 8]), attributes["kernel_shape"]
     transposed = g.random.random() < 0.25
     shape = [channels, features // groups] if transposed else [features, channels // groups]
-    w, bias = (
-        g.operand([(size,) * RUNS for size in sizes]) for sizes in (shape + kernel, [features])
-    )
+    w, bias = (g.operand(fixed(*sizes)) for sizes in (shape + kernel, [features]))
     g.node(
         "ConvTranspose" if transposed else "Conv",
         x,

@@ -231,7 +231,7 @@ def by_values(g):
             axis=axis,
         )
     else:
-        x = g.node("Clip", x, g.constant(-1, FLOAT), g.constant(1.25, FLOAT))
+        x = g.clipped(x, -1, 1.25)
         g.node(
             "CumProd",
             x,

@@ -24,7 +24,7 @@ def reduce(g):
     )
     x = g.pick(NUMBERS if op_type in ("Sum", "Max", "Min") else (FLOAT,), SOME_RANK, filled=True)
     if op_type in ("Prod", "LogSum"):
-        x = g.node("Clip", x, g.constant(0.75, FLOAT), g.constant(1.25, FLOAT))
+        x = g.clipped(x, 0.75, 1.25)
     axes, keep = (
         g.random.sample(range(x.rank), g.random.randint(1, min(x.rank, 2))),
         g.random.random() < 0.7,
@@ -100,7 +100,7 @@ def standardise(g):
         spread = g.node("Concat", x, g.node("Add", x, g.constant(8, FLOAT)), axis=axis)
         g.node(
             "MeanVarianceNormalization",
-            g.node("Clip", spread, g.constant(-3, FLOAT), g.constant(10, FLOAT)),
+            g.clipped(spread, -3, 10),
             axes=[axis],
             exact=False,
         )

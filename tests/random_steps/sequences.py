@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.random_graphs import (
     FLOAT,
-    INT32,
+    INT64,
     fixed,
 )
 from tests.random_steps.drawing import step
@@ -18,13 +18,9 @@ def recur(g):
         g.random.choice([1, 3, 8]),
     )
     ways = 1 + (direction == "bidirectional")
-    x = g.projected(
-        g.node("Clip", x, g.constant(-2, FLOAT), g.constant(2, FLOAT)), g.random.choice([2, 5])
-    )
+    x = g.projected(g.clipped(x, -2, 2), g.random.choice([2, 5]))
     w, r = (g.weights(ways, gates * hidden, size) for size in (x.dims[2][0], hidden))
-    lengths = g.input(
-        x.dims[1:2], make=lambda shape, run: g.numbers.integers(1, x.dims[0][run] + 1, shape, INT32)
-    )
+    lengths = g.lengths(x.dims[1], x.dims[0])
     optional = [
         g.weights(ways, 2 * gates * hidden),
         lengths,
@@ -41,10 +37,7 @@ def recur(g):
 def carry_state(g):
     x, way = g.some(3), g.random.randrange(4)
     if way == 0:
-        lengths = g.input(
-            x.dims[1:2], make=lambda shape, run: g.numbers.integers(1, x.dims[0][run] + 1, shape)
-        )
-        g.node("ReverseSequence", x, lengths)
+        g.node("ReverseSequence", x, g.lengths(x.dims[1], x.dims[0], INT64))
     elif way == 1:
         cache = g.operand([x.dims[0], tuple(size + 3 for size in x.dims[1]), x.dims[2]])
         g.node(

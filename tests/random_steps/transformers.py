@@ -5,7 +5,6 @@ import numpy as np
 from tests.random_graphs import (
     FLOAT,
     INT32,
-    RUNS,
     fixed,
 )
 from tests.random_steps.drawing import step
@@ -14,7 +13,7 @@ from tests.random_steps.drawing import step
 @step(1)
 def attend(g):
     x = g.pick(ranks=(3, 4), filled=True)
-    q, k, v = (g.node("MatMul", x, g.operand([x.dims[-1], (8,) * RUNS])) for _ in range(3))
+    q, k, v = (g.node("MatMul", x, g.operand([x.dims[-1], *fixed(8)])) for _ in range(3))
     swap = [*range(x.rank - 2), x.rank - 1, x.rank - 2]
     scores = g.node(
         "Mul", g.node("MatMul", q, g.node("Transpose", k, perm=swap)), g.constant(1 / 64, FLOAT)
@@ -40,9 +39,7 @@ def fused_attention(g):
     shared = g.random.choice([1, heads]) if way == 0 else heads
     pasts = [before and g.input([batch, *fixed(shared), before, *fixed(size)]) for _ in "kv"]
     bias = g.random.choice([None, g.input([batch, *fixed(heads), length, total])])
-    ends = g.input(
-        [batch], make=lambda shape, run: g.numbers.integers(1, total[run] + 1, shape, INT32)
-    )
+    ends = g.lengths(batch, total)
     causal, padding = g.random.randrange(2), g.random.choice([None, ends])
     if way == 2:
         weights = g.weights(x.dims[2][0], 3 * heads * size), g.weights(3 * heads * size)
