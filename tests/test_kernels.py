@@ -108,6 +108,49 @@ def test_reductions_along_any_axes():
     matches(body, *feeds, outputs="y m a s t", last=i64(-1), first=i64(0, 1))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_normalising_rows_that_a_team_keeps_in_registers(dtype):
+    weights = {"g": rand(96, dtype=dtype), "b": rand(96, seed=1, dtype=dtype)}
+    feeds = {"x": rand(131, 96, dtype=dtype), "z": rand(3, 256, dtype=dtype)}
+    matches(
+        "y = LayerNormalization(x, g, b) s = Softmax(z)",
+        feeds,
+        outputs="y s",
+        dynamic=False,
+        **weights,
+    )
+
+
+@pytest.mark.parametrize("channels", [3, 20, 136])
+def test_long_reductions_across_the_order_of_memory(channels):
+    body = """y = ReduceMean(x, axis) m = ReduceMax(x, axis) a = ArgMax<axis=1>(x) s = Softmax<axis=1>(x)
+              n = ReduceSum(k, axis)"""
+    feeds = {"x": rand(3, 75, channels), "k": ints(-9, 9, 2, 40, channels)}
+    matches(body, feeds, outputs="y m a s n", dynamic=False, axis=i64(1))
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        "Conv<group=8, pads=[2,2,2,2]>(c, five)",
+        "Conv<group=8, pads=[0,1,1,0], strides=[2,2]>(c, three)",
+        "Conv<group=8, dilations=[1,2]>(c, three)",
+        "MaxPool<kernel_shape=[3,3], strides=[1,2], pads=[1,1,1,1], ceil_mode=1>(c)",
+        "AveragePool<kernel_shape=[2,4], pads=[1,1,0,2], count_include_pad=1>(c)",
+    ],
+)
+def test_windows_that_share_their_reads(window, pretend):
+    """Also where the last strip overlaps the one before it, and where no strip fits."""
+    pretend(compute_units=1)
+    weights = {"w": rand(8, 2, 1, 1), "five": rand(8, 1, 5, 5) / 5, "three": rand(8, 1, 3, 3) / 3}
+    feeds = [{"x": rand(2, 2, *shape)} for shape in [(27, 47), (9, 14), (30, 5)]]
+    ours = matches(
+        f"c = Conv(x, w) d = {window} y = Conv(d, v)", *feeds, v=rand(2, 8, 1, 1), **weights
+    )
+    has_strips = any(launch.name.startswith("strips") for launch in plans(ours)[0].launches)
+    assert has_strips == (ours.provider.device.kind == "gpu")
+
+
 def test_long_sums_stay_accurate():
     """Against float64, since a plain float32 sum of this many would be 1% off."""
     x = np.full((2, 1_500_001), 0.1, np.float32)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from armnn_ep.kernels import elements, matmul, rows, steps
+from armnn_ep.kernels import elements, matmul, rows, steps, strips
 from armnn_ep.kernels.jobs import Buffer, Contraction, Job, Steps
 from armnn_ep.kernels.signature import Kernel, Signature
 from armnn_ep.kernels.targets import Target
@@ -16,7 +16,11 @@ def generate(job: Job, target: Target, copies: int = 1) -> list[Kernel]:
         return matmul.generate(job, target, copies)
     if isinstance(job, Steps):
         return [steps.generate(job, target)]
-    return [(rows if rows.suits(job, target) else elements).generate(job, target)]
+    if rows.suits(job, target):
+        return [rows.generate(job, target)]
+    if strip := strips.choose_strip(job, target):
+        return [strips.generate(job, strip, target)]
+    return [elements.generate(job, target)]
 
 
 def clearing(extremes: Sequence[Buffer]) -> Kernel:

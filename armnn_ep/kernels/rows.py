@@ -1,139 +1,187 @@
 """The schedule in which a team of work-items shares a row: long reductions and what surrounds them."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.scalars import Scalar, Substitution, identity, walk
+from armnn_ep.ir.scalars import FLOAT16, Scalar, Substitution, identity, walk
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.elements import CPU_CHUNK, vector_width, work_items, work_per_row
+from armnn_ep.kernels.folds import by_stride, outer_folds, stride
 from armnn_ep.kernels.jobs import Space, Sweep
 from armnn_ep.kernels.signature import Kernel
 from armnn_ep.kernels.targets import Target
-from armnn_ep.kernels.writer import Writer, moved
+from armnn_ep.kernels.writer import Lanes, Writer, moved
 
 SHORT_ROW = 16
-BUSY_ITEMS = 512  # per compute unit
+
+RADIX = 8  # how many members' results one of them combines between two barriers
+MOST_KEPT = 4  # vectors of a row that a member keeps in registers, from one pass to the next
+
+
+class _Shape(NamedTuple):
+    size: int = 1  # members of a team
+    group: int = 1
+    # If neighbours in memory belong to different rows:
+    rows: int = 1  # how many a team takes, as the lanes of its vectors
+    pitch: int = 1  # how many teams take turns among the work-items
 
 
 def suits(job: Sweep, target: Target) -> bool:
-    folds = _row_folds(job.store.value)
+    folds = outer_folds(job.store.value)
     if not folds:
         return False
-    space = _by_stride(folds[0])
-    if sizes.bounds(space.count)[1] < SHORT_ROW:
+    if sizes.bounds(by_stride(folds[0]).count)[1] < SHORT_ROW:
         return False
-    if _stride(folds[0].args[3], space.loops[-1]) == 1 and sizes.bounds(space.extents[-1])[1] >= 7:
+    if _is_contiguous(folds[0]):
         return True
-    idle = sizes.hint(job.rows.count) < target.device.compute_units * BUSY_ITEMS
+    idle = sizes.hint(job.rows.count) < target.busy_items
     return not target.serial and idle and work_per_row(job) >= 2 * SHORT_ROW
 
 
+def _is_contiguous(fold: Scalar) -> bool:
+    space = by_stride(fold)
+    return stride(fold, space.loops[-1]) == 1 and sizes.bounds(space.extents[-1])[1] >= 7
+
+
 def generate(job: Sweep, target: Target) -> Kernel:
-    length, count = max(work_per_row(job), SHORT_ROW), job.rows.count
-    writer = Writer()
+    length, writer = max(work_per_row(job), SHORT_ROW), Writer()
     if target.serial:
-        group = 1
-        with work_items(writer, count, target, CPU_CHUNK // length) as (row, groups):
-            _Team(writer, target, 1, 1).write(job, row, "1")
+        shape = _Shape()
+        with work_items(writer, job.rows.count, target, CPU_CHUNK // length) as (row, groups):
+            _Team(writer, job, target, shape).write(row, "1")
     else:
-        # With rows enough to fill the device, longer loops and shallower trees are faster.
-        busy = sizes.hint(count) * 32 >= target.device.compute_units * BUSY_ITEMS
-        size = min(target.group, max(8, 1 << (length // (16 if busy else 4)).bit_length() - 1))
-        group = max(size, min(target.group, 128 if busy else 64))
-        groups = sizes.ceil_div(count, group // size)
-        writer.line(f"const int member = get_local_id(0) % {size}, row = item_id / {size};")
+        shape = _across_rows(job, length, target) or _along_rows(job, length, target)
+        size, pitch, teams = shape.size, shape.pitch, job.rows.count // shape.rows
+        groups = sizes.ceil_div(teams, shape.group // size)
+        writer.line(f"const int member = get_local_id(0) / {pitch} % {size};")
+        writer.line(f"const int team = item_id / {size * pitch} * {pitch} + item_id % {pitch};")
         # Teams past the last row repeat it, because every work-item must reach the barriers.
-        row = writer.variable(count, f"min(row, {writer.size(count)} - 1)")
-        _Team(writer, target, size, group).write(job, row, f"row < {writer.size(count)}")
-    return writer.signature.finish("rows", str(writer.top), groups, group)
+        team = writer.variable(teams, f"min(team, {writer.size(teams)} - 1)")
+        _Team(writer, job, target, shape).write(team, f"team < {writer.size(teams)}")
+    return writer.signature.finish("rows", str(writer.top), groups, shape.group)
+
+
+def _along_rows(job: Sweep, length: int, target: Target) -> _Shape:
+    # With rows enough to fill the device, longer loops and shallower trees are faster.
+    busy = sizes.hint(job.rows.count) * 32 >= target.busy_items
+    size = min(target.group, max(8, _power_of_two(length // (16 if busy else 8))))
+    return _Shape(size, max(size, min(target.group, 128 if busy else 64)))
+
+
+def _across_rows(job: Sweep, length: int, target: Target) -> _Shape | None:
+    """A group takes as many neighbouring rows as still leaves work for every compute unit."""
+    folds, device = outer_folds(job.store.value), target.device
+    if _is_contiguous(folds[0]) or not job.rows or stride(folds[0], job.rows.loops[-1]) != 1:
+        return None
+    span = _power_of_two(sizes.hint(job.rows.count) * 5 // (4 * device.compute_units))
+    room = device.local_memory // (target.group * sum(max(f.dtype.itemsize, 4) for f in folds))
+    rows = min(span, _power_of_two(room), _widest(job, job.rows.extents[-1], target))
+    if not all(syntax.has_vector_form(f.args[0], f.dtype, f.dtype) for f in folds):
+        rows = 1
+    size = min(max(target.group // min(span // rows, 8), 1), _power_of_two(length // 4))
+    pitch = min(target.group // size, 8)
+    return _Shape(size, size * pitch, rows, pitch)
+
+
+def _power_of_two(most: int) -> int:
+    return 1 << max(most, 1).bit_length() - 1
+
+
+def _widest(job: Sweep, count: Size, target: Target) -> int:
+    halves = any(v.op == "load" and v.args[0].dtype == FLOAT16 for v in walk(job.store.value))
+    return vector_width(count, target, halves)
 
 
 class _Team:
-    def __init__(self, writer: Writer, target: Target, size: int, group: int) -> None:
-        self.writer, self.target, self.size, self.group = writer, target, size, group
+    def __init__(self, writer: Writer, job: Sweep, target: Target, shape: _Shape) -> None:
+        self.writer, self.job, self.target, self.shape = writer, job, target, shape
+        self.member = writer.variable(shape.size, "member") if shape.size > 1 else 0
 
-    def write(self, job: Sweep, row: Size, stores_if: str) -> None:
-        store = moved(job.store, job.rows.loops, job.rows.at(row))
-        for fold in _row_folds(store.value):
-            self.writer.assume((fold,), self._reduce(fold))
+    def write(self, number: Size, stores_if: str) -> None:
+        job, count = self.job, self.shape.rows
+        rows = [job.rows.at(number * count + lane) for lane in range(count)]
+        to_rows = [Substitution(job.rows.loops, row) for row in rows]
+        for fold in outer_folds(job.store.value):
+            lanes = tuple(to_row(fold) for to_row in to_rows)
+            self.writer.assume(lanes, self._reduce(lanes, by_stride(fold)))
+        stores = [moved(job.store, job.rows.loops, row) for row in rows]
         with self.writer.block(f"if ({stores_if})"):
             self._share(
                 job.columns,
                 lambda indices: self.writer.store(
-                    [moved(store, job.columns.loops, i) for i in indices]
+                    [moved(store, job.columns.loops, i) for store in stores for i in indices]
                 ),
             )
 
+    def _width(self, space: Space) -> int:
+        is_across = self.shape.rows > 1 or self.shape.pitch > 1
+        return 1 if is_across else _widest(self.job, space.count, self.target)
+
     def _share(self, space: Space, write: Callable[[list[Index]], None]) -> None:
         """Deals the indices out to the members, as vectors and then a tail."""
-        width = vector_width(space.count, self.target)
-        member = "member" if self.size > 1 else "0"
-        with self.writer.repeat(space.count // width, member, self.size) as vector:
+        writer, width, size = self.writer, self._width(space), self.shape.size
+        member, vectors = writer.size(self.member), space.count // width
+
+        def write_vector(vector: Size) -> None:
             write([space.at(vector * width + lane) for lane in range(width)])
+
+        if size > 1 and vectors in [size * n for n in range(1, MOST_KEPT + 1)]:
+            # With no loop, later passes find what this one has read.
+            for first in range(0, sizes.hint(vectors), size):
+                write_vector(first + self.member)
+        else:
+            with writer.repeat(vectors, member, size) as vector:
+                write_vector(vector)
         if not sizes.is_multiple(space.count, width):
-            start = f"{self.writer.size(space.count // width * width)} + {member}"
-            with self.writer.repeat(space.count, start, self.size) as position:
+            start = f"{writer.size(vectors * width)} + {member}"
+            with writer.repeat(space.count, start, size) as position:
                 write([space.at(position)])
 
-    def _reduce(self, fold: Scalar) -> str:
-        writer, function, body, space = self.writer, fold.args[0], fold.args[3], _by_stride(fold)
-        width = vector_width(space.count, self.target)
-        start = syntax.literal(identity(function, fold.dtype))
+    def _reduce(self, folds: Lanes, space: Space) -> str:
+        """One fold for each of the team's rows."""
+        writer, function, dtype, rows = self.writer, folds[0].args[0], folds[0].dtype, len(folds)
+        width = self._width(space) * rows
+        start = syntax.literal(identity(function, dtype))
         totals = {
-            w: writer.declare(syntax.type_name(fold.dtype, w), start) for w in sorted({1, width})
+            w: writer.declare(syntax.type_name(dtype, w), start) for w in sorted({rows, width})
         }
 
-        def combine(a: str, b: str, lanes: int = 1) -> str:
-            return syntax.function(function, fold.dtype, [a, b], lanes)
-
         def add(indices: list[Index]) -> None:
-            lanes = tuple(Substitution(space.loops, index)(body) for index in indices)
+            lanes = tuple(Substitution(space.loops, i)(f.args[3]) for f in folds for i in indices)
             writer.accumulate(totals[len(lanes)], function, lanes)
 
         self._share(space, add)
-        result, vector = totals[1], totals[width]
-        while width > 1:
+        result, vector = totals[rows], totals[width]
+        while width > rows:
             width //= 2
-            vector = writer.declare(
-                syntax.type_name(fold.dtype, width), combine(f"{vector}.lo", f"{vector}.hi", width)
-            )
+            vector = self._combine(folds[0], [f"{vector}.lo", f"{vector}.hi"], width)
         if vector != result:
-            writer.line(f"{result} = {combine(result, vector)};")
-        if self.size > 1:
-            shared = writer.fresh("shared")
-            mine, other = f"{shared}[get_local_id(0)]", f"{shared}[get_local_id(0) + reach]"
-            writer.line(f"local {syntax.type_name(fold.dtype)} {shared}[{self.group}];")
-            writer.line(f"{mine} = {result};")
+            result = self._combine(folds[0], [result, vector], rows)
+        return self._pool(folds, result) if self.shape.size > 1 else result
+
+    def _pool(self, folds: Lanes, own: str) -> str:
+        """Gives every member the result of all."""
+        writer, (left, group, rows, pitch) = self.writer, self.shape
+        shared = writer.fresh("shared")
+        writer.line(f"local {syntax.type_name(folds[0].dtype, rows)} {shared}[{group}];")
+        writer.line(f"{shared}[get_local_id(0)] = {own};")
+        writer.line("barrier(CLK_LOCAL_MEM_FENCE);")
+        while left > RADIX:
+            left //= RADIX
+            with writer.block(f"if (member < {left})"):
+                parts = [f"{shared}[get_local_id(0) + {n * left * pitch}]" for n in range(RADIX)]
+                writer.line(f"{parts[0]} = {self._combine(folds[0], parts, rows)};")
             writer.line("barrier(CLK_LOCAL_MEM_FENCE);")
-            with writer.block(f"for (int reach = {self.size // 2}; reach > 0; reach /= 2)"):
-                writer.line(f"if (member < reach) {mine} = {combine(mine, other)};")
-                writer.line("barrier(CLK_LOCAL_MEM_FENCE);")
-            writer.line(f"{result} = {shared}[get_local_id(0) - member];")
-        return result
+        parts = [f"{shared}[get_local_id(0) + ({n} - member) * {pitch}]" for n in range(left)]
+        return self._combine(folds[0], parts, rows)
 
-
-def _row_folds(value: Scalar) -> list[Scalar]:
-    """The reductions that every index of a row needs, each after those that it uses."""
-    inner_loops = sizes.loops_in(
-        *(loop for v in walk(value) if v.op == "fold" for loop in v.args[1])
-    )
-    found = [value]
-    for each in found:
-        found += [v for v in each.operands if each.op != "choose" and v not in found]
-    folds = [v for v in found if v.op == "fold" and not v.loops & inner_loops]
-    return sorted((v for v in folds if all(map(sizes.on_host, v.args[2]))), key=lambda v: v.depth)
-
-
-def _stride(body: Scalar, loop: Size) -> float:
-    offsets = [v.args[1] for v in walk(body) if v.op == "load" and not v.args[0].weight]
-    strides = (sizes.stride_of(offset, loop) for offset in offsets)
-    return min((abs(sizes.hint(s)) for s in strides if s is not None and s != 0), default=math.inf)
-
-
-def _by_stride(fold: Scalar) -> Space:
-    space = Space(fold.args[1], tuple(map(sizes.sealed, fold.args[2])))
-    return space.pick(
-        sorted(range(len(space)), key=lambda i: -_stride(fold.args[3], space.loops[i]))
-    )
+    def _combine(self, fold: Scalar, parts: Sequence[str], width: int) -> str:
+        if len(parts) == 1:
+            return parts[0]
+        halves = [self._combine(fold, parts[first::2], width) for first in (0, 1)]
+        return self.writer.declare(
+            f"const {syntax.type_name(fold.dtype, width)}",
+            syntax.function(fold.args[0], fold.dtype, halves, width),
+        )

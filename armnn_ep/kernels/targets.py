@@ -26,6 +26,11 @@ class Target:
         return self.group == 1
 
     @property
+    def busy_items(self) -> int:
+        """How many work-items it takes to keep a GPU busy."""
+        return self.device.compute_units * 512
+
+    @property
     def tensor_cores(self) -> bool:
         return self.local_tiles and self.device.tensor_cores and self.group >= 128
 
