@@ -151,6 +151,6 @@ def _fuse(product: Product, target: Target) -> None:
         lambda k: Substitution(first.steps, k)(Scalar("multiply", first.dtype, query, other)),
     )
     product.become_attention(
-        Replacement({dots[0]: dot * first_factor * second_factor})(score),
+        Replacement({dots[0]: dot * (first_factor * second_factor)})(score),
         "zero if nan" if clears_nan else softmax.mode,
     )

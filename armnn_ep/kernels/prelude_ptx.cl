@@ -63,3 +63,10 @@ float across_quad(float x, int distance) {
   asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(x) : "r"(distance));
   return x;
 }
+
+// native_exp takes twice the instructions, to keep results below 1e-38.
+float2 quick_exp(float2 x) {
+  float a = x.x * M_LOG2E_F, b = x.y * M_LOG2E_F;
+  asm("ex2.approx.ftz.f32 %0, %0; ex2.approx.ftz.f32 %1, %1;" : "+f"(a), "+f"(b));
+  return (float2)(a, b);
+}

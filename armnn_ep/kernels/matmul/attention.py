@@ -6,7 +6,12 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Replacement, Scalar, Substitution, choose, walk
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.jobs import Contraction, Space
-from armnn_ep.kernels.matmul.attention_tiles import Heads, float_tile, tensor_core_tile
+from armnn_ep.kernels.matmul.attention_tiles import (
+    TENSOR_CORE_KEYS,
+    Heads,
+    float_tile,
+    tensor_core_tile,
+)
 from armnn_ep.kernels.matmul.epilogue import write_epilogue
 from armnn_ep.kernels.matmul.operands import Operand
 from armnn_ep.kernels.matmul.tensor_cores import write_copy
@@ -130,15 +135,16 @@ def generate(job: Contraction, target: Target) -> Kernel:
     halves = target.settings.half or job.right.dtype == FLOAT16
     whole_fragments = heads.depth % 16 == heads.width % 16 == 0
     if heads.queries >= 8 and target.tensor_cores and halves and whole_fragments:
-        rows, keys = tensor_core_tile(heads, target)
+        rows, stages = tensor_core_tile(heads, target)
         attention = _Attention(job, rows)
         return attention.kernel(
             "attention_tensor_cores",
             2 * rows,
-            2,
+            4,
             fetch=attention.copy_halves(),
+            stages=stages,
             rows=rows,
-            tile=keys,
+            tile=TENSOR_CORE_KEYS,
         )
     if heads.queries >= 8 and (tile := float_tile(heads, target)):
         attention = _Attention(job, tile.rows)

@@ -1,27 +1,42 @@
-// Attention for {{ rows }} queries on tensor cores. A warp takes 16, of which each lane sees parts of two.
+// Attention for {{ rows }} queries on tensor cores, {{ stages }} tiles of keys in flight.
+// A warp takes 16 queries, of which each lane sees parts of two.
 {% set d, w = depth // 8, width // 8 %}
+{% set stage = tile * (d + w + 2) %}
 {% from "matmul/attention_staging.cl" import each_vector %}
-{% macro stage(name, first, tokens, count) %}
+{% macro copy(name, first, tokens, count) %}
 {% call each_vector(first, tokens, count, items) %}
 local uint4 *target = {{ name }}_tile + i + i / {{ count }};
 {{ fetch[name] }}
 {% endcall %}
 {% endmacro %}
-local uint4 query_tile[{{ rows * (d + 1) }}], key_tile[{{ tile * (d + 1) }}], value_tile[{{ tile * (w + 1) }}];
+{% macro fill(slot, first) %}
+if ({{ first }} < {{ keys }}) {
+  local uint4 *key_tile = tiles + {{ slot }} * {{ stage }}, *value_tile = key_tile + {{ tile * (d + 1) }};
+  {{ copy("key", first, tile, d) | indent(2) }}
+  {{ copy("value", first, tile, w) | indent(2) }}
+}
+COMMIT_COPIES();
+{%- endmacro %}
+local uint4 query_tile[{{ rows * (d + 1) }}], tiles[{{ stages * stage }}];
 {{ setup }}
 const int lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
-{{ stage("query", first_row, rows, d) }}
+{{ copy("query", first_row, rows, d) }}
+#pragma unroll 1
+for (int slot = 0; slot < {{ stages - 1 }}; ++slot) {
+  {{ fill("slot", "slot * %d" % tile) | indent(2) }}
+}
 float4 sums[{{ w }}];
 #pragma unroll
 for (int i = 0; i < {{ w }}; ++i) sums[i] = 0;
 float2 top = -FLT_MAX, weights = 0;  // For both rows: the largest score, and the sum of exp(score - top).
 
-for (int first = 0; first < {{ keys }}; first += {{ tile }}) {
-  {{ stage("key", "first", tile, d) | indent(2) }}
-  {{ stage("value", "first", tile, w) | indent(2) }}
-  COMMIT_COPIES();
-  AWAIT_COPIES(0);
+#pragma unroll 1
+for (int first = 0, ready = 0, free = {{ stages - 1 }}; first < {{ keys }}; first += {{ tile }}) {
+  AWAIT_COPIES({{ stages - 2 }});
   barrier(CLK_LOCAL_MEM_FENCE);
+  {{ fill("free", "first + %d" % ((stages - 1) * tile)) | indent(2) }}
+  local const uint4 *key_tile = tiles + ready * {{ stage }}, *value_tile = key_tile + {{ tile * (d + 1) }};
+  free = ready, ready = ready == {{ stages - 1 }} ? 0 : ready + 1;
 
   float4 scores[{{ tile // 8 }}];
 #pragma unroll
@@ -37,25 +52,32 @@ for (int first = 0; first < {{ keys }}; first += {{ tile }}) {
     }
   }
 
-  float2 new_top = top;
 #pragma unroll
   for (int j = 0; j < {{ tile // 8 }}; ++j) {
     float four[4] = {scores[j].x, scores[j].y, scores[j].z, scores[j].w};
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int row = {{ first_row }} + warp * 16 + lane / 4 + i / 2 * 8;
-      const int wanted = first + j * 8 + lane % 4 * 2 + i % 2, token = min(wanted, {{ keys }} - 1);
+      const int token = min(first + j * 8 + lane % 4 * 2 + i % 2, {{ keys }} - 1);
       float score = four[i];
       {{ score | indent(6) }}
-      four[i] = wanted == token ? score : -INFINITY;
+      four[i] = score;
     }
     scores[j] = (float4)(four[0], four[1], four[2], four[3]);
-    new_top = fmax(new_top, fmax(scores[j].even, scores[j].odd));
   }
+  if (first + {{ tile }} > {{ keys }}) {
+#pragma unroll
+    for (int j = 0; j < {{ tile // 8 }}; ++j)
+      scores[j] = first + j * 8 + lane % 4 * 2 + (int4)(0, 1, 0, 1) < {{ keys }} ? scores[j] : -INFINITY;
+  }
+
+  float2 new_top = top;
+#pragma unroll
+  for (int j = 0; j < {{ tile // 8 }}; ++j) new_top = fmax(new_top, fmax(scores[j].even, scores[j].odd));
 #pragma unroll
   for (int distance = 1; distance <= 2; ++distance)
     new_top = fmax(new_top, (float2)(across_quad(new_top.x, distance), across_quad(new_top.y, distance)));
-  const float2 fade = native_exp(top - new_top);
+  const float2 fade = quick_exp(top - new_top);
   top = new_top;
   weights *= fade;
 #pragma unroll
@@ -64,7 +86,8 @@ for (int first = 0; first < {{ keys }}; first += {{ tile }}) {
   // The layout of a product's result is that of the next one's left side.
 #pragma unroll
   for (int j = 0; j < {{ tile // 8 }}; j += 2) {
-    const float8 p = native_exp((float8)(scores[j] - top.xxyy, scores[j + 1] - top.xxyy));
+    const float8 x = (float8)(scores[j] - top.xxyy, scores[j + 1] - top.xxyy);
+    const float8 p = (float8)(quick_exp(x.s01), quick_exp(x.s23), quick_exp(x.s45), quick_exp(x.s67));
     weights += p.s02 + p.s13 + p.s46 + p.s57;
     const uint4 a = pack_halves(p);
 #pragma unroll
@@ -74,16 +97,19 @@ for (int first = 0; first < {{ keys }}; first += {{ tile }}) {
       sums[i + 1] = multiply_half(a, b.hi, sums[i + 1]);
     }
   }
-  barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 #pragma unroll
 for (int distance = 1; distance <= 2; ++distance)
   weights += (float2)(across_quad(weights.x, distance), across_quad(weights.y, distance));
+// Two lanes trade pairs from two fragments, so that each has four columns of one.
+const bool is_odd = lane % 2;
 #pragma unroll
-for (int i = 0; i < {{ 2 * w }}; ++i) {
-  const int row = {{ first_row }} + warp * 16 + lane / 4 + i % 2 * 8, column = i / 2 * 8 + lane % 4 * 2;
+for (int i = 0; i < {{ w }}; ++i) {
+  const int row = {{ first_row }} + warp * 16 + lane / 4 + i % 2 * 8, column = (i / 2 * 2 + is_odd) * 8 + lane % 4 / 2 * 4;
   const float weight = i % 2 ? weights.y : weights.x;
-  const float2 total = {{ is_void }} ? 0 : (i % 2 ? sums[i / 2].hi : sums[i / 2].lo) * (1 / weight);
+  const float4 own = i % 2 ? (float4)(sums[i & ~1].hi, sums[i].hi) : (float4)(sums[i].lo, sums[i | 1].lo);
+  const float2 given = is_odd ? own.lo : own.hi, taken = (float2)(across_quad(given.x, 1), across_quad(given.y, 1));
+  const float4 total = {{ is_void }} ? 0 : (is_odd ? (float4)(taken, own.hi) : (float4)(own.lo, taken)) * (1 / weight);
   {{ epilogue | indent(2) }}
 }

@@ -1,10 +1,11 @@
 """Picks attention's tile: one that wastes little on padding, yet fills the device."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from armnn_ep.kernels.targets import Target
+
+TENSOR_CORE_KEYS = 32  # More take so many registers that fewer groups run at once.
 
 
 class Heads(NamedTuple):
@@ -36,17 +37,14 @@ class Tile(NamedTuple):
 
 
 def tensor_core_tile(heads: Heads, target: Target) -> tuple[int, int]:
-    """Its queries and keys, which grow by 16. Larger tiles are read less often."""
-
-    def best(count: int, choices: Sequence[int]) -> int:
-        return min(choices, key=lambda size: -(-count // size) * (size + 16))
-
-    is_wide = max(heads.depth, heads.width) > 64  # Local memory then holds fewer.
+    """Its queries, which grow by 16, and how many tiles of keys local memory holds beside them."""
+    # In chunks of 16 bytes. Each line has one of padding.
+    room, query = target.device.local_memory // 16, heads.depth // 8 + 1
+    stage = TENSOR_CORE_KEYS * (query + heads.width // 8 + 1)
     is_busy = heads.batch * heads.queries >= 64 * target.device.compute_units
-    most = 32 if not is_busy else 64 if is_wide else min(128, target.group // 2)
-    return best(heads.queries, range(32, most + 1, 16)), best(
-        heads.keys, (48, 64) if is_wide else (48, 64, 80)
-    )
+    most = min(128, target.group // 2, (room - 2 * stage) // query) if is_busy else 32
+    rows = min(range(32, most + 1, 16), key=lambda size: -(-heads.queries // size) * (size + 16))
+    return rows, min(3, (room - rows * query) // stage)
 
 
 def float_tile(heads: Heads, target: Target) -> Tile | None:
