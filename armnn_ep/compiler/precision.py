@@ -39,10 +39,10 @@ def halved_tensors(groups: Sequence[Group], outputs: Collection[Tensor]) -> set[
 
 
 def _rough_erf(x: Scalar) -> Scalar:
-    """Within 4e-5: the tanh of an odd polynomial, fitted up to 4."""
-    x = call("minimum", call("maximum", x, -4), 4)
-    power = call("native_exp2", x * (3.2551337 + x * x * (0.30031483 - 0.00515468 * (x * x))))
-    return 1 - 2 * call("native_recip", 1 + power)
+    """Within 4e-5: the tanh of an odd polynomial, fitted up to 4 and straight from there."""
+    square = call("fmin", x * x, 16)
+    slope = call("mad", square, call("mad", square, -0.00515468, 0.30031483), 3.2551337)
+    return call("mad", call("native_recip", 1 + call("native_exp2", x * slope)), -2, 1)
 
 
 _ROUGH: dict[str, Callable[..., Scalar]] = {
