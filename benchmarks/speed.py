@@ -62,7 +62,14 @@ def measure(name: str, arguments: argparse.Namespace, folder: Path) -> Iterator[
             result = compare(name, runners["armnn_ep"]()[0], expected, tolerance)
             if not result.passed:
                 raise SystemExit(f"{precision}, batch {batch}: {result}")
-            times = median_ms(runners | peers, arguments.seconds)
+            if (
+                peers
+            ):  # Short turns, since a launch's cost drifts; and no CPU threads spinning nearby.
+                ours_and_peers = {"armnn_ep": runners.pop("armnn_ep")} | peers
+                times = median_ms(ours_and_peers, arguments.seconds, rounds=20)
+                times |= median_ms(runners, arguments.seconds / 5, rounds=1)
+            else:
+                times = median_ms(runners, arguments.seconds)
             speed = min(times[peer] for peer in peers or ["cpu"]) / times["armnn_ep"]
             row = {
                 "model": name,
