@@ -5,6 +5,7 @@
 #define WARP (exchange + get_local_id(0) / 32 * 32)
 #define COMMIT_COPIES()
 #define AWAIT_COPIES(BATCHES)
+#define quick_exp exp
 
 void copy_async(local uint4 *target, global const void *source, int valid) {
   *target = valid ? *(global const uint4 *)source : 0;
@@ -83,3 +84,31 @@ void emulated_tiles(local uint4 *shared, int columns, float *sums, int a, int b,
 }
 #define MULTIPLY_TILES64(S, A, B, X, Y) emulated_tiles(shared, 64, S, A, B, X, Y)
 #define MULTIPLY_TILES128(S, A, B, X, Y) emulated_tiles(shared, 128, S, A, B, X, Y)
+#define MULTIPLY_TILES192(S, A, B, X, Y) emulated_tiles(shared, 192, S, A, B, X, Y)
+#define MULTIPLY_TILES256(S, A, B, X, Y) emulated_tiles(shared, 256, S, A, B, X, Y)
+
+// prelude_tensor_maps.cl. A tile is there as soon as the work-item that asked for it reaches a barrier.
+
+#define SYNC_WARP() barrier(CLK_LOCAL_MEM_FENCE)
+#define AWAIT_GATE(GATE, ROUND) barrier(CLK_LOCAL_MEM_FENCE)
+#define ADOPT_MAP(MAP)
+#define MAKE_GATE(GATE)
+#define EXPECT_BYTES(GATE, BYTES)
+
+typedef struct {
+  global const ushort *data;
+  int3 extents, tile;
+  long2 pitches;
+} Map;
+
+void make_map(global uint4 *map, local uint4 *draft, global const half *data, int3 extents, long2 pitches, int3 tile) {
+  *(global Map *)map = (Map){(global const ushort *)data, extents, tile, pitches};
+}
+
+void fetch_tile(local uint4 *target, global const uint4 *place, int3 start, local ulong *gate) {
+  const Map map = *(global const Map *)place;
+  for (int i = 0; i < map.tile.x * map.tile.y * map.tile.z; ++i) {
+    const int3 at = start + (int3)(i % map.tile.x, i / map.tile.x % map.tile.y, i / map.tile.x / map.tile.y);
+    ((local ushort *)target)[i ^ i / 64 % 8 * 8] = all(at < map.extents) ? map.data[at.x + at.y * map.pitches.x + at.z * map.pitches.y] : 0;
+  }
+}

@@ -44,11 +44,11 @@ def emulate_ptx(pretend, monkeypatch):
     emulation, get = Path(__file__).with_name("emulated_ptx.cl").read_text(), Programs.get
 
     def emulate(self, source, stores):
-        source = source.replace(render("prelude_ptx"), emulation).replace(
-            render("prelude_warpgroups"), ""
-        )
+        source = source.replace(render("prelude_ptx"), emulation)
+        for prelude in ("prelude_warpgroups", "prelude_tensor_maps"):
+            source = source.replace(render(prelude), "")
         start = "  const int group_id"
-        return get(self, source.replace(start, f"  local uint8 exchange[256];\n{start}"), stores)
+        return get(self, source.replace(start, f"  local uint8 exchange[512];\n{start}"), stores)
 
     monkeypatch.setattr(Programs, "get", emulate)
 
@@ -64,7 +64,7 @@ def tensor_cores(pretend, monkeypatch):
 def warpgroups(pretend, monkeypatch):
     if not select_device(None).info.warpgroups:
         emulate_ptx(pretend, monkeypatch)
-        pretend(warpgroups=True)
+        pretend(warpgroups=True, tensor_maps=True, max_work_group=512)
 
 
 def assert_nearly_matches(proto, *feeds, **options):
@@ -114,18 +114,68 @@ def test_tensor_core_tiles_of_warpgroups(tile, warpgroups, force):
     assert_nearly_matches(untyped(BODY, FEEDS, "y z", **WEIGHTS), FEEDS, precision="fp16")
 
 
-@pytest.mark.parametrize(("builds", "family"), [(True, "warpgroups"), (False, "half")])
-def test_tensor_cores_use_warpgroups_if_the_driver_builds_them(
-    builds, family, warpgroups, pretend, monkeypatch
+@pytest.mark.parametrize("tile", schedules.MAP_TILES, ids=str)
+def test_tensor_core_tiles_fetched_by_maps(tile, warpgroups, pretend, monkeypatch):
+    """A group takes several tiles, which pass the edge on every axis."""
+    pretend(compute_units=3)
+    other = Schedule("half", *schedules.WARP_TILES[0])
+    monkeypatch.setattr(
+        matmul,
+        "choose_schedule",
+        lambda job, *_: ("", tile if matmul.tensor_maps.arrays(job) else other),
+    )
+    body = """h = MatMul(x, t) a = MatMul(h, u) b = MatMul(h, v) c = Add(a, b) e = Erf(c) d = MatMul(e, w)
+              y = Add(d, k)"""
+    weights = {
+        "t": rand(16, 136) / 4,
+        "u": rand(136, 200) / 16,
+        "v": rand(136, 200, seed=1) / 16,
+        "w": rand(200, 70),
+    }
+    feeds = [{"x": rand(rows, 16), "k": rand(rows, 70)} for rows in (270, 130)]
+    ours = assert_nearly_matches(untyped(body, feeds[0], **weights), *feeds, precision="fp16")
+    assert ["fetch_tile" in launch.source for launch in launches(ours)] == [False, True, True, True]
+
+
+@pytest.mark.parametrize(("refused", "family"), [(0, "maps"), (1, "warpgroups"), (2, "half")])
+def test_tensor_cores_take_the_best_instructions_that_the_driver_builds(
+    refused, family, warpgroups, pretend, monkeypatch
 ):
     pretend(compute_units=1)
-    if not builds:
-        monkeypatch.setattr(matmul.warpgroups, "render", lambda *_, **__: "not OpenCL C")
-    feeds = {"x": rand(128, 256)}
-    ours = assert_nearly_matches(
-        untyped("y = MatMul(x, w)", feeds, w=rand(256, 128)), feeds, precision="fp16"
+    for generator in (matmul.tensor_maps, matmul.warpgroups)[:refused]:
+        monkeypatch.setattr(generator, "render", lambda *_, **__: "not OpenCL C")
+    feeds = {"x": rand(256, 1024, dtype=np.float16) / 32}
+    proto = untyped("y = MatMul(x, w)", feeds, dynamic=False, w=rand(1024, 192, dtype=np.float16))
+    assert launches(assert_nearly_matches(proto, feeds))[0].choice[1].startswith(family)
+
+
+@pytest.mark.parametrize(
+    ("view", "shape", "is_mapped"),
+    [
+        ("Slice(x, eight, end, last)", (40, 72), True),
+        ("Slice(x, zero, end, zero, two)", (80, 64), True),
+        ("Slice(x, two, end, last)", (40, 66), False),
+        ("Slice(x, zero, end, last, two)", (40, 128), False),
+        ("Slice(x, end, start, zero, last)", (40, 64), False),
+        ("Transpose(x)", (64, 40), False),
+    ],
+)
+def test_tensor_cores_map_only_views_of_aligned_rows(
+    view, shape, is_mapped, warpgroups, monkeypatch
+):
+    monkeypatch.setattr(matmul.ranking, "microseconds", lambda tile, *_: tile.family != "maps")
+    bounds = {"zero": 0, "two": 2, "eight": 8, "last": -1, "start": -999, "end": 999}
+    weights = {name: np.array([bound]) for name, bound in bounds.items()}
+    feeds = {"x": rand(*shape, dtype=np.float16)}
+    proto = untyped(
+        f"v = {view} y = MatMul(v, w)",
+        feeds,
+        dynamic=False,
+        w=rand(64, 9, dtype=np.float16),
+        **weights,
     )
-    assert launches(ours)[0].choice[1].startswith(family)
+    (launch,) = launches(assert_nearly_matches(proto, feeds))
+    assert launch.choice[1].startswith("maps") == is_mapped
 
 
 def test_fast_math_uses_tensor_cores_and_the_default_does_not(tensor_cores):
@@ -150,9 +200,13 @@ def test_bytes_multiply_exactly_on_tensor_cores(tensor_cores):
     assert launches(ours)[0].name.startswith("tensor_cores")
 
 
-def test_attention_on_tensor_cores(tensor_cores):
-    feeds = attention_feeds(1, 2, 37, 70)
-    proto = untyped(ATTENTION.format("", "p"), feeds, dynamic=False, scale=np.float32(0.25))
+@pytest.mark.parametrize(
+    ("queries", "keys", "depth", "width"), [(37, 170, 16, 32), (90, 33, 176, 16), (8, 5, 16, 48)]
+)
+def test_attention_on_tensor_cores(queries, keys, depth, width, tensor_cores, pretend):
+    pretend(compute_units=2)
+    feeds = attention_feeds(1, 2, queries, keys, depth, width)
+    proto = untyped(ATTENTION.format("", "p"), feeds, dynamic=False, scale=np.float32(depth**-0.5))
     assert (
         "multiply_half" in launches(assert_nearly_matches(proto, feeds, precision="fp16"))[0].source
     )

@@ -85,6 +85,8 @@ class Planner:
         # Each branch takes something away, so a driver that refuses everything ends in an error.
         if (group_size := min(refusal.group_size, device.max_work_group)) > 1:
             device = dataclasses.replace(device, max_work_group=group_size // 2)
+        elif device.tensor_maps:
+            device = dataclasses.replace(device, tensor_maps=False)
         elif device.warpgroups:
             device = dataclasses.replace(device, warpgroups=False)
         elif device.tensor_cores or device.half_arithmetic:

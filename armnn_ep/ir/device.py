@@ -27,6 +27,7 @@ class DeviceInfo:
     half_arithmetic: bool
     tensor_cores: bool
     warpgroups: bool  # whether they take the instructions of compute capability 9.0
+    tensor_maps: bool  # whether its kernels can describe arrays to its copy engine
     problem: str | None = None  # why the device cannot be used
 
     @property

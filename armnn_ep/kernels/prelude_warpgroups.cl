@@ -20,7 +20,7 @@ float settled(float sum) {
   return sum;
 }
 
-{% for columns in (64, 128) %}
+{% for columns in (64, 128, 192, 256) %}
 {% set count = columns // 2 %}
 #define MULTIPLY_TILES{{ columns }}(SUMS, A, B, A_ACROSS, B_ACROSS) \
   asm volatile(ONLY_90A "wgmma.mma_async.sync.aligned.m64n{{ columns }}k16.f32.f16.f16 {{ '{%' ~ range(count) | join(', %') ~ '}' }}, " \

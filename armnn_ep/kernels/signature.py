@@ -26,7 +26,12 @@ _TEMPLATES = jinja2.Environment(
 
 
 # What a program starts with, if the name of one of its kernels has this word.
-_PRELUDES = {"": "prelude", "tensor_cores": "prelude_ptx", "warpgroups": "prelude_warpgroups"}
+_PRELUDES = {
+    "": "prelude",
+    "tensor_cores": "prelude_ptx",
+    "warpgroups": "prelude_warpgroups",
+    "maps": "prelude_tensor_maps",
+}
 
 
 def program_source(kernels: Mapping[str, str]) -> str:
@@ -82,6 +87,7 @@ class Kernel:
     group_size: int
     twins: tuple["Kernel", ...] = ()  # the same code on other buffers, run in the same launch
     ends_split_sum: bool = False
+    states_group_size: bool = False  # so that the compiler leaves registers enough for a large one
     operations: Size = 0
     choice: tuple[str, str] | None = None  # the problem and the schedule, where the tuner has a say
 
@@ -123,7 +129,8 @@ class Kernel:
 
     @property
     def source(self) -> str:
-        return f"kernel void {self.name}{self._text}"
+        size = f"__attribute__((reqd_work_group_size({self.group_size}, 1, 1)))\n"
+        return f"{size * self.states_group_size}kernel void {self.name}{self._text}"
 
     def joined(self, others: Sequence["Kernel"]) -> "Kernel":
         copies = 1 + len(others)

@@ -158,6 +158,8 @@ def _describe(raw: cl.Device) -> DeviceInfo:
         half_arithmetic="cl_khr_fp16" in raw.extensions.split(),
         tensor_cores=capability >= (8, 0),
         warpgroups=capability == (9, 0),
+        # Older drivers lack the instructions, or take strides in other units.
+        tensor_maps=capability == (9, 0) and int(raw.driver_version.split(".")[0]) >= 560,
         exact_division=bool(
             raw.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         ),

@@ -30,12 +30,15 @@ class Program:
         return ffi.gc(kernel, opencl.clReleaseKernel)
 
     def largest_group(self, name: str) -> int:
-        """This can be below the device's limit."""
-        size, what = ffi.new("size_t *"), cl.kernel_work_group_info.WORK_GROUP_SIZE
-        opencl.clGetKernelWorkGroupInfo(
-            self.kernel(name), handle(self._device), what, ffi.sizeof("size_t"), size, ffi.NULL
-        )
-        return max(int(size[0]), 1)
+        """This can be below the device's limit. NVIDIA says 256 even of a kernel built for more."""
+        kernel, size, info = self.kernel(name), ffi.new("size_t[3]"), cl.kernel_work_group_info
+        for what in (info.COMPILE_WORK_GROUP_SIZE, info.WORK_GROUP_SIZE):
+            opencl.clGetKernelWorkGroupInfo(
+                kernel, handle(self._device), what, ffi.sizeof(size), size, ffi.NULL
+            )
+            if size[0]:
+                return int(size[0])
+        return 1
 
     def binary(self) -> bytes:
         """Take it after a run: PoCL finishes compiling a kernel only when it is launched."""

@@ -6,7 +6,7 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.scalars import Replacement, arithmetic_type, fold
 from armnn_ep.kernels import elements
 from armnn_ep.kernels.jobs import Buffer, Contraction, Space, Store, Sweep, load
-from armnn_ep.kernels.matmul import attention, blocks, tensor_cores, tiles, warpgroups
+from armnn_ep.kernels.matmul import attention, blocks, tensor_cores, tensor_maps, tiles, warpgroups
 from armnn_ep.kernels.matmul.ranking import choose_schedule
 from armnn_ep.kernels.signature import Kernel
 from armnn_ep.kernels.targets import Target
@@ -33,6 +33,8 @@ def generate(job: Contraction, target: Target, copies: int) -> list[Kernel]:
         job = dataclasses.replace(job, store=Store(partial, (parts + result).flat, job.total))
     if schedule.family == "blocks":
         kernel = blocks.generate(job, schedule, target)
+    elif schedule.family == "maps":
+        kernel = tensor_maps.generate(job, schedule, max(target.device.compute_units // copies, 1))
     else:
         generator = {"tiles": tiles, "warpgroups": warpgroups}.get(schedule.family, tensor_cores)
         kernel = generator.generate(job, schedule, parts)

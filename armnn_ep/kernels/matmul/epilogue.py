@@ -10,7 +10,25 @@ from armnn_ep.kernels.jobs import Contraction
 from armnn_ep.kernels.writer import Writer, local, moved
 
 
-def write_epilogue(writer: Writer, job: Contraction, batch: Size, width: int) -> str:
+def clamped_epilogue(
+    writer: Writer, job: Contraction, batch: Size, width: int
+) -> dict[str, object]:
+    """Values for a template that repeats the last row and column past the edges.
+
+    Without branches between its vectors, a work-item waits for all their loads at once.
+    """
+    return {
+        "out": width,
+        "rows": writer.size(job.rows.count),
+        "columns": writer.size(job.columns.count),
+        "last_column": writer.size((sizes.ceil_div(job.columns.count, width) - 1) * width),
+        "epilogue": write_epilogue(writer, job, batch, width, is_clamped=True),
+    }
+
+
+def write_epilogue(
+    writer: Writer, job: Contraction, batch: Size, width: int, is_clamped: bool = False
+) -> str:
     """Statements that store `total`, a vector of sums at `row` and `column`, as far as they exist."""
     rows, columns = job.rows.count, job.columns.count
     loops = (job.batch + job.rows + job.columns).loops
@@ -45,10 +63,13 @@ def write_epilogue(writer: Writer, job: Contraction, batch: Size, width: int) ->
                 "lanes[lane]",
             )
 
-    with writer.scope(conditional=True) as scope, writer.block(f"if (row < {writer.size(rows)})"):
-        writer.either(
-            f"column + {width} <= {writer.size(columns)}",
-            whole,
-            None if sizes.is_multiple(columns, width) else tail,
-        )
+    has_tail = not sizes.is_multiple(columns, width)
+    with writer.scope(conditional=True) as scope:
+        if is_clamped and not has_tail:
+            whole()
+        else:
+            with writer.block(f"if (row < {writer.size(rows)})"):
+                writer.either(
+                    f"column + {width} <= {writer.size(columns)}", whole, tail if has_tail else None
+                )
     return str(scope)

@@ -35,11 +35,14 @@ _RATES = {
 _LAUNCH = 6.5  # microseconds
 _HANDOVER = 3  # microseconds that a unit idles between two groups, if it holds one at a time
 _FETCH = 0.61  # microseconds for a step to arrive
+_MAPS_START, _MAPS_STEP, _MAPS_RESULT = 3, 1.9e-5, 1.5e-4  # microseconds, the last two for each sum
 _REGISTERS, _LOCAL_BYTES = 65536, 227_000  # of a compute unit
 
 
 def microseconds(schedule: Schedule, shape: Shape, units: int) -> float:
     """The largest of three bounds, blended: the units' throughput, their latency, and memory."""
+    if schedule.family == "maps":
+        return _with_maps(schedule, shape, units)
     rates, area = _RATES[schedule.family], schedule.rows * schedule.columns
     groups = (
         shape.batch
@@ -81,3 +84,15 @@ def microseconds(schedule: Schedule, shape: Shape, units: int) -> float:
     adding = _LAUNCH + results * (schedule.parts + 1) if schedule.parts > 1 else 0
     idling = (each - 1) * _HANDOVER if resident == 1 else 0
     return math.hypot(work, waiting, moving) + adding + idling
+
+
+def _with_maps(schedule: Schedule, shape: Shape, units: int) -> float:
+    """A unit works at nearly full rate, so what counts is how evenly the tiles go round."""
+    tiles = math.ceil(shape.rows / schedule.rows) * math.ceil(shape.columns / schedule.columns)
+    each, steps = (
+        math.ceil(tiles / max(units // shape.batch, 1)),
+        math.ceil(shape.depth / schedule.depth),
+    )
+    return _MAPS_START + each * schedule.rows * schedule.columns * (
+        steps * _MAPS_STEP + _MAPS_RESULT
+    )

@@ -6,8 +6,16 @@ from collections.abc import Iterator
 from armnn_ep.ir import sizes
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Scalar, arithmetic_type
 from armnn_ep.kernels.jobs import Contraction
+from armnn_ep.kernels.matmul import tensor_maps
 from armnn_ep.kernels.matmul.estimates import Shape, microseconds
-from armnn_ep.kernels.matmul.schedules import PARTS, TILES, WARP_TILES, WARPGROUP_TILES, Schedule
+from armnn_ep.kernels.matmul.schedules import (
+    MAP_TILES,
+    PARTS,
+    TILES,
+    WARP_TILES,
+    WARPGROUP_TILES,
+    Schedule,
+)
 from armnn_ep.kernels.targets import Target
 
 
@@ -32,6 +40,8 @@ def choose_schedule(job: Contraction, target: Target, copies: int) -> tuple[str,
             for parts in PARTS
             if tile.items <= target.group and (parts == 1 or 2 * parts * tile.depth <= depth)
         ]
+        if family == "half" and target.device.tensor_maps and tensor_maps.arrays(job):
+            fitting += [tile for tile in MAP_TILES if tile.items <= target.device.max_work_group]
         ranked = sorted(fitting, key=lambda s: microseconds(s, shape, target.device.compute_units))
     rounded = "x".join(str(round(2 ** (round(2 * math.log2(size)) / 2))) for size in shape)
     problem = f"{family} {job.total.dtype} {rounded} in {len(job.depth)}"

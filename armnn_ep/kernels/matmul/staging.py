@@ -7,13 +7,13 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.scalars import Scalar, choose
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.jobs import Contraction, Space
-from armnn_ep.kernels.matmul.epilogue import write_epilogue
+from armnn_ep.kernels.matmul.epilogue import clamped_epilogue, write_epilogue
 from armnn_ep.kernels.matmul.operands import Operand, operands
 from armnn_ep.kernels.matmul.prefetch import is_maskable, prefetch, write_invariants
 from armnn_ep.kernels.matmul.schedules import Schedule
 from armnn_ep.kernels.writer import Lanes, Writer
 
-PANEL = 32  # columns
+PANEL, HALF_PANEL = 32, 64  # columns
 
 
 class Side(NamedTuple):
@@ -55,7 +55,7 @@ class Staging:
             Side(name, operand, extent, number * extent, not operand.runs_along(operand.across))
             for name, operand, extent, number in zip(
                 ("left", "right"),
-                operands(job, PANEL),
+                operands(job, PANEL if schedule.family in ("tiles", "tf32") else HALF_PANEL),
                 (schedule.rows, schedule.columns),
                 (y, x),
                 strict=True,
@@ -135,16 +135,18 @@ class Staging:
                     tuple(_only_if(inside * (step < depth.count), lane) for step, lane in pairs),
                 )
 
-    def template_values(self, width: int) -> dict[str, object]:
+    def template_values(self, width: int, is_clamped: bool = False) -> dict[str, object]:
         """Call this last. `width` is that of the epilogue's vectors."""
-        size = self.writer.size
-        return {
+        size, ending = self.writer.size, (self.writer, self.job, self._batch, width)
+        epilogue = (
+            clamped_epilogue(*ending) if is_clamped else {"epilogue": write_epilogue(*ending)}
+        )
+        return epilogue | {
             "tile": self.schedule,
             "first_step": size(self._first_step),
             "last_step": self.last_step,
             "first_row": size(self.sides[0].origin),
             "first_column": size(self.sides[1].origin),
-            "epilogue": write_epilogue(self.writer, self.job, self._batch, width),
             "setup": str(self.writer.top),
         }
 

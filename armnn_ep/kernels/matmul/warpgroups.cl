@@ -46,8 +46,9 @@ for (int i = 0; i < {{ tile.columns // 2 }}; i += 2) mine[i / 4 * 4 + i / 2 % 2 
 barrier(CLK_LOCAL_MEM_FENCE);
 #pragma unroll 4
 for (int first = 0; first < {{ tile.rows * vectors }}; first += {{ tile.items }}) {
-  const uint i = first + get_local_id(0), line = i / {{ vectors }}, place = i % {{ vectors }} * {{ out }};
-  const float{{ out }} total = *(local const float{{ out }} *)(staged + line * {{ pitch }} + place);
-  const int row = {{ first_row }} + line, column = {{ first_column }} + place;
+  const uint i = first + get_local_id(0);
+  const int row = min({{ first_row }} + (int)(i / {{ vectors }}), {{ rows }} - 1);
+  const int column = min({{ first_column }} + (int)(i % {{ vectors }}) * {{ out }}, {{ last_column }});
+  const float{{ out }} total = *(local const float{{ out }} *)(staged + (row - {{ first_row }}) * {{ pitch }} + column - {{ first_column }});
   {{ epilogue | indent(2) }}
 }

@@ -26,7 +26,7 @@ def generate(job: Contraction, schedule: Schedule, parts: Space) -> Kernel:
 
     transfers, out = copies(staging, FLOAT16, place), result_width(job)
     body = render(
-        "matmul/warpgroups", **transfers, **staging.template_values(out), left=left, right=right, out=out,
+        "matmul/warpgroups", **transfers, **staging.template_values(out, is_clamped=True), left=left, right=right,
     )  # fmt: skip
     return staging.writer.signature.finish(
         "tensor_cores_warpgroups", body, staging.groups, schedule.items
