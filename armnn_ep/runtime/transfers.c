@@ -2,6 +2,9 @@
 
 #include <stdbool.h>
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "replay.h"
 
@@ -50,11 +53,22 @@ typedef struct {
   int32_t error;
 } Staging;
 
+// The device fetches a line that waits in a core's cache at less than half speed, on some processors.
+static void copy_past_caches(char *aligned_target, const char *source, size_t bytes) {
+  size_t at = 0;
+#ifdef __SSE2__
+  for (; at + 16 <= bytes; at += 16) _mm_stream_si128((void *)(aligned_target + at), _mm_loadu_si128((const void *)(source + at)));
+  _mm_sfence();
+#endif
+  memcpy(aligned_target + at, source + at, bytes - at);
+}
+
 static void stage_chunks(void *staging) {
   Staging *s = staging;
   for (size_t at; (at = __atomic_fetch_add(&s->taken, CHUNK, __ATOMIC_RELAXED)) < s->bytes;) {
     const size_t bytes = s->bytes - at < CHUNK ? s->bytes - at : CHUNK;
-    memcpy(s->target + at, s->source + at, bytes);
+    if (s->queue && s->bytes >= LARGE) copy_past_caches(s->target + at, s->source + at, bytes);
+    else memcpy(s->target + at, s->source + at, bytes);
     if (!s->queue) continue;
     int32_t error = copy(s->queue, (Place){s->onward.memory, s->onward.offset + at}, NULL, (Place){0}, s->target + at, bytes);
     if (!error && s->bytes > CHUNK) error = CL.clFlush(s->queue);
