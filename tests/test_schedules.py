@@ -7,6 +7,7 @@ import pytest
 
 from armnn_ep.kernels import matmul
 from armnn_ep.kernels.matmul import schedules
+from armnn_ep.kernels.matmul.attention_tiles import Tile
 from armnn_ep.kernels.matmul.schedules import Schedule
 from armnn_ep.kernels.signature import render
 from armnn_ep.runtime.devices import select_device
@@ -84,6 +85,16 @@ def test_tiles(tile, pretend, force):
     matches(BODY, FEEDS, outputs="y z", **WEIGHTS)
 
 
+@pytest.mark.parametrize("tile", [Tile(16, 3, 5), Tile(16, 1, 5, across=16)], ids=str)
+def test_attention_tiles(tile, pretend, monkeypatch):
+    pretend(**PROFILES["desktop"])
+    monkeypatch.setattr(matmul.attention, "float_tile", lambda *_: tile)
+    feeds = attention_feeds(1, 2, 53, 91, 12, 44)
+    assert_matches(
+        untyped(ATTENTION.format("", "p"), feeds, dynamic=False, scale=np.float32(0.25)), feeds
+    )
+
+
 def test_a_kernel_that_is_refused_at_every_group_size_ends_in_an_error(pretend, force, monkeypatch):
     pretend(**PROFILES["desktop"])
     force(Schedule("tiles", *schedules.TILES[0]))
@@ -152,12 +163,12 @@ def test_tensor_cores_take_the_best_instructions_that_the_driver_builds(
 @pytest.mark.parametrize(
     ("view", "shape", "is_mapped"),
     [
-        ("Slice(x, eight, end, last)", (40, 72), True),
-        ("Slice(x, zero, end, zero, two)", (80, 64), True),
-        ("Slice(x, two, end, last)", (40, 66), False),
-        ("Slice(x, zero, end, last, two)", (40, 128), False),
-        ("Slice(x, end, start, zero, last)", (40, 64), False),
-        ("Transpose(x)", (64, 40), False),
+        ("Slice(x, eight, end, last)", (40, 32), True),
+        ("Slice(x, zero, end, zero, two)", (80, 24), True),
+        ("Slice(x, two, end, last)", (40, 26), False),
+        ("Slice(x, zero, end, last, two)", (40, 48), False),
+        ("Slice(x, end, start, zero, last)", (40, 24), False),
+        ("Transpose(x)", (24, 40), False),
     ],
 )
 def test_tensor_cores_map_only_views_of_aligned_rows(
@@ -171,7 +182,7 @@ def test_tensor_cores_map_only_views_of_aligned_rows(
         f"v = {view} y = MatMul(v, w)",
         feeds,
         dynamic=False,
-        w=rand(64, 9, dtype=np.float16),
+        w=rand(24, 9, dtype=np.float16),
         **weights,
     )
     (launch,) = launches(assert_nearly_matches(proto, feeds))

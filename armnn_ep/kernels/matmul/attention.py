@@ -149,7 +149,7 @@ def generate(job: Contraction, target: Target) -> Kernel:
     if heads.queries >= 8 and (tile := float_tile(heads, target)):
         attention = _Attention(job, tile.rows)
         return attention.kernel(
-            "attention_tiles", 8 * tile.down, 4, fetch=attention.fetch_floats(), tile=tile
+            "attention_tiles", tile.items, 4, fetch=attention.fetch_floats(), tile=tile
         )
     return _by_shares(job, heads, target)
 

@@ -1,7 +1,7 @@
-// Attention for {{ tile.rows }} queries, {{ tile.keys }} keys at a time. Eight work-items share {{ tile.unit_rows }} queries.
-// Each takes {{ tile.unit_keys }} of the keys for the scores, and then an eighth of the features for the sums.
-{% set d, w, down, m, n = depth // 4, width // 4, tile.down, tile.unit_rows, tile.unit_keys %}
-{% set vectors, pitch = (w + 7) // 8, tile.keys // 4 + 1 %}
+// Attention for {{ tile.rows }} queries, {{ tile.keys }} keys at a time. {{ tile.across }} work-items share {{ tile.unit_rows }} queries.
+// Each takes {{ tile.unit_keys }} of the keys for the scores, and then its share of the features for the sums.
+{% set d, w, down, across, m, n = depth // 4, width // 4, tile.down, tile.across, tile.unit_rows, tile.unit_keys %}
+{% set vectors, pitch = (w + across - 1) // across, tile.keys // 4 + 1 %}
 {% from "matmul/attention_staging.cl" import each_vector %}
 {% macro stage(name, first, tokens, count, padded) %}
 {% call each_vector(first, tokens, count, items) %}
@@ -9,11 +9,11 @@
 {{ name }}_tile[i{{ " + i / %d" % count if padded }}] = fetched;
 {% endcall %}
 {% endmacro %}
-local float4 query_tile[{{ tile.rows * (d + 1) }}], value_tile[{{ tile.keys * w }}], totals[{{ tile.rows * 2 }}];
+local float4 query_tile[{{ tile.rows * (d + 1) }}], value_tile[{{ tile.keys * w }}], totals[{{ tile.rows * across // 4 }}];
 local float4 key_tile[{{ [tile.keys * (d + 1), tile.rows * pitch] | max }}];
 local float4 *weight_tile = key_tile;  // The keys have been used by the time that there are weights.
 {{ setup }}
-const int x = get_local_id(0) % 8, y = get_local_id(0) / 8;
+const int x = get_local_id(0) / 2 % {{ across }}, y = get_local_id(0) / {{ 2 * across }} * 2 + get_local_id(0) % 2;  // as in tiles.cl
 float4 sums[{{ m }}][{{ vectors }}], fetched;
 float tops[{{ m }}], weights[{{ m }}];  // The largest score so far, and this item's sum of exp(score - top).
 {{ stage("query", first_row, tile.rows, d, true) }}
@@ -31,7 +31,7 @@ for (int first = 0; first < {{ keys }}; first += {{ tile.keys }}) {
   for (int k = 0; k < {{ d }}; ++k) {
 #pragma unroll
     for (int i = 0; i < {{ m * n }}; ++i) {
-      const float4 a = query_tile[(y + i / {{ n }} * {{ down }}) * {{ d + 1 }} + k], b = key_tile[(x + i % {{ n }} * 8) * {{ d + 1 }} + k];
+      const float4 a = query_tile[(y + i / {{ n }} * {{ down }}) * {{ d + 1 }} + k], b = key_tile[(x + i % {{ n }} * {{ across }}) * {{ d + 1 }} + k];
       scores[i / {{ n }}][i % {{ n }}] = scores[i / {{ n }}][i % {{ n }}] + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
     }
   }
@@ -40,19 +40,21 @@ for (int first = 0; first < {{ keys }}; first += {{ tile.keys }}) {
     float top = tops[i];
 #pragma unroll
     for (int j = 0; j < {{ n }}; ++j) {
-      const int row = {{ first_row }} + y + i * {{ down }}, wanted = first + x + j * 8, token = min(wanted, {{ keys }} - 1);
+      const int row = {{ first_row }} + y + i * {{ down }}, wanted = first + x + j * {{ across }}, token = min(wanted, {{ keys }} - 1);
       float score = scores[i][j];
       {{ score | indent(6) }}
       scores[i][j] = wanted == token ? score : -INFINITY;
       top = fmax(top, scores[i][j]);
     }
-    ((local float *)totals)[get_local_id(0) + i * {{ items }}] = top;
+    ((local float *)totals)[(y + i * {{ down }}) * {{ across }} + x] = top;
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 
 #pragma unroll
   for (int i = 0; i < {{ m }}; ++i) {
-    const float4 four = fmax(totals[(y + i * {{ down }}) * 2], totals[(y + i * {{ down }}) * 2 + 1]);
+    float4 four = totals[(y + i * {{ down }}) * {{ across // 4 }}];
+#pragma unroll
+    for (int j = 1; j < {{ across // 4 }}; ++j) four = fmax(four, totals[(y + i * {{ down }}) * {{ across // 4 }} + j]);
     const float top = fmax(fmax(four.x, four.y), fmax(four.z, four.w)), fade = exp(tops[i] - top);
     tops[i] = top;
     weights[i] *= fade;
@@ -62,7 +64,7 @@ for (int first = 0; first < {{ keys }}; first += {{ tile.keys }}) {
     for (int j = 0; j < {{ n }}; ++j) {
       const float p = exp(scores[i][j] - top);
       weights[i] += p;
-      ((local float *)(weight_tile + (y + i * {{ down }}) * {{ pitch }}))[x + j * 8] = p;
+      ((local float *)(weight_tile + (y + i * {{ down }}) * {{ pitch }}))[x + j * {{ across }}] = p;
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -73,7 +75,7 @@ for (int first = 0; first < {{ keys }}; first += {{ tile.keys }}) {
     for (int i = 0; i < {{ m * vectors }}; ++i) {
       const int r = i % {{ m }}, c = i / {{ m }};
       const float4 p = weight_tile[(y + r * {{ down }}) * {{ pitch }} + k];
-      local const float4 *v = value_tile + k * {{ 4 * w }} + min(x + c * 8, {{ w - 1 }});
+      local const float4 *v = value_tile + k * {{ 4 * w }} + min(x + c * {{ across }}, {{ w - 1 }});
       sums[r][c] = sums[r][c] + p.x * v[0] + p.y * v[{{ w }}] + p.z * v[{{ 2 * w }}] + p.w * v[{{ 3 * w }}];
     }
   }
@@ -81,12 +83,14 @@ for (int first = 0; first < {{ keys }}; first += {{ tile.keys }}) {
 }
 
 #pragma unroll
-for (int i = 0; i < {{ m }}; ++i) ((local float *)totals)[get_local_id(0) + i * {{ items }}] = weights[i];
+for (int i = 0; i < {{ m }}; ++i) ((local float *)totals)[(y + i * {{ down }}) * {{ across }} + x] = weights[i];
 barrier(CLK_LOCAL_MEM_FENCE);
 #pragma unroll
 for (int i = 0; i < {{ m * vectors }}; ++i) {
-  const int line = y + i % {{ m }} * {{ down }}, row = {{ first_row }} + line, column = (x + i / {{ m }} * 8) * 4;
-  const float4 four = totals[line * 2] + totals[line * 2 + 1];
+  const int line = y + i % {{ m }} * {{ down }}, row = {{ first_row }} + line, column = (x + i / {{ m }} * {{ across }}) * 4;
+  float4 four = 0;
+#pragma unroll
+  for (int j = 0; j < {{ across // 4 }}; ++j) four += totals[line * {{ across // 4 }} + j];
   const float weight = four.x + four.y + four.z + four.w;
   const float4 total = {{ is_void }} ? 0 : sums[i % {{ m }}][i / {{ m }}] * (1 / weight);
   {{ epilogue | indent(2) }}

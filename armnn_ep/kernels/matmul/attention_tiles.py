@@ -17,11 +17,12 @@ class Heads(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """Of `down` by 8 work-items."""
+    """Of `down` by `across` work-items."""
 
     down: int
     unit_rows: int
     unit_keys: int
+    across: int = 8
 
     @property
     def rows(self) -> int:
@@ -29,11 +30,15 @@ class Tile(NamedTuple):
 
     @property
     def keys(self) -> int:
-        return 8 * self.unit_keys
+        return self.across * self.unit_keys
+
+    @property
+    def items(self) -> int:
+        return self.down * self.across
 
     def local_bytes(self, heads: Heads) -> int:
         keys = max(self.keys * (heads.depth + 4), self.rows * (self.keys + 4))
-        return 4 * (self.rows * (heads.depth + 12) + keys + self.keys * heads.width)
+        return 4 * (self.rows * (heads.depth + 4 + self.across) + keys + self.keys * heads.width)
 
 
 def tensor_core_tile(heads: Heads, target: Target) -> tuple[int, int]:
@@ -49,7 +54,9 @@ def tensor_core_tile(heads: Heads, target: Target) -> tuple[int, int]:
 
 def float_tile(heads: Heads, target: Target) -> Tile | None:
     down = min(target.group, 128) // 8
-    tiles = (Tile(down, rows, keys) for rows in (1, 2, 3, 4, 5) for keys in (4, 5, 6, 8))
+    tiles = [Tile(down, rows, keys) for rows in (1, 2, 3, 4, 5) for keys in (4, 5, 6, 8)]
+    if target.group >= 256:  # With few queries, more work-items to each shorten the wait.
+        tiles += [Tile(down, 1, keys, across=16) for keys in (4, 5)]
     fitting = [
         tile for tile in tiles if down and tile.local_bytes(heads) <= target.device.local_memory
     ]
@@ -58,13 +65,13 @@ def float_tile(heads: Heads, target: Target) -> Tile | None:
 
 def _cycles(tile: Tile, heads: Heads, target: Target) -> float:
     """Of one compute unit. A read of local memory counts as four multiplications."""
-    m, n, vectors = tile.unit_rows, tile.unit_keys, math.ceil(heads.width / 32)
+    m, n, vectors = tile.unit_rows, tile.unit_keys, math.ceil(heads.width / (4 * tile.across))
     scores = heads.depth * (m * n + m + n) + 20 * m * (n + 1)
     sums = tile.keys * (4 * m * vectors + m + 4 * vectors)
-    fetches = tile.keys * (heads.depth + heads.width) / (2 * tile.down)
+    fetches = tile.keys * (heads.depth + heads.width) * 4 / tile.items
     each = math.ceil(heads.keys / tile.keys) * (scores + sums + fetches + 200)
     groups = heads.batch * math.ceil(heads.queries / tile.rows)
     # Four warps run at once, and a few times as many are needed to hide their waits.
-    warps = math.ceil(groups / target.device.compute_units) * tile.down / 4
+    warps = math.ceil(groups / target.device.compute_units) * tile.items / 32
     crowding = 1 + tile.local_bytes(heads) / 100_000
-    return each * math.hypot(crowding * warps / 4, 2)
+    return each * math.hypot(crowding * warps / 4, 4)

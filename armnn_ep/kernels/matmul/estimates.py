@@ -27,12 +27,12 @@ class _Rates(NamedTuple):
 
 
 _RATES = {
-    "tiles": _Rates(3.33, 5.08, 47.7, 45.1, 0.327, 0.156e-3, 0, 0.5),
+    "tiles": _Rates(2.07, 6.55, 39.3, 65.5, 0.396, 0.31e-3, 0.0027, 0.74),
     "half": _Rates(0.33, 10.3, 20.1, 79.8, 0.273, 0.062e-3, 0.0103, 0.98),
     "warpgroups": _Rates(0, 0, 18.4, 188, 0.096, 0, 0.041, 0.5),
     "tf32": _Rates(0.66, 20.6, 40.2, 79.8, 0.273, 0.124e-3, 0.0103, 0.98),  # from half's
 }
-_LAUNCH = 6.5  # microseconds
+_LAUNCH = 8  # microseconds, for the host and the device together
 _HANDOVER = 3  # microseconds that a unit idles between two groups, if it holds one at a time
 _FETCH = 0.61  # microseconds for a step to arrive
 _MAPS_START, _MAPS_STEP, _MAPS_RESULT = 3, 1.9e-5, 1.5e-4  # microseconds, the last two for each sum

@@ -7,9 +7,9 @@
 local {{ vector }} shared[{{ [2 * stage, tile.teams * results if tile.teams > 1 else 0] | max }}];
 {{ setup }}
 const int member = get_local_id(0) % {{ down * across }}, team = {{ "get_local_id(0) / %d" % (down * across) if tile.teams > 1 else 0 }};
-{% if across > 8 and down % 4 == 0 %}
-// 32 neighbours cover 4x8 items, so that they read few distinct words of both tiles.
-const int x = member % 8 + member / 32 % {{ across // 8 }} * 8, y = member / 8 % 4 + member / {{ 4 * across }} * 4;
+// Four neighbours make a square. NVIDIA's GPUs read a vector faster if it goes to a pair of them.
+{% if down % 2 == 0 %}
+const int x = member / 2 % {{ across }}, y = member / {{ 2 * across }} * 2 + member % 2;
 {% else %}
 const int x = member % {{ across }}, y = member / {{ across }};
 {% endif %}
