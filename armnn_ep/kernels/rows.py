@@ -15,7 +15,6 @@ from armnn_ep.kernels.targets import Target
 from armnn_ep.kernels.writer import Lanes, Writer, moved
 
 SHORT_ROW = 16
-
 RADIX = 8  # how many members' results one of them combines between two barriers
 MOST_KEPT = 4  # vectors of a row that a member keeps in registers, from one pass to the next
 

@@ -3,6 +3,7 @@
 A work-item takes a strip of neighbouring positions, and reads once what their windows share.
 """
 
+import math
 from typing import NamedTuple
 
 from armnn_ep.ir import sizes
@@ -30,15 +31,12 @@ def choose_strip(job: Sweep, target: Target) -> Strip | None:
     folds = outer_folds(job.store.value)
     if target.serial or job.columns or len(job.rows) < 2 or len(folds) != 1:
         return None
-    (fold,), (along, channel), (extent, channels) = (
-        folds,
-        job.rows.loops[-2:],
-        job.rows.extents[-2:],
-    )
+    (fold,), (along, channel) = folds, job.rows.loops[-2:]
+    extent, channels = job.rows.extents[-2:]
     tap, taps = fold.args[1][-1], fold.args[2][-1]
     if not (isinstance(taps, int) and taps <= MOST_TAPS and stride(fold, channel) == 1):
         return None
-    if not stride(fold, along) < stride(fold, tap) * taps < float("inf"):
+    if not stride(fold, along) < stride(fold, tap) * taps < math.inf:  # no overlap
         return None
     width = vector_width(channels, target)
     spare = sizes.hint(job.rows.count) // (width * target.busy_items)

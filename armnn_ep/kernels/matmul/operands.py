@@ -6,10 +6,12 @@ from functools import cached_property
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.plan import Weight
-from armnn_ep.ir.scalars import Replacement, Scalar, Substitution, choose, walk
+from armnn_ep.ir.scalars import FLOAT16, Replacement, Scalar, Substitution, choose, walk
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.kernels.jobs import Buffer, Contraction, Space, load
 from armnn_ep.kernels.writer import Lanes
+
+PANEL, HALF_PANEL = 32, 64  # columns of the weights, for tiles
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,6 +74,15 @@ def operands(job: Contraction, panel: int) -> tuple[Operand, Operand]:
         Operand(job.left, job.batch, job.rows, job.depth),
         Operand(right, job.batch, job.columns, job.depth, plain and len(packed) == len(loads)),
     )
+
+
+def stored_halves(value: Scalar) -> tuple[Buffer, Size] | None:
+    """The buffer and the offset, if the value is a half as it lies in memory."""
+    if value.op == "cast" and value.dtype.kind == "f":
+        return stored_halves(value.args[0])
+    if value.op != "load" or value.args[0].dtype != FLOAT16:
+        return None
+    return value.args[0], value.args[1]
 
 
 def _packed(value: Scalar, job: Contraction, width: int) -> Scalar | None:

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 
 class Schedule(NamedTuple):
-    family: str  # blocks, tiles, warpgroups, or for other tensor cores their operands: half or tf32
+    family: (
+        str  # blocks, tiles, warpgroups, maps; for other tensor cores their operands, half or tf32
+    )
     rows: int
     columns: int
     depth: int
@@ -12,7 +14,7 @@ class Schedule(NamedTuple):
     unit_columns: int
     teams: int = 1  # how many ways a group splits each step's depth
     parts: int = 1  # how many ways the launch splits the whole depth
-    stages: int = 0  # for warpgroups: how many steps local memory holds
+    stages: int = 0  # for warpgroups and maps: how many steps local memory holds
 
     @property
     def name(self) -> str:

@@ -8,12 +8,10 @@ from armnn_ep.ir.scalars import Scalar, choose
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.jobs import Contraction, Space
 from armnn_ep.kernels.matmul.epilogue import clamped_epilogue, write_epilogue
-from armnn_ep.kernels.matmul.operands import Operand, operands
+from armnn_ep.kernels.matmul.operands import HALF_PANEL, PANEL, Operand, operands, stored_halves
 from armnn_ep.kernels.matmul.prefetch import is_maskable, prefetch, write_invariants
 from armnn_ep.kernels.matmul.schedules import Schedule
 from armnn_ep.kernels.writer import Lanes, Writer
-
-PANEL, HALF_PANEL = 32, 64  # columns
 
 
 class Side(NamedTuple):
@@ -55,7 +53,7 @@ class Staging:
             Side(name, operand, extent, number * extent, not operand.runs_along(operand.across))
             for name, operand, extent, number in zip(
                 ("left", "right"),
-                operands(job, PANEL if schedule.family in ("tiles", "tf32") else HALF_PANEL),
+                operands(job, HALF_PANEL if stored_halves(job.right) else PANEL),
                 (schedule.rows, schedule.columns),
                 (y, x),
                 strict=True,

@@ -9,17 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.scalars import FLOAT16, Scalar
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.jobs import Buffer, Contraction
 from armnn_ep.kernels.matmul.epilogue import clamped_epilogue
-from armnn_ep.kernels.matmul.operands import operands
+from armnn_ep.kernels.matmul.operands import HALF_PANEL, operands, stored_halves
 from armnn_ep.kernels.matmul.schedules import Schedule
 from armnn_ep.kernels.matmul.tensor_cores import result_width
 from armnn_ep.kernels.signature import Kernel, render
 from armnn_ep.kernels.writer import Writer
 
-LINE = 64  # halves
+LINE = HALF_PANEL  # The engine moves lines of 128 bytes.
 MAP_BYTES = 128
 
 
@@ -39,7 +38,7 @@ def arrays(job: Contraction) -> tuple[_Array, _Array] | None:
         return None
     row, column, step = sizes.loops((rows, columns, depth))
     left, right = (
-        _halves(side.at(0, across, job.depth.at(step)))
+        stored_halves(side.at(0, across, job.depth.at(step)))
         for side, across in zip(operands(job, LINE), (row, column), strict=True)
     )
     if left is None or right is None:
@@ -60,14 +59,6 @@ def arrays(job: Contraction) -> tuple[_Array, _Array] | None:
         _Array(matrix, start, (depth, rows, 1), (pitch, pitch)),
         _Array(weights, 0, (LINE, depth, panels), (LINE, depth * LINE)),
     )
-
-
-def _halves(value: Scalar) -> tuple[Buffer, Size] | None:
-    if value.op == "cast" and value.dtype.kind == "f":
-        return _halves(value.args[0])
-    if value.op != "load" or value.args[0].dtype != FLOAT16:
-        return None
-    return value.args[0], value.args[1]
 
 
 def generate(job: Contraction, schedule: Schedule, most_groups: int) -> Kernel:
