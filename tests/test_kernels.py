@@ -151,6 +151,13 @@ def test_windows_that_share_their_reads(window, pretend):
     assert has_strips == (ours.provider.device.kind == "gpu")
 
 
+def test_windows_that_make_one_strip_to_a_line(pretend):
+    pretend(compute_units=1)
+    weights = {"w": rand(8, 2, 1, 1), "k": rand(8, 1, 3, 3) / 3, "v": rand(2, 8, 1, 1)}
+    body = "c = Conv(x, w) d = Conv<group=8, pads=[1,1,1,1]>(c, k) y = Conv(d, v)"
+    matches(body, {"x": rand(1, 2, 300, 4)}, dynamic=False, **weights)
+
+
 def test_long_sums_stay_accurate():
     """Against float64, since a plain float32 sum of this many would be 1% off."""
     x = np.full((2, 1_500_001), 0.1, np.float32)

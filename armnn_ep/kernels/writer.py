@@ -131,7 +131,7 @@ class Writer:
 
     def size(self, size: Size) -> str:
         if isinstance(size, int):
-            return str(size) if size >= 0 else f"({size})"
+            return f"{size:d}" if size >= 0 else f"({size})"  # A comparison gives a bool.
         if atom := sizes.sole_atom(size):
             return self._atom(atom)
         safe = not sizes.reads_data(size)
