@@ -1,8 +1,12 @@
-"""Turns the rows of `benchmarks.speed --pytorch --json FILE` into the docs' table and chart."""
+"""Turns the rows of `benchmarks.speed --pytorch --json FILE` into the docs' table and chart.
+
+A row that is in several files gets the geometric means of its figures.
+"""
 
 import json
 import sys
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 # The ceilings of an H100 or H200, from their data sheets. Transfers and launches are as measured.
@@ -11,6 +15,18 @@ BYTES_PER_MS = {"H100": 3.35e9, "H200": 4.8e9}
 TRANSFERRED_PER_MS, MS_PER_LAUNCH = 50e6, 0.0055
 ROW, LEFT, UNIT = 20, 190, 130  # pixels; UNIT is a speed of 1
 COLOURS = {"fp32": "#3567b5", "fp16": "#d9822b"}
+
+
+def merged(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    repeats: dict[tuple[str, str, int], list[dict[str, Any]]] = {}
+    for row in rows:
+        repeats.setdefault((row["model"], row["precision"], row["batch"]), []).append(row)
+    return [
+        runs[0]
+        | {"speed": geometric_mean(run["speed"] for run in runs)}
+        | {"ms": {peer: geometric_mean(run["ms"][peer] for run in runs) for peer in runs[0]["ms"]}}
+        for runs in repeats.values()
+    ]
 
 
 def table(rows: list[dict[str, Any]]) -> str:
@@ -67,7 +83,7 @@ def chart(rows: list[dict[str, Any]]) -> str:
 
 if __name__ == "__main__":
     measured = sorted(
-        (row for name in sys.argv[1:] for row in json.loads(Path(name).read_text())),
+        merged([row for name in sys.argv[1:] for row in json.loads(Path(name).read_text())]),
         key=lambda row: row["precision"],
         reverse=True,
     )

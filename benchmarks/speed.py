@@ -62,9 +62,8 @@ def measure(name: str, arguments: argparse.Namespace, folder: Path) -> Iterator[
             result = compare(name, runners["armnn_ep"]()[0], expected, tolerance)
             if not result.passed:
                 raise SystemExit(f"{precision}, batch {batch}: {result}")
-            if (
-                peers
-            ):  # Short turns, since a launch's cost drifts; and no CPU threads spinning nearby.
+            if peers:
+                # Short turns, since a launch's cost drifts, and without the CPU's spinning threads.
                 ours_and_peers = {"armnn_ep": runners.pop("armnn_ep")} | peers
                 times = median_ms(ours_and_peers, arguments.seconds, rounds=20)
                 times |= median_ms(runners, arguments.seconds / 5, rounds=1)
