@@ -16,6 +16,7 @@ from armnn_ep.kernels.writer import Lanes, Writer, moved
 
 SHORT_ROW = 16
 RADIX = 8  # how many members' results one of them combines between two barriers
+MOST_PITCH = 8  # Eight vectors side by side fill a cache line.
 MOST_KEPT = 4  # vectors of a row that a member keeps in registers, from one pass to the next
 
 
@@ -74,13 +75,15 @@ def _across_rows(job: Sweep, length: int, target: Target) -> _Shape | None:
     folds, device = outer_folds(job.store.value), target.device
     if _is_contiguous(folds[0]) or not job.rows or stride(folds[0], job.rows.loops[-1]) != 1:
         return None
+    # A few idle units cost less than half the span would.
     span = _power_of_two(sizes.hint(job.rows.count) * 5 // (4 * device.compute_units))
     room = device.local_memory // (target.group * sum(max(f.dtype.itemsize, 4) for f in folds))
     rows = min(span, _power_of_two(room), _widest(job, job.rows.extents[-1], target))
     if not all(syntax.has_vector_form(f.args[0], f.dtype, f.dtype) for f in folds):
         rows = 1
-    size = min(max(target.group // min(span // rows, 8), 1), _power_of_two(length // 4))
-    pitch = min(target.group // size, 8)
+    members = max(target.group // min(span // rows, MOST_PITCH), 1)
+    size = min(members, _power_of_two(length // 4))
+    pitch = min(target.group // size, MOST_PITCH)
     return _Shape(size, size * pitch, rows, pitch)
 
 

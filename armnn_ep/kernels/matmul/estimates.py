@@ -89,10 +89,6 @@ def microseconds(schedule: Schedule, shape: Shape, units: int) -> float:
 def _with_maps(schedule: Schedule, shape: Shape, units: int) -> float:
     """A unit works at nearly full rate, so what counts is how evenly the tiles go round."""
     tiles = math.ceil(shape.rows / schedule.rows) * math.ceil(shape.columns / schedule.columns)
-    each, steps = (
-        math.ceil(tiles / max(units // shape.batch, 1)),
-        math.ceil(shape.depth / schedule.depth),
-    )
-    return _MAPS_START + each * schedule.rows * schedule.columns * (
-        steps * _MAPS_STEP + _MAPS_RESULT
-    )
+    each = math.ceil(tiles / max(units // shape.batch, 1))
+    per_sum = math.ceil(shape.depth / schedule.depth) * _MAPS_STEP + _MAPS_RESULT
+    return _MAPS_START + each * schedule.rows * schedule.columns * per_sum

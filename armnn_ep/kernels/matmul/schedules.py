@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 
 class Schedule(NamedTuple):
-    family: (
-        str  # blocks, tiles, warpgroups, maps; for other tensor cores their operands, half or tf32
-    )
+    family: str  # blocks, tiles, warpgroups or maps; on other tensor cores, half or tf32
     rows: int
     columns: int
     depth: int
@@ -47,8 +45,9 @@ class Schedule(NamedTuple):
 TILES = [
     (128, 128, 8, 8, 8, 1), (128, 128, 16, 8, 8, 1), (64, 128, 16, 8, 8, 1), (128, 64, 16, 8, 8, 1),
     (128, 64, 8, 8, 8, 1), (64, 64, 16, 8, 4, 1), (128, 32, 16, 8, 4, 1), (64, 64, 32, 8, 4, 2),
-    (32, 64, 32, 8, 4, 4), (64, 32, 32, 4, 4, 2), (32, 32, 16, 4, 4, 1), (32, 32, 32, 4, 4, 4), (32, 32, 64, 4, 4, 4),
-    (16, 32, 64, 4, 4, 8), (16, 32, 32, 4, 4, 8), (8, 32, 64, 4, 4, 16), (4, 32, 64, 4, 4, 16),
+    (32, 64, 32, 8, 4, 4), (64, 32, 32, 4, 4, 2), (32, 32, 16, 4, 4, 1), (32, 32, 32, 4, 4, 4),
+    (32, 32, 64, 4, 4, 4), (16, 32, 64, 4, 4, 8), (16, 32, 32, 4, 4, 8), (8, 32, 64, 4, 4, 16),
+    (4, 32, 64, 4, 4, 16),
 ]  # fmt: skip
 WARP_TILES = [
     (128, 128, 32, 64, 32, 1), (128, 64, 32, 64, 32, 1), (128, 32, 32, 32, 32, 1),
