@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from armnn_ep.engine.comparison import FLOAT32_TOLERANCE, HALF_TOLERANCE, compare
 from armnn_ep.tools.capabilities import capabilities_of
-from armnn_ep.tools.comparison import FLOAT32_TOLERANCE, HALF_TOLERANCE, compare
 from armnn_ep.tools.sessions import Observed, open_observed, open_on_cpu
 from armnn_ep.tools.timing import median_ms
 from models import inputs

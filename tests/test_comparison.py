@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from armnn_ep.tools.comparison import compare
+from armnn_ep.engine.comparison import compare
 from tests.support import f32, i64
 
 EXPECTED = f32(100, 0, np.nan, np.inf)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from armnn_ep.engine.comparison import HALF_TOLERANCE, compare
 from armnn_ep.kernels import matmul
 from armnn_ep.kernels.matmul import schedules
 from armnn_ep.kernels.matmul.attention_tiles import Tile
@@ -12,7 +13,6 @@ from armnn_ep.kernels.matmul.schedules import Schedule
 from armnn_ep.kernels.signature import render
 from armnn_ep.runtime.devices import select_device
 from armnn_ep.runtime.programs import Program, Programs
-from armnn_ep.tools.comparison import HALF_TOLERANCE, compare
 from tests.support import (
     PROFILES,
     assert_matches,

@@ -6,10 +6,9 @@ real surroundings. A trial whose outputs differ from the untuned ones is thrown 
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-import numpy as np
-
+from armnn_ep.engine.comparison import FLOAT32_TOLERANCE, HALF_TOLERANCE, compare
 from armnn_ep.engine.resources import Resources
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import Array
@@ -40,14 +39,14 @@ def tune(
 ) -> None:
     level, wanted = resources.options.tuning_level, untuned_problems(resources, baseline)
     expected, best = _timed(baseline, measure)
-    tolerance = 1e-2 if settings.is_relaxed else 1e-4
+    tolerance = HALF_TOLERANCE if settings.is_relaxed else FLOAT32_TOLERANCE
     for trial in range(TRIALS[level]):
         resources.progress(f"Tuning {len(wanted)} problems: trial {trial + 1} of {TRIALS[level]}")
         try:
             outputs, times = _timed(build(dataclasses.replace(settings, trial=trial)), measure)
         except ArmNNError:  # A driver may refuse a candidate.
             continue
-        if _agree(outputs, expected, tolerance):
+        if compare("outputs", outputs, expected, tolerance).passed:
             best |= {
                 p: times[p]
                 for p in times.keys() & best.keys()
@@ -66,16 +65,3 @@ def _timed(
         if launch.choice:
             totals[launch.choice] += min(times)
     return runs[-1][0], {problem: (schedule, time) for (problem, schedule), time in totals.items()}
-
-
-def _agree(outputs: Sequence[Array], expected: Sequence[Array], tolerance: float) -> bool:
-    for a, b in zip(outputs, expected, strict=True):
-        limit = (
-            max(tolerance, 1e-2 * (b.dtype == np.float16))
-            * np.abs(b[np.isfinite(b)]).max(initial=0)
-            if b.dtype.kind == "f"
-            else 0
-        )
-        if a.shape != b.shape or not np.allclose(a, b, rtol=0, atol=limit, equal_nan=True):
-            return False
-    return True

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from armnn_ep.engine.comparison import FLOAT32_TOLERANCE, HALF_TOLERANCE, OutputCheck, compare
 from armnn_ep.ir.errors import ArmNNError, InvalidInput
 from armnn_ep.ir.scalars import FLOAT16
 from armnn_ep.tools.capabilities import capabilities_of
-from armnn_ep.tools.comparison import FLOAT32_TOLERANCE, HALF_TOLERANCE, OutputCheck, compare
 from armnn_ep.tools.feeds import GivenFeeds, complete_feeds
 from armnn_ep.tools.sessions import (
     Model,

@@ -13,8 +13,8 @@ import onnxruntime
 import pytest
 
 import armnn_ep
+from armnn_ep.engine.comparison import compare
 from armnn_ep.plugin.observer import Observer, observer
-from armnn_ep.tools.comparison import compare
 from tests.support import ROOT, assert_close, f32, model, on_cpu, python, rand
 
 pytestmark = pytest.mark.pipelines

@@ -1,4 +1,4 @@
-"""What it means for a model's output to match the CPU provider's."""
+"""What it means for a model's output to match a trusted one."""
 
 from dataclasses import dataclass
 from typing import Any
