@@ -12,6 +12,7 @@ import pytest
 
 import armnn_ep
 from armnn_ep import ArmNNError, tensors
+from armnn_ep.ir.scalars import Scalar
 from armnn_ep.runtime.devices import select_device
 from tests.support import (
     assert_close,
@@ -153,18 +154,32 @@ def test_a_tensor_above_the_largest_buffer_is_refused(pretend):
         on_opencl(MODEL).session.run(None, {"x": rand(400, 64)})
 
 
-def test_memory_goes_with_the_session():
+def live_expressions():
     gc.collect()
-    before = armnn_ep.memory_usage().current_bytes
-    session = ort.InferenceSession(MODEL.SerializeToString(), providers=[armnn_ep.get_ep_name()])
-    session.run(None, {"x": X})
-    assert (
-        armnn_ep.memory_usage().peak_bytes
-        >= armnn_ep.memory_usage().current_bytes
-        > before + WEIGHT.nbytes
-    )
-    del session
+    return sum(type(each) is Scalar for each in gc.get_objects())
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = MatMul(x, w)",
+        "r = Gather(w, i) y = Mul(x, r)",
+        "r = Gather(x, i) y = MatMul(r, w)",
+        "t = MatMul(x, w) v, j = TopK(t, k) y = GatherElements<axis=1>(x, j)",
+    ],
+)
+def test_memory_goes_with_the_session(body, request):
+    """The device's at once, and the compiler's when Python next collects its garbage."""
+    feeds = {"x": X, "i": np.arange(len(X)), "k": i64(3)}
+    expressions, before = live_expressions(), armnn_ep.memory_usage().current_bytes
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    ours = assert_matches(untyped(body, feeds, w=WEIGHT), feeds)
+    usage = armnn_ep.memory_usage()
+    assert usage.peak_bytes >= usage.current_bytes > before + WEIGHT.nbytes
+    del ours
     assert armnn_ep.memory_usage().current_bytes == before
+    assert live_expressions() <= expressions
 
 
 def test_the_pool_reuses_buffers():

@@ -12,11 +12,13 @@ from armnn_ep.compiler.precision import halved_tensors
 from armnn_ep.compiler.workload import guard_workload
 from armnn_ep.ir.graph import Graph
 from armnn_ep.ir.plan import Plan
+from armnn_ep.ir.scalars import own_expressions
 from armnn_ep.ir.settings import Settings
 from armnn_ep.ir.tensors import Constant
 from armnn_ep.kernels.targets import target_for
 
 
+@own_expressions()
 def compile_plan(
     graph: Graph, samples: Sequence[Sample], settings: Settings
 ) -> tuple[Plan, Mapping[str, Constant]]:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import threading
+import weakref
 from typing import Any
 
 import numpy as np
@@ -119,10 +120,11 @@ class Partition:
             if found := self._find(lane, inputs):  # Another thread was faster.
                 return found
             tensors = [inputs[i] for i in range(len(self.graph.inputs))]
+            weak_lane = weakref.proxy(lane)  # The compiler's garbage may outlive the session.
             samples = [
                 Sample(
                     tuple(t.shape[axis] for axis in range(t.rank)),
-                    functools.partial(lane.element, t),
+                    functools.partial(Lane.element, weak_lane, t),
                 )
                 for t in tensors
             ]

@@ -1,6 +1,7 @@
 """What the partitions of one session share."""
 
 import functools
+import weakref
 from collections.abc import Callable
 
 from armnn_ep.engine.options import Options
@@ -38,4 +39,5 @@ class Resources:
 
     def keep_constant(self, value: Value, content: Array) -> None:
         value.source = self.weights.add(f"weight:{value.name}", content)
-        value.load = functools.partial(self.weights.content, value.source)
+        # Weakly, or the compiler's garbage would keep device memory until Python collects it.
+        value.load = functools.partial(Weights.content, weakref.proxy(self.weights), value.source)

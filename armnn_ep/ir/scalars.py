@@ -1,13 +1,14 @@
 """Expressions for one element of a tensor.
 
-Equal expressions are one object, so sharing needs no search. float16 is computed as float32 and
-rounded only by a cast or a store.
+Within a compilation, equal expressions are one object, so sharing needs no search. float16 is
+computed as float32 and rounded only by a cast or a store.
 """
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, TypeAlias
-from weakref import WeakValueDictionary
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,6 +21,18 @@ BOOL, INT32, INT64 = np.dtype("bool"), np.dtype("int32"), np.dtype("int64")
 FLOAT16, FLOAT32, FLOAT64 = np.dtype("float16"), np.dtype("float32"), np.dtype("float64")
 
 PREDICATES = frozenset({"less", "less_equal", "equal", "isnan", "isinf"})
+
+_known: ContextVar[dict[tuple[Any, ...], "Scalar"]] = ContextVar("known")
+
+
+@contextmanager
+def own_expressions() -> Iterator[None]:
+    """For one compilation. A lasting table would leak even if weak: its keys lead to its values."""
+    token = _known.set({})
+    try:
+        yield
+    finally:
+        _known.reset(token)
 
 
 class Scalar:
@@ -46,12 +59,11 @@ class Scalar:
     depth: int
     positions: dict[Size, Atom]
 
-    _known: ClassVar["WeakValueDictionary[tuple[Any, ...], Scalar]"] = WeakValueDictionary()
-
     def __new__(cls, op: str, dtype: DType, *args: Any) -> "Scalar":
-        if (known := cls._known.get((op, dtype, args))) is not None:
-            return known
-        self = super().__new__(cls)
+        known, key = _known.get(), (op, dtype, args)
+        if (self := known.get(key)) is not None:
+            return self
+        self = known[key] = super().__new__(cls)
         self.op, self.dtype, self.args, self.positions = op, dtype, args, {}
         flat = [part for arg in args for part in (arg if isinstance(arg, tuple) else (arg,))]
         exprs = [part for part in flat if isinstance(part, Expr)]
@@ -60,7 +72,7 @@ class Scalar:
         if op == "fold":
             self.loops -= sizes.loops_in(*args[1])
         self.depth = 1 + max((operand.depth for operand in self.operands), default=0)
-        return cls._known.setdefault((op, dtype, args), self)
+        return self
 
     def __repr__(self) -> str:
         return repr(self.literal) if self.op == "constant" else f"<{self.op} {self.dtype}>"
