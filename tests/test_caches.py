@@ -114,6 +114,25 @@ def test_a_damaged_cache_is_rebuilt_with_a_warning(damage, tmp_path, caplog):
     assert "rebuilding" in caplog.text
 
 
+def test_a_binary_taken_while_the_drivers_own_cache_changed_does_not_crash_later_starts(tmp_path):
+    """When two processes build one program, PoCL's file of it is missing for a moment."""
+    folders = {"ARMNN_EP_CACHE_DIR": str(tmp_path), "POCL_CACHE_DIR": str(tmp_path / "pocl")}
+    code = """
+    import pathlib, sys
+    from armnn_ep.runtime.programs import Program
+    from tests.test_caches import MODEL, check, open_observed
+    binary = Program.binary
+    def racing(self):
+        for file in pathlib.Path(sys.argv[1]).rglob("program.bc"):
+            file.unlink()
+        return binary(self)
+    Program.binary = racing
+    check(open_observed(MODEL))"""
+    python(code, tmp_path, **folders)
+    builds_in_a_new_process(environment=folders)  # checks the outputs, and mends the cache
+    assert builds_in_a_new_process(environment=folders) == 0
+
+
 def test_another_driver_does_not_use_the_cache(tmp_path, monkeypatch):
     builds(cache_dir=tmp_path)
     monkeypatch.setattr(select_device(None).programs, "_identity", "a newer driver")

@@ -90,6 +90,9 @@ class Programs:
         return raw
 
     def _from_binary(self, binary: bytes) -> Any:
+        # PoCL omits a file that another process is just replacing, and later aborts for lack of it.
+        if binary.startswith(b"poclbin") and b"/program." not in binary:
+            raise KernelRefused("the binary lacks its program")
         return self._built(cl._cl._Program(self._context, self._context.devices, [binary]))
 
     def _built(self, raw: Any) -> Any:
