@@ -68,6 +68,21 @@ def test_eight_threads_get_the_same_bits_and_their_own_errors(sessions):
         assert len(set(pool.map(work, range(800), timeout=300))) == sessions * len(FEEDS)
 
 
+def test_threads_with_ever_larger_inputs():
+    """In a process of its own, since PoCL aborts if their kernels overlap."""
+    python(
+        """
+    from tests.test_load import *
+    armnn_ep.register()
+    proto = untyped("a = Sin(x) y = Softmax(a)", {"x": (x := rand(3000, 1000))})
+    session, (expected,) = on_opencl(proto).session, on_cpu(proto).run(None, {"x": x})
+    def last_row(row):
+        return session.run(None, {"x": x[: row + 1]})[0][-1].copy()
+    with ThreadPoolExecutor(8) as pool:
+        assert_close(np.array([*pool.map(last_row, range(1000, 3000))]), expected[1000:])"""
+    )
+
+
 def test_run_async_and_parallel_execution():
     proto = untyped(
         "a = Tanh(x) b = Sin(a) c = Cos(a) d = Neg(b) e = Abs(c) y = Add(d, e)",
@@ -279,6 +294,22 @@ with pytest.raises(KeyboardInterrupt):
     finally:
         time.sleep(0.1)
 assert_close(session.run(None, short)[0], expected)"""
+    )
+
+
+def test_short_runs_get_through_during_a_long_one():
+    python(
+        INTERRUPTED
+        + """
+short, long = ({"x": np.zeros((n, 1, 1), np.float32)} for n in (2000, 40_000_000))
+session = on_opencl(untyped("y = LSTM<hidden_size=1>(x, w, w)", short, w=rand(1, 4, 1))).session
+other = on_opencl(MODEL).session
+(thread := threading.Thread(target=session.run, args=(None, long), daemon=True)).start()
+for _ in range(30):
+    time.sleep(0.2)
+    assert_close(other.run(None, FEEDS[2])[0], EXPECTED[2])
+assert thread.is_alive()
+os._exit(0)"""
     )
 
 

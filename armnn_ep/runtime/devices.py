@@ -31,6 +31,7 @@ FORKED = (
     "Start workers with the 'spawn' method, or fork before armnn_ep.register()"
 )
 
+_POCL = "Portable Computing Language"
 _PROBE = "kernel void probe(global int *x) { x[get_global_id(0)] += 41; }"
 _discovery = threading.Lock()
 _owners: set[int] = set()  # the process that started OpenCL
@@ -40,6 +41,7 @@ class Device:
     def __init__(self, raw: cl.Device) -> None:
         self.raw = raw
         self.info, self.extensions = _describe(raw), raw.extensions.split()
+        self.is_pocl_cpu = self.info.kind == "cpu" and self.info.platform == _POCL
         # A page is what drivers need in order to use host memory without copying it.
         self.alignment = max(mmap.PAGESIZE, raw.mem_base_addr_align // 8)
         try:

@@ -43,6 +43,7 @@ class Lane:
         )
         native.blocks, native.block_bytes = self._block_slots, self._block_bytes
         native.profiles, native.shares_memory = profiles, self._device.info.unified_memory
+        native.takes_turns = self._device.is_pocl_cpu
 
     def fits(self, executable: Executable, inputs: Any) -> Any:
         """The registers for these HostTensors, or None if they fail a guard."""

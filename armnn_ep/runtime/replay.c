@@ -120,6 +120,12 @@ static double seconds(void) {
   return now.tv_sec + now.tv_nsec * 1e-9;
 }
 
+static int32_t await_kernels(Lane *lane) {
+  const int32_t error = CL.clFinish(lane->queue);
+  if (lane->takes_turns) turn_end();
+  return error;
+}
+
 static int32_t launch_kernels(Lane *lane, Binding *binding, IsCancelled is_cancelled, void *context) {
   const Launch *end = binding->launches + binding->launch_count;
   int32_t error = 0;
@@ -130,17 +136,19 @@ static int32_t launch_kernels(Lane *lane, Binding *binding, IsCancelled is_cance
 
   int64_t launched = 0;
   double work = 0, asked = seconds();
+  if (lane->takes_turns) turn_take();
   for (Launch *first = binding->launches; first < end; first += first->span ? first->span : 1) {
     const int64_t span = first->span ? first->span : 1, times = first->span ? binding->registers[first->times] : 1;
     for (int64_t i = 0; !error && i < span * times; ++i) {
       Launch *launch = first + i % span;
       if (work > WORK_PER_WAIT) {
-        if ((error = CL.clFinish(lane->queue))) return error;
+        if ((error = await_kernels(lane))) return error;
         work = 0;
         if (is_cancelled && seconds() > asked + 0.5) {
           if (is_cancelled(context)) return CANCELLED;
           asked = seconds();
         }
+        if (lane->takes_turns) turn_take();
       }
       error = launch_kernel(lane, binding, launch, i / span);
       if (error == CL_OUT_OF_RESOURCES || error == CL_INVALID_WORK_GROUP_SIZE) binding->refused = 1 + (launch - binding->launches);
@@ -148,7 +156,8 @@ static int32_t launch_kernels(Lane *lane, Binding *binding, IsCancelled is_cance
       work += binding->registers[launch->operations] + WORK_PER_LAUNCH;
     }
   }
-  return error;
+  const int32_t late_error = lane->takes_turns ? await_kernels(lane) : 0;
+  return error ? error : late_error;
 }
 
 static const char *describe(int32_t error) {

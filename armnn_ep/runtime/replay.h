@@ -107,7 +107,7 @@ typedef struct Lane {
   void **blocks;
   const int64_t *block_bytes;
   Binding *bindings;
-  int32_t profiles, shares_memory;
+  int32_t profiles, shares_memory, takes_turns;
   char *pinned;  // host memory that the device reaches at full speed
   size_t pinned_bytes, pinned_used;
 } Lane;
@@ -140,3 +140,7 @@ void transfer_finish(Binding *binding);
 // In crew.c: a few threads that share large copies.
 void crew_wake(void);
 void crew_run(void (*work)(void *), void *shared);
+
+// In turns.c: for drivers on which the kernels of two runs must not overlap.
+void turn_take(void);
+void turn_end(void);
