@@ -279,13 +279,18 @@ assert_close(session.run(None, FEEDS[2])[0], EXPECTED[2])"""
     )
 
 
+def slow_session():
+    """With a short input, and a long one that would take many minutes."""
+    short, long = ({"x": np.zeros((n, 1, 1), np.float32)} for n in (2000, 40_000_000))
+    session = on_opencl(untyped("y = LSTM<hidden_size=1>(x, w, w)", short, w=rand(1, 4, 1))).session
+    return session, short, long
+
+
 def test_ctrl_c_interrupts_a_run():
-    """The long input would take many minutes."""
     python(
         INTERRUPTED
         + """
-short, long = ({"x": np.zeros((n, 1, 1), np.float32)} for n in (2000, 40_000_000))
-session = on_opencl(untyped("y = LSTM<hidden_size=1>(x, w, w)", short, w=rand(1, 4, 1))).session
+session, short, long = slow_session()
 expected = session.run(None, short)[0]
 threading.Timer(6, os.kill, (os.getpid(), signal.SIGINT)).start()
 with pytest.raises(KeyboardInterrupt):
@@ -301,8 +306,7 @@ def test_short_runs_get_through_during_a_long_one():
     python(
         INTERRUPTED
         + """
-short, long = ({"x": np.zeros((n, 1, 1), np.float32)} for n in (2000, 40_000_000))
-session = on_opencl(untyped("y = LSTM<hidden_size=1>(x, w, w)", short, w=rand(1, 4, 1))).session
+session, short, long = slow_session()
 other = on_opencl(MODEL).session
 (thread := threading.Thread(target=session.run, args=(None, long), daemon=True)).start()
 for _ in range(30):

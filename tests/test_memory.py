@@ -154,6 +154,20 @@ def test_a_tensor_above_the_largest_buffer_is_refused(pretend):
         on_opencl(MODEL).session.run(None, {"x": rand(400, 64)})
 
 
+def test_memory_goes_with_the_session():
+    gc.collect()
+    before = armnn_ep.memory_usage().current_bytes
+    session = ort.InferenceSession(MODEL.SerializeToString(), providers=[armnn_ep.get_ep_name()])
+    session.run(None, {"x": X})
+    assert (
+        armnn_ep.memory_usage().peak_bytes
+        >= armnn_ep.memory_usage().current_bytes
+        > before + WEIGHT.nbytes
+    )
+    del session
+    assert armnn_ep.memory_usage().current_bytes == before
+
+
 def live_expressions():
     gc.collect()
     return sum(type(each) is Scalar for each in gc.get_objects())
@@ -168,8 +182,8 @@ def live_expressions():
         "t = MatMul(x, w) v, j = TopK(t, k) y = GatherElements<axis=1>(x, j)",
     ],
 )
-def test_memory_goes_with_the_session(body, request):
-    """The device's at once, and the compiler's when Python next collects its garbage."""
+def test_nothing_of_a_compilation_outlives_its_session(body, request):
+    """Device memory goes at once, and the rest when Python next collects its garbage."""
     feeds = {"x": X, "i": np.arange(len(X)), "k": i64(3)}
     expressions, before = live_expressions(), armnn_ep.memory_usage().current_bytes
     gc.disable()
