@@ -1,4 +1,3 @@
-local int group_extremes[2];
 int2 extremes = 0;
 if (get_local_id(0) == 0) group_extremes[0] = group_extremes[1] = 0;
 barrier(CLK_LOCAL_MEM_FENCE);

@@ -167,7 +167,7 @@ class _Team:
         """Gives every member the result of all."""
         writer, (left, group, rows, pitch) = self.writer, self.shape
         shared = writer.fresh("shared")
-        writer.line(f"local {syntax.type_name(folds[0].dtype, rows)} {shared}[{group}];")
+        writer.signature.reserve(syntax.type_name(folds[0].dtype, rows), shared, group)
         writer.line(f"{shared}[get_local_id(0)] = {own};")
         writer.line("barrier(CLK_LOCAL_MEM_FENCE);")
         while left > RADIX:

@@ -22,6 +22,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
+    extensions=["jinja2.ext.do"],
 )
 
 
@@ -44,6 +45,10 @@ def program_source(kernels: Mapping[str, str]) -> str:
 
 def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(f"{template}.cl").render(values)
+
+
+def hashed_name(family: str, text: str) -> str:
+    return f"{family}_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,21 @@ class Slot(NamedTuple):
     name: str
 
 
+class LocalArray(NamedTuple):
+    type: str
+    name: str
+    length: int
+    alignment: int = 0  # bytes, if more than its type's
+
+    @property
+    def bytes(self) -> int:
+        return self.length * syntax.size_of(self.type)
+
+    def __str__(self) -> str:
+        aligned = f" __attribute__((aligned({self.alignment})))" * bool(self.alignment)
+        return f"local {self.type} {self.name}[{self.length}]{aligned};"
+
+
 @dataclass(frozen=True)
 class Kernel:
     """Its body finds its place in the launch in `group_id` and `item_id`."""
@@ -85,6 +105,7 @@ class Kernel:
     slots: tuple[Slot, ...]
     groups: Size
     group_size: int
+    local_arrays: tuple[LocalArray, ...]
     twins: tuple["Kernel", ...] = ()  # the same code on other buffers, run in the same launch
     ends_split_sum: bool = False
     states_group_size: bool = False  # so that the compiler leaves registers enough for a large one
@@ -92,7 +113,7 @@ class Kernel:
     choice: tuple[str, str] | None = None  # the problem and the schedule, where the tuner has a say
 
     @cached_property
-    def _all_slots(self) -> list[Slot]:
+    def all_slots(self) -> list[Slot]:
         return [
             *self.slots,
             *(
@@ -104,28 +125,33 @@ class Kernel:
 
     @property
     def parameters(self) -> list[Parameter]:
-        return [slot.parameter for slot in self._all_slots]
+        return [slot.parameter for slot in self.all_slots]
 
-    @cached_property
-    def _text(self) -> str:
+    def definition(self, group: str, local_memory: Sequence[str], *more_parameters: str) -> str:
+        """What follows a function's name, given where its group's number and local arrays come from."""
         copies = 1 + len(self.twins)
-        lines = [f"const int group_id = get_group_id(0){f' / {copies}' * (copies > 1)};"]
+        lines = [*local_memory, f"const int group_id = {group}{f' / {copies}' * (copies > 1)};"]
         lines.append(f"const uint item_id = (uint)group_id * {self.group_size} + get_local_id(0);")
         for n in range(1, copies):
             swaps = " ".join(f"{slot.name} = {slot.name}_{n};" for slot in self.slots)
-            lines.append(f"if (get_group_id(0) % {copies} == {n}) {{ {swaps} }}")
+            lines.append(f"if ({group} % {copies} == {n}) {{ {swaps} }}")
         lines += [
             f"{s.name.removesuffix('_start')} += {s.name};"
             for s in self.slots
             if isinstance(s.parameter, BufferOffset)
         ]
-        parameters = ",\n    ".join(f"{slot.type} {slot.name}" for slot in self._all_slots)
+        own = (f"{slot.type} {slot.name}" for slot in self.all_slots)
+        parameters = ",\n    ".join([*more_parameters, *own])
         body = textwrap.indent("\n".join([*lines, self.body]), "  ")
         return f"(\n    {parameters}) {{\n{body}\n}}\n"
 
     @cached_property
+    def _text(self) -> str:
+        return self.definition("get_group_id(0)", list(map(str, self.local_arrays)))
+
+    @cached_property
     def name(self) -> str:
-        return f"{self.family}_{hashlib.sha256(self._text.encode()).hexdigest()[:16]}"
+        return hashed_name(self.family, self._text)
 
     @property
     def source(self) -> str:
@@ -148,6 +174,7 @@ class Signature:
     def __init__(self) -> None:
         self._names: dict[Parameter, str] = {}
         self._written: set[Buffer] = set()
+        self._local_arrays: list[LocalArray] = []
         self.extremes = ""  # the name of the buffer for them, if the stores find them
 
     def name(self, parameter: Parameter, writes: bool = False) -> str:
@@ -165,15 +192,20 @@ class Signature:
             self._written.add(parameter)
         return self._names[parameter]
 
+    def reserve(self, type_name: str, name: str, length: int, alignment: int = 0) -> None:
+        """An array in local memory."""
+        self._local_arrays.append(LocalArray(type_name, name, length, alignment))
+
     def finish(self, family: str, body: str, groups: Size, group_size: int) -> Kernel:
         if self.extremes:
+            self.reserve("int", "group_extremes", 2)
             body = render("extremes", body=body, buffer=self.extremes)
         slots = []
         for parameter, name in self._names.items():
             slots.append(Slot(parameter, self._type(parameter), name))
             if isinstance(parameter, Buffer) and not parameter.weight:
                 slots.append(Slot(BufferOffset(parameter), "long", f"{name}_start"))
-        return Kernel(family, body, tuple(slots), groups, group_size)
+        return Kernel(family, body, tuple(slots), groups, group_size, tuple(self._local_arrays))
 
     def _type(self, parameter: Parameter) -> str:
         if isinstance(parameter, Buffer):

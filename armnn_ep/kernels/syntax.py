@@ -61,6 +61,13 @@ def type_name(dtype: DType, width: int = 1) -> str:
     return _TYPES[dtype.name] + (str(width) if width > 1 else "")
 
 
+def size_of(name: str) -> int:
+    """In bytes, of what `type_name` gave."""
+    scalar = name.rstrip("0123456789")
+    itemsize = max(np.dtype(dtype).itemsize for dtype, known in _TYPES.items() if known == scalar)
+    return itemsize * int(name.removeprefix(scalar) or 1)
+
+
 def stored_type(dtype: DType) -> str:
     return "half" if dtype == FLOAT16 else type_name(dtype)
 

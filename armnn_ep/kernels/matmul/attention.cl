@@ -2,7 +2,7 @@
 {% from "matmul/attention_staging.cl" import each_vector %}
 {% set d, w, each = depth // 4, width // 4, tile // shares %}
 {% set merged = [w, 4] | min %}
-local float4 shared[{{ [tile * (d + w + 2), items * (merged + 1)] | max }}];
+{% do reserve("float4", "shared", [tile * (d + w + 2), items * (merged + 1)] | max) %}
 local float4 *keys = shared, *values = shared + {{ tile * (d + 1) }};
 {{ setup }}
 const int row = {{ first_row }} + get_local_id(0) % {{ rows }}, share = get_local_id(0) / {{ rows }};

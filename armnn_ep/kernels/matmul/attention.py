@@ -115,6 +115,7 @@ class _Attention:
             depth=self.depth,
             width=self.width,
             setup=str(self.writer.top),
+            reserve=self.writer.signature.reserve,
         )
         operations = 2 * (job.batch + job.rows + job.depth).count * (self.depth + self.width)
         return dataclasses.replace(

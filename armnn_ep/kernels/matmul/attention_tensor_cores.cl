@@ -17,7 +17,8 @@ if ({{ first }} < {{ keys }}) {
 }
 COMMIT_COPIES();
 {%- endmacro %}
-local uint4 query_tile[{{ rows * (d + 1) }}], tiles[{{ stages * stage }}];
+{% do reserve("uint4", "query_tile", rows * (d + 1)) %}
+{% do reserve("uint4", "tiles", stages * stage) %}
 {{ setup }}
 const int lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
 {{ copy("query", first_row, rows, d) }}

@@ -9,8 +9,10 @@
 {{ name }}_tile[i{{ " + i / %d" % count if padded }}] = fetched;
 {% endcall %}
 {% endmacro %}
-local float4 query_tile[{{ tile.rows * (d + 1) }}], value_tile[{{ tile.keys * w }}], totals[{{ tile.rows * across // 4 }}];
-local float4 key_tile[{{ [tile.keys * (d + 1), tile.rows * pitch] | max }}];
+{% do reserve("float4", "query_tile", tile.rows * (d + 1)) %}
+{% do reserve("float4", "value_tile", tile.keys * w) %}
+{% do reserve("float4", "totals", tile.rows * across // 4) %}
+{% do reserve("float4", "key_tile", [tile.keys * (d + 1), tile.rows * pitch] | max) %}
 local float4 *weight_tile = key_tile;  // The keys have been used by the time that there are weights.
 {{ setup }}
 const int x = get_local_id(0) / 2 % {{ across }}, y = get_local_id(0) / {{ 2 * across }} * 2 + get_local_id(0) % 2;  // as in tiles.cl

@@ -146,6 +146,7 @@ class Staging:
             "first_row": size(self.sides[0].origin),
             "first_column": size(self.sides[1].origin),
             "setup": str(self.writer.top),
+            "reserve": self.writer.signature.reserve,
         }
 
 

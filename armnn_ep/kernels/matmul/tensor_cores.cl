@@ -15,7 +15,7 @@ load_matrices_transposed(ready + {{ side.start }} + (k + lane % 8 + {{ depth_hal
 load_words((local const uint *)(ready + {{ side.start }} + (k + lane % 4) * {{ side.pitch }}) + {{ at }} + lane / 4, {{ (16 * side.pitch, 8) | join(", ") if depth_first else (8, 16 * side.pitch) | join(", ") }})
 {%- endif %}
 {% endmacro %}
-local uint4 shared[{{ chunks }}] __attribute__((aligned(128)));
+{% do reserve("uint4", "shared", chunks, alignment=128) %}
 {{ setup }}
 const int lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
 const int x = warp % {{ across }}, y = warp / {{ across }} % {{ down }}, team = {{ "warp / %d" % (across * down) if tile.teams > 1 else 0 }};

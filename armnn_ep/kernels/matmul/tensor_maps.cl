@@ -18,7 +18,7 @@ if (++coming_step == steps) {
 {% macro staged(line, four) %}
 (band + ({{ line }}) * 16 + (({{ four }}) ^ ({{ line }}) % 4 * 2 ^ ({{ four }}) / 8))
 {%- endmacro %}
-local uint4 shared[{{ stages * stage + warps * 256 + stages }}] __attribute__((aligned(1024)));
+{% do reserve("uint4", "shared", stages * stage + warps * 256 + stages, alignment=1024) %}
 {{ setup }}
 const uint lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
 const uint across = {{ across }}, tiles = {{ tiles }}, steps = {{ steps }};

@@ -89,6 +89,7 @@ def generate(job: Contraction, schedule: Schedule, most_groups: int) -> Kernel:
         groups=most_groups,
         steps=size(sizes.ceil_div(job.depth.count, schedule.depth)),
         setup=str(writer.top),
+        reserve=writer.signature.reserve,
     )
     kernel = writer.signature.finish("tensor_cores_warpgroups_maps", body, groups, schedule.items)
     return dataclasses.replace(kernel, states_group_size=True)

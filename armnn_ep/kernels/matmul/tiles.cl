@@ -4,7 +4,7 @@
 {% set down, across = tile.rows // tile.unit_rows, tile.columns // tile.unit_columns %}
 {% set stage, results = tile.depth * (pitch.left + pitch.right), tile.rows * tile.columns // 4 %}
 {% set share = tile.depth // tile.teams %}
-local {{ vector }} shared[{{ [2 * stage, tile.teams * results if tile.teams > 1 else 0] | max }}];
+{% do reserve(vector, "shared", [2 * stage, tile.teams * results if tile.teams > 1 else 0] | max) %}
 {{ setup }}
 const int member = get_local_id(0) % {{ down * across }}, team = {{ "get_local_id(0) / %d" % (down * across) if tile.teams > 1 else 0 }};
 // Four neighbours make a square. NVIDIA's GPUs read a vector faster if it goes to a pair of them.

@@ -7,7 +7,7 @@ local uint4 *filling = shared + {{ slot }} * {{ stage }};
 COMMIT_COPIES();
 {{ deposit }}
 {%- endmacro %}
-local uint4 shared[{{ [stages * stage, tile.rows * pitch // 4] | max }}] __attribute__((aligned(1024)));
+{% do reserve("uint4", "shared", [stages * stage, tile.rows * pitch // 4] | max, alignment=1024) %}
 {{ setup }}
 const int lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
 float sums[{{ tile.columns // 2 }}];
