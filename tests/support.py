@@ -12,6 +12,7 @@ import onnx.parser
 import onnxruntime as ort
 from onnx import helper, numpy_helper
 
+from armnn_ep.engine.comparison import HALF_TOLERANCE, compare
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.sessions import open_observed
 
@@ -119,6 +120,16 @@ def assert_matches(proto, *feeds, left_to_cpu=(), **options):
     return ours
 
 
+def assert_nearly_matches(proto, *feeds, **options):
+    ours = on_opencl(proto, **options)
+    for feed in feeds:
+        for actual, expected in zip(
+            ours.session.run(None, feed), on_cpu(proto).run(None, feed), strict=True
+        ):
+            assert (result := compare("", actual, expected, HALF_TOLERANCE)).passed, result
+    return ours
+
+
 def matches(body, *feeds, outputs="y", opset=21, dynamic=True, **constants):
     return assert_matches(untyped(body, feeds[0], outputs, opset, dynamic, **constants), *feeds)
 
@@ -133,7 +144,7 @@ def plans(ours):
 
 def launches(ours):
     """Of the newest Plan, without the second halves of split sums."""
-    return [launch for launch in plans(ours)[-1].launches if not launch.ends_split_sum]
+    return [launch for launch in plans(ours)[-1].unchained().launches if not launch.ends_split_sum]
 
 
 def python(code, *arguments, prefix=(), check=True, **environment):

@@ -20,6 +20,7 @@ TOO_LARGE = "not long_sums and not tensor_core and not fast_math"
         ("test_kernels.py", "desktop"),
         ("test_kernels.py", "mali"),
         ("test_schedules.py", "test"),
+        ("test_chains.py", "not concurrent and not tuner"),
         ("test_bad_input.py", "test"),
         ("test_workloads.py", "lstm or detection or recurrent or n_bits"),
         ("test_compiler.py", "winograd or nan_in"),

@@ -1,21 +1,19 @@
 """Every matmul schedule that the tuner can pick, and the faster, less exact modes."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
-from armnn_ep.engine.comparison import HALF_TOLERANCE, compare
 from armnn_ep.kernels import matmul
 from armnn_ep.kernels.matmul import schedules
 from armnn_ep.kernels.matmul.attention_tiles import Tile
 from armnn_ep.kernels.matmul.schedules import Schedule
-from armnn_ep.kernels.signature import render
 from armnn_ep.runtime.devices import select_device
-from armnn_ep.runtime.programs import Program, Programs
+from armnn_ep.runtime.programs import Program
+from tests.emulation import emulate_ptx
 from tests.support import (
     PROFILES,
     assert_matches,
+    assert_nearly_matches,
     ints,
     launches,
     matches,
@@ -40,20 +38,6 @@ def force(monkeypatch):
     )
 
 
-def emulate_ptx(pretend, monkeypatch):
-    pretend(**PROFILES["desktop"] | {"tensor_cores": True, "local_memory": 48 * 1024})
-    emulation, get = Path(__file__).with_name("emulated_ptx.cl").read_text(), Programs.get
-
-    def emulate(self, source, stores):
-        source = source.replace(render("prelude_ptx"), emulation)
-        for prelude in ("prelude_warpgroups", "prelude_tensor_maps"):
-            source = source.replace(render(prelude), "")
-        start = "  const int group_id"
-        return get(self, source.replace(start, f"  local uint8 exchange[512];\n{start}"), stores)
-
-    monkeypatch.setattr(Programs, "get", emulate)
-
-
 @pytest.fixture
 def tensor_cores(pretend, monkeypatch):
     """The real ones if the device has them."""
@@ -66,16 +50,6 @@ def warpgroups(pretend, monkeypatch):
     if not select_device(None).info.warpgroups:
         emulate_ptx(pretend, monkeypatch)
         pretend(warpgroups=True, tensor_maps=True, max_work_group=512)
-
-
-def assert_nearly_matches(proto, *feeds, **options):
-    ours = on_opencl(proto, **options)
-    for feed in feeds:
-        for actual, expected in zip(
-            ours.session.run(None, feed), on_cpu(proto).run(None, feed), strict=True
-        ):
-            assert (result := compare("", actual, expected, HALF_TOLERANCE)).passed, result
-    return ours
 
 
 @pytest.mark.parametrize("tile", schedules.TILES, ids=str)

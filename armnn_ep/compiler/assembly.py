@@ -1,14 +1,15 @@
 """Joins kernels, memory and guards into a Plan."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 
+from armnn_ep.compiler.chaining import chained
 from armnn_ep.compiler.generation import Step
 from armnn_ep.compiler.layout import Layouts
 from armnn_ep.compiler.lowering import Lowered
 from armnn_ep.compiler.memory import plan_memory
 from armnn_ep.compiler.program import Program
-from armnn_ep.ir import sizes
 from armnn_ep.ir.guards import require
 from armnn_ep.ir.plan import (
     Argument,
@@ -44,7 +45,7 @@ class Assembly:
             steps,
         )
         self._faults: dict[str, int] = {}
-        self._program = Program()
+        self._program, self._device = Program(), settings.device
         self._guard()
         ends = {*lowered.inputs, *lowered.results}
         self._kept = (
@@ -104,30 +105,31 @@ class Assembly:
         return lifetimes
 
     def _launches(self) -> Iterator[Launch]:
-        size, live = self._program.size, iter(self._memory.live_bytes)
+        live = iter(self._memory.live_bytes)
         for repeat, run in itertools.groupby(
             self._steps, lambda step: step.groups[0].part.repeat if step.groups[0].part else None
         ):
-            body = list(run)
-            for number, step in enumerate(body):
-                kernel = step.kernel
-                touched = dict.fromkeys(p for p in kernel.parameters if isinstance(p, Buffer))
-                yield Launch(
-                    name=kernel.name,
-                    source=kernel.source,
-                    arguments=tuple(map(self._argument, kernel.parameters)),
-                    groups=size(kernel.groups),
-                    group_size=kernel.group_size,
-                    nodes=step.nodes,
-                    cost=Cost(
-                        size(kernel.operations),
-                        size(sizes.total(b.bytes for b in touched)),
-                        next(live),
-                    ),
-                    choice=kernel.choice,
-                    ends_split_sum=kernel.ends_split_sum,
-                    repeats=(len(body), size(repeat.times)) if repeat and number == 0 else None,
-                )
+            steps = list(run)
+            single = [self._launch(step, next(live)) for step in steps]
+            body = list(chained([s.kernel for s in steps], single, self._program, self._device))
+            if repeat:
+                times = self._program.size(repeat.times)
+                body[0] = dataclasses.replace(body[0], repeats=(len(body), times))
+            yield from body
+
+    def _launch(self, step: Step, live_bytes: Register) -> Launch:
+        size, kernel = self._program.size, step.kernel
+        return Launch(
+            name=kernel.name,
+            source=kernel.source,
+            arguments=tuple(map(self._argument, kernel.parameters)),
+            groups=size(kernel.groups),
+            group_size=kernel.group_size,
+            nodes=step.nodes,
+            cost=Cost(size(kernel.operations), size(kernel.bytes), live_bytes),
+            choice=kernel.choice,
+            ends_split_sum=kernel.ends_split_sum,
+        )
 
     def _argument(self, parameter: Parameter) -> Argument:
         size = self._program.size

@@ -38,14 +38,16 @@ class Planner:
         """Given the inputs of a run, it first tunes what the options ask for."""
         self.compilations += 1
         executable = self._accepted(samples)
-        if inputs is not None and untuned_problems(self.resources, executable):
-            self._tune(executable, samples, inputs)
+        if inputs is not None and untuned_problems(self.resources, executable.plan):
+            self._tune(samples, inputs)
             executable = self._accepted(samples)
         self.executables.append(executable)
 
     def load(
         self, plan: Plan, packed: Callable[[Weight], Array], stores: Sequence[ProgramStore] = ()
     ) -> Executable:
+        if self.resources.options.kernel_profiling:
+            plan = plan.unchained()
         kernels = {launch.name: launch.source for launch in plan.launches}
         used = [
             *(a for launch in plan.launches for a in launch.arguments),
@@ -61,7 +63,7 @@ class Planner:
         }
         return Executable(plan, program.result(), weights)
 
-    def _tune(self, baseline: Executable, samples: Sequence[Sample], inputs: Any) -> None:
+    def _tune(self, samples: Sequence[Sample], inputs: Any) -> None:
         lane = Lane(self.resources.allocator, profiles=True)
 
         def measure(executable: Executable) -> tuple[list[Array], list[int]]:
@@ -74,8 +76,7 @@ class Planner:
             tune(
                 self.resources,
                 self._settings,
-                baseline,
-                lambda settings: self._build(samples, settings),
+                lambda settings: self._build(samples, settings, is_timed=True),
                 measure,
             )
 
@@ -89,6 +90,8 @@ class Planner:
             device = dataclasses.replace(device, tensor_maps=False)
         elif device.warpgroups:
             device = dataclasses.replace(device, warpgroups=False)
+        elif device.chains:
+            device = dataclasses.replace(device, chains=False)
         elif device.tensor_cores or device.half_arithmetic:
             device = dataclasses.replace(device, tensor_cores=False, half_arithmetic=False)
         elif device.kind != "cpu" and device.dedicated_local_memory:
@@ -105,9 +108,14 @@ class Planner:
             except KernelRefused as refusal:
                 self.ask_less(refusal)
 
-    def _build(self, samples: Sequence[Sample], settings: Settings) -> Executable:
+    def _build(
+        self, samples: Sequence[Sample], settings: Settings, is_timed: bool = False
+    ) -> Executable:
         plan, constants = compile_plan(self.graph, samples, settings)
-        return self.load(plan, lambda weight: pack(weight, constants[weight.source].array))
+        return self.load(
+            plan.unchained() if is_timed else plan,
+            lambda weight: pack(weight, constants[weight.source].array),
+        )
 
 
 def _in_background(work: Callable[[], T]) -> Future[T]:

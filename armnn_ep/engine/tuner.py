@@ -12,6 +12,7 @@ from armnn_ep.engine.comparison import FLOAT32_TOLERANCE, HALF_TOLERANCE, compar
 from armnn_ep.engine.resources import Resources
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import Array
+from armnn_ep.ir.plan import Plan
 from armnn_ep.ir.settings import Settings
 from armnn_ep.runtime.executable import Executable
 
@@ -23,21 +24,20 @@ WORTHWHILE = 0.97  # of the time so far; less than that is noise
 Measure = Callable[[Executable], tuple[list[Array], list[int]]]
 
 
-def untuned_problems(resources: Resources, executable: Executable) -> set[str]:
+def untuned_problems(resources: Resources, plan: Plan) -> set[str]:
     """Those that have not been tuned at the level that the options ask for."""
-    problems = {launch.choice[0] for launch in executable.plan.launches if launch.choice}
     level = resources.options.tuning_level
-    return {problem for problem in problems if resources.tuning.levels.get(problem, 0) < level}
+    return {problem for problem in plan.choices if resources.tuning.levels.get(problem, 0) < level}
 
 
 def tune(
     resources: Resources,
     settings: Settings,
-    baseline: Executable,
     build: Callable[[Settings], Executable],
     measure: Measure,
 ) -> None:
-    level, wanted = resources.options.tuning_level, untuned_problems(resources, baseline)
+    baseline = build(settings)
+    level, wanted = resources.options.tuning_level, untuned_problems(resources, baseline.plan)
     expected, best = _timed(baseline, measure)
     tolerance = HALF_TOLERANCE if settings.is_relaxed else FLOAT32_TOLERANCE
     for trial in range(TRIALS[level]):

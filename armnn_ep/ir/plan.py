@@ -1,10 +1,13 @@
 """A compiled partition, as data. Every size in it is a register of its integer program."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
 Register: TypeAlias = int
+
+MOST_LINKS = 16  # of a chain
 
 
 class Op(IntEnum):
@@ -61,7 +64,12 @@ class Block:
 
 @dataclass(frozen=True)
 class ErrorWord:
-    """The int that a kernel sets to 1 + the position of a message in `Plan.faults`."""
+    """The int that a kernel sets to 1 + the position of a message in `Plan.faults`.
+
+    After it lie the counters of `kernels/prelude_chains.cl`.
+    """
+
+    BYTES = 128 * (1 + MOST_LINKS)
 
 
 @dataclass(frozen=True)
@@ -107,6 +115,7 @@ class Launch:
     choice: tuple[str, str] | None = None  # a problem and its schedule, where the tuner has a say
     ends_split_sum: bool = False
     repeats: tuple[int, Register] | None = None  # how many launches from this one on, how often
+    links: tuple["Launch", ...] = ()  # of a chain: the launches that it stands for
 
 
 @dataclass(frozen=True)
@@ -150,3 +159,19 @@ class Plan:
     outputs: tuple[Transfer, ...]
     faults: tuple[str, ...]
     intermediates: tuple[Intermediate, ...]
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """The schedule of each problem."""
+        return dict(launch.choice for launch in self.unchained().launches if launch.choice)
+
+    def unchained(self) -> "Plan":
+        """With a launch for each kernel, so that each can be timed."""
+        launches: list[Launch] = []
+        waiting = iter(self.launches)
+        for first in waiting:
+            span, times = first.repeats or (1, 0)
+            body = (first, *itertools.islice(waiting, span - 1))
+            head, *rest = (link for launch in body for link in launch.links or (launch,))
+            launches += [replace(head, repeats=first.repeats and (1 + len(rest), times)), *rest]
+        return replace(self, launches=tuple(launches))

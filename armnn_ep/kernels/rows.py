@@ -67,7 +67,10 @@ def _along_rows(job: Sweep, length: int, target: Target) -> _Shape:
     # With rows enough to fill the device, longer loops and shallower trees are faster.
     busy = sizes.hint(job.rows.count) * 32 >= target.busy_items
     size = min(target.group, max(8, _power_of_two(length // (16 if busy else 8))))
-    return _Shape(size, max(size, min(target.group, 128 if busy else 64)))
+    # Otherwise each unit gets one group.
+    share = size * sizes.hint(job.rows.count) // target.device.compute_units
+    group = 128 if busy else max(64, _power_of_two(2 * share))
+    return _Shape(size, max(size, min(target.group, group)))
 
 
 def _across_rows(job: Sweep, length: int, target: Target) -> _Shape | None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import jinja2
 
+from armnn_ep.ir import sizes
 from armnn_ep.ir.plan import ErrorWord, Round
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels import syntax
@@ -28,17 +29,19 @@ _TEMPLATES = jinja2.Environment(
 
 # What a program starts with, if the name of one of its kernels has this word.
 _PRELUDES = {
-    "": "prelude",
-    "tensor_cores": "prelude_ptx",
-    "warpgroups": "prelude_warpgroups",
-    "maps": "prelude_tensor_maps",
+    "prelude": "",
+    "prelude_ptx": "tensor_cores",
+    "prelude_warpgroups": "warpgroups",
+    "prelude_tensor_maps": "maps",
+    "prelude_ordering": "chain",
+    "prelude_chains": "chain",
 }
 
 
 def program_source(kernels: Mapping[str, str]) -> str:
     """From the sources of its kernels, by name."""
     preludes = [
-        render(file) for word, file in _PRELUDES.items() if any(word in name for name in kernels)
+        render(file) for file, word in _PRELUDES.items() if any(word in name for name in kernels)
     ]
     return "\n".join([*preludes, *kernels.values()])
 
@@ -85,15 +88,15 @@ class LocalArray(NamedTuple):
     type: str
     name: str
     length: int
-    alignment: int = 0  # bytes, if more than its type's
+    alignment: int  # bytes
 
     @property
     def bytes(self) -> int:
         return self.length * syntax.size_of(self.type)
 
     def __str__(self) -> str:
-        aligned = f" __attribute__((aligned({self.alignment})))" * bool(self.alignment)
-        return f"local {self.type} {self.name}[{self.length}]{aligned};"
+        aligned = f"__attribute__((aligned({self.alignment})))"
+        return f"local {self.type} {self.name}[{self.length}] {aligned};"
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,11 @@ class Kernel:
     @property
     def parameters(self) -> list[Parameter]:
         return [slot.parameter for slot in self.all_slots]
+
+    @property
+    def bytes(self) -> Size:
+        """Of all the buffers that it touches."""
+        return sizes.total(p.bytes for p in dict.fromkeys(self.parameters) if isinstance(p, Buffer))
 
     def definition(self, group: str, local_memory: Sequence[str], *more_parameters: str) -> str:
         """What follows a function's name, given where its group's number and local arrays come from."""
@@ -194,6 +202,7 @@ class Signature:
 
     def reserve(self, type_name: str, name: str, length: int, alignment: int = 0) -> None:
         """An array in local memory."""
+        alignment = alignment or syntax.size_of(type_name)
         self._local_arrays.append(LocalArray(type_name, name, length, alignment))
 
     def finish(self, family: str, body: str, groups: Size, group_size: int) -> Kernel:

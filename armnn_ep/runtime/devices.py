@@ -162,6 +162,7 @@ def _describe(raw: cl.Device) -> DeviceInfo:
         warpgroups=capability == (9, 0),
         # Older drivers lack the instructions, or take strides in other units.
         tensor_maps=capability == (9, 0) and int(raw.driver_version.split(".")[0]) >= 560,
+        chains=capability >= (8, 0),
         exact_division=bool(
             raw.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         ),

@@ -9,7 +9,7 @@ import pyopencl as cl
 
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import Array, DType
-from armnn_ep.ir.plan import Intermediate
+from armnn_ep.ir.plan import ErrorWord, Intermediate
 from armnn_ep.runtime.allocator import Allocation, PoolAllocator
 from armnn_ep.runtime.binding import Binding, KernelTime
 from armnn_ep.runtime.executable import Executable
@@ -26,8 +26,8 @@ class Lane:
         self._queue = cl.CommandQueue(
             self._device.context, properties=cl.command_queue_properties.PROFILING_ENABLE * profiles
         )
-        self._error_word = allocator.allocate(4)
-        cl.enqueue_copy(self._queue, self._error_word.buffer, np.zeros(1, np.int32))
+        self._error_word = allocator.allocate(ErrorWord.BYTES)
+        cl.enqueue_copy(self._queue, self._error_word.buffer, np.zeros(ErrorWord.BYTES, np.uint8))
         self._blocks: dict[int, Allocation] = {}
         self._bindings: dict[Executable, Binding] = {}
         self._block_slots, self._block_bytes = (

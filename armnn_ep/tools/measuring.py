@@ -108,13 +108,7 @@ def tune(
     report = check_session(after, open_on_cpu(model), inputs)
     times = _times({"before": before.session, "after": after.session}, inputs, 1)
     partitions = after.provider.partitions
-    chosen = dict(
-        launch.choice
-        for p in partitions
-        for e in p.executables
-        for launch in e.plan.launches
-        if launch.choice
-    )
+    chosen = dict(c for p in partitions for e in p.executables for c in e.plan.choices.items())
     return TuneReport(
         times["before"], times["after"], chosen, str(partitions[0].resources.tuning.path), report
     )

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.kernels import chains
 from armnn_ep.kernels.matmul.schedules import Schedule
 
 
@@ -33,14 +35,16 @@ _RATES = {
     "tf32": _Rates(0.66, 20.6, 40.2, 79.8, 0.273, 0.124e-3, 0.0103, 0.98),  # from half's
 }
 _LAUNCH = 8  # microseconds, for the host and the device together
+_LINK = 2.5  # what a kernel in a chain adds instead
 _HANDOVER = 3  # microseconds that a unit idles between two groups, if it holds one at a time
 _FETCH = 0.61  # microseconds for a step to arrive
 _MAPS_START, _MAPS_STEP, _MAPS_RESULT = 3, 1.9e-5, 1.5e-4  # microseconds, the last two for each sum
 _REGISTERS, _LOCAL_BYTES = 65536, 227_000  # of a compute unit
 
 
-def microseconds(schedule: Schedule, shape: Shape, units: int) -> float:
+def microseconds(schedule: Schedule, shape: Shape, device: DeviceInfo) -> float:
     """The largest of three bounds, blended: the units' throughput, their latency, and memory."""
+    units = device.compute_units
     if schedule.family == "maps":
         return _with_maps(schedule, shape, units)
     rates, area = _RATES[schedule.family], schedule.rows * schedule.columns
@@ -81,9 +85,10 @@ def microseconds(schedule: Schedule, shape: Shape, units: int) -> float:
     moving = rates.memory * (
         shape.batch * shape.rows * shape.depth * 1e-6 + results * schedule.parts
     )
-    adding = _LAUNCH + results * (schedule.parts + 1) if schedule.parts > 1 else 0
+    is_link = chains.is_brief(2 * math.prod(shape), schedule.family != "tiles", device)
+    adding = (_LINK if is_link else _LAUNCH) + results * (schedule.parts + 1)
     idling = (each - 1) * _HANDOVER if resident == 1 else 0
-    return math.hypot(work, waiting, moving) + adding + idling
+    return math.hypot(work, waiting, moving) + adding * (schedule.parts > 1) + idling
 
 
 def _with_maps(schedule: Schedule, shape: Shape, units: int) -> float:

@@ -42,7 +42,7 @@ def choose_schedule(job: Contraction, target: Target, copies: int) -> tuple[str,
         ]
         if family == "half" and target.device.tensor_maps and tensor_maps.arrays(job):
             fitting += [tile for tile in MAP_TILES if tile.items <= target.device.max_work_group]
-        ranked = sorted(fitting, key=lambda s: microseconds(s, shape, target.device.compute_units))
+        ranked = sorted(fitting, key=lambda s: microseconds(s, shape, target.device))
     rounded = "x".join(str(round(2 ** (round(2 * math.log2(size)) / 2))) for size in shape)
     problem = f"{family} {job.total.dtype} {rounded} in {len(job.depth)}"
     if (trial := target.settings.trial) is not None:

@@ -1,0 +1,189 @@
+"""Brief kernels that share a launch. Without an NVIDIA GPU, their PTX is emulated."""
+
+import dataclasses
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from armnn_ep.compiler import assembly
+from armnn_ep.kernels import chains
+from armnn_ep.runtime.devices import select_device
+from armnn_ep.tools.compiling import compile_model
+from armnn_ep.tools.measuring import open_profiled, profile
+from tests.emulation import emulate_ptx
+from tests.support import (
+    assert_close,
+    assert_matches,
+    assert_nearly_matches,
+    i64,
+    launches,
+    matches,
+    on_cpu,
+    on_opencl,
+    plans,
+    rand,
+    untyped,
+)
+
+
+@pytest.fixture(autouse=True)
+def chains_on_any_device(pretend, monkeypatch):
+    if not select_device(None).info.chains:
+        emulate_ptx(pretend, monkeypatch)
+        pretend(chains=True, max_argument_bytes=4096)
+        monkeypatch.setattr(assembly, "chained", link_by_link_if_needed)
+
+
+def link_by_link_if_needed(*arguments, chained=assembly.chained):
+    """PoCL mistranslates barriers under a switch, and Oclgrind sees no order among groups."""
+    is_checked = select_device(None).info.platform == "Oclgrind"
+    for chain in chained(*arguments):
+        if chain.links and (is_checked or "barrier" in chain.source):
+            yield from (only_link(chain, number) for number in range(len(chain.links)))
+        else:
+            yield chain
+
+
+def only_link(chain, number):
+    link, name = chain.links[number], f"{chain.name}_{number}"
+    source = chain.source.replace(chain.name, name).replace("(place.link)", f"({number})")
+    if number:
+        source = source.replace("get_group_id(0)", f"end{number - 1} + get_group_id(0)")
+    return dataclasses.replace(
+        chain,
+        name=name,
+        source=source,
+        groups=link.groups,
+        group_size=link.group_size,
+        links=(link,),
+    )
+
+
+def chain_names(ours):
+    """One for each kernel of the newest Plan."""
+    return [
+        launch.name if launch.links else None
+        for launch in plans(ours)[-1].launches
+        for _ in launch.links or [launch]
+    ]
+
+
+def layers(count, rows=24):
+    """Each is a product and a reduction. The first layer's input is added at the end."""
+    body = " ".join(f"p{n} = MatMul(x{n}, w{n}) x{n + 1} = LogSoftmax(p{n})" for n in range(count))
+    weights = {f"w{n}": rand(32, 32, seed=n) / 32 for n in range(count)}
+    feeds = [{"x0": rand(rows + n, 32, seed=n)} for n in range(3)]
+    return untyped(f"{body} y = Add(x{count}, x0)", feeds[0], **weights), feeds
+
+
+# Each tensor is an output, and so has a kernel. Each group reads what many others wrote.
+MIRRORS = "a = Sin(x) t = Transpose(a) b = Add(a, t) u = Transpose(b) y = Mul(b, u)"
+
+
+def test_a_chain_runs_again_and_again():
+    feeds = [{"x": rand(size, size, seed=n)} for n, size in enumerate((60, 60, 75, 9, 60))]
+    ours = matches(MIRRORS, *feeds, outputs="a b y")
+    assert len(plans(ours)) == 1
+    assert [bool(name) for name in chain_names(ours)] == [True] * 3
+
+
+@pytest.mark.parametrize("place", [0, 1, 5])
+def test_a_link_may_have_no_groups(place):
+    nodes = MIRRORS.replace(") ", ")|").split("|")
+    nodes.insert(place, "s = Slice(x, two, far) z = Cos(s)")
+    feeds = [{"x": rand(size, size)} for size in (70, 2, 50)]
+    ours = matches(" ".join(nodes), *feeds, outputs="a b y z", two=i64(2), far=i64(999))
+    assert len(plans(ours)) == 1
+    assert [bool(name) for name in chain_names(ours)] == [True] * 4
+
+
+def test_layers_that_repeat_share_a_chain():
+    proto, feeds = layers(13)
+    ours = assert_matches(proto, *feeds)
+    assert len(launches(ours)) == 26
+    built = {launch.name: len(launch.links) or 1 for launch in plans(ours)[-1].launches}
+    assert sum(built.values()) <= 14
+
+
+def test_a_chain_takes_no_more_arguments_than_the_device(pretend):
+    pretend(max_argument_bytes=256)
+    proto, feeds = layers(4)
+    ours = assert_matches(proto, *feeds)
+    assert any(chain_names(ours))
+    assert max(len(launch.arguments) for launch in plans(ours)[-1].launches) <= 32
+
+
+def test_long_kernels_keep_their_own_launch(pretend):
+    pretend(compute_units=1)
+    body = "s = Softmax(x) p = MatMul(s, w) m = ReduceMax(p, first) y = Softmax(m)"
+    ours = matches(body, {"x": rand(96, 64)}, w=rand(64, 96), first=i64(0))
+    products = [launch for launch in plans(ours)[-1].launches if launch.choice]
+    assert [launch.links for launch in products] == [()]
+
+
+def test_a_link_reports_a_bad_index_and_the_next_run_is_right():
+    feeds = {"x": rand(9, 32), "i": i64(1, 8)}
+    proto = untyped("s = Softmax(x) g = Gather(s, i) y = MatMul(g, w)", feeds, w=rand(32, 8))
+    ours = assert_matches(proto, feeds)
+    assert None not in chain_names(ours)
+    with pytest.raises(Exception, match="Gather"):
+        ours.session.run(None, feeds | {"i": i64(1, 9)})
+    assert_close(ours.session.run(None, feeds)[0], on_cpu(proto).run(None, feeds)[0])
+
+
+def test_links_that_find_extremes_share_local_memory():
+    body = """p = MatMul(x, w) q, s, z = DynamicQuantizeLinear(p) y = DequantizeLinear(q, s, z)"""
+    feeds = {"x": np.rint(4 * rand(20, 32))}
+    assert None not in chain_names(matches(body, feeds, w=np.rint(4 * rand(32, 24))))
+
+
+@pytest.mark.parametrize("options", [{}, {"kernel_profiling": "on"}], ids=["plain", "profiled"])
+def test_the_rounds_of_a_recurrence(options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    feeds = [{"x": rand(length, 2, 8)} for length in (5, 3)]
+    weights = {"w": rand(1, 48, 8) / 4, "r": rand(1, 48, 16) / 4}
+    proto = untyped("h = GRU<hidden_size=16>(x, w, r) y = Softmax(h)", feeds[0], **weights)
+    ours = assert_matches(proto, *feeds, **options)
+    (first,) = (launch for launch in plans(ours)[-1].launches if launch.repeats)
+    assert bool(first.links) == (not options)
+
+
+def test_links_on_tensor_cores():
+    proto, feeds = layers(2)
+    ours = assert_nearly_matches(proto, *feeds, precision="fp16")
+    assert all(name.startswith("chain_tensor_cores") for name in chain_names(ours))
+
+
+def test_concurrent_runs_count_apart():
+    proto, feeds = layers(4)
+    ours, cpu = on_opencl(proto), on_cpu(proto)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda feed: ours.session.run(None, feed), feeds * 8))
+    for feed, (actual,) in zip(feeds * 8, results, strict=True):
+        assert_close(actual, cpu.run(None, feed)[0])
+    assert any(chain_names(ours))
+
+
+def test_the_profile_and_the_tuner_see_each_kernel(tmp_path):
+    proto, (feeds, *_) = layers(2)
+    assert len(profile(open_profiled(proto), feeds, runs=1).kernels) == 4
+    ours = assert_matches(proto, feeds, tuning_level=1, tuning_file=tmp_path / "tuning.json")
+    assert any(chain_names(ours))
+    problems = {launch.choice[0] for launch in launches(ours) if launch.choice}
+    assert ours.provider.partitions[0].resources.tuning.levels == dict.fromkeys(problems, 1) != {}
+
+
+def test_a_compiled_model_keeps_its_chains(tmp_path):
+    proto, (feeds, *_) = layers(2)
+    compile_model(proto, tmp_path / "compiled.onnx", feeds)
+    ours = on_opencl(tmp_path / "compiled.onnx")
+    assert_close(ours.session.run(None, feeds)[0], on_cpu(proto).run(None, feeds)[0])
+    assert ours.provider.partitions[0].planner.compilations == 0
+    assert any(chain_names(ours))
+
+
+def test_a_driver_that_builds_no_chain_gets_single_launches(monkeypatch):
+    monkeypatch.setattr(chains, "render", lambda *_, **__: "not OpenCL C")
+    proto, feeds = layers(2)
+    assert chain_names(assert_matches(proto, *feeds)) == [None] * 4
