@@ -12,7 +12,7 @@ from typing import Any
 # The ceilings of an H100 or H200, from their data sheets. Transfers and launches are as measured.
 OPERATIONS_PER_MS = {"fp32": 67e9, "fp16": 989e9}
 BYTES_PER_MS = {"H100": 3.35e9, "H200": 4.8e9}
-TRANSFERRED_PER_MS, MS_PER_LAUNCH = 50e6, 0.0055
+TRANSFERRED_PER_MS, MS_PER_LAUNCH, MS_PER_KERNEL = 50e6, 0.0055, 0.002
 ROW, LEFT, UNIT = 20, 190, 130  # pixels; UNIT is a speed of 1
 COLOURS = {"fp32": "#3567b5", "fp16": "#d9822b"}
 
@@ -40,7 +40,7 @@ def table(rows: list[dict[str, Any]]) -> str:
         floors = (
             row["operations"] / OPERATIONS_PER_MS[row["precision"]],
             row["bytes"] / BYTES_PER_MS[row["device"].split()[1]] + copying,
-            row["launches"] * MS_PER_LAUNCH,
+            max(row["launches"] * MS_PER_LAUNCH, row["kernels"] * MS_PER_KERNEL),
         )
         times = (f"{row['ms'][peer]:.2f}" for peer in ("armnn_ep", "eager", "graph", "cpu"))
         over = row["ms"]["armnn_ep"] / max(floors)

@@ -84,11 +84,12 @@ def measure(name: str, arguments: argparse.Namespace, folder: Path) -> Iterator[
 
 def _work(ours: Observed) -> dict[str, int]:
     """Of the last run, for the floors in the chart."""
-    kernels = ours.provider.partitions[0].take_times()
+    times = ours.provider.partitions[0].take_times()
     return {
-        "launches": len(kernels),
-        "operations": sum(k.operations for k in kernels),
-        "bytes": sum(k.bytes for k in kernels),
+        "launches": len(times),
+        "kernels": sum(len(time.launch.links) or 1 for time in times),
+        "operations": sum(time.operations for time in times),
+        "bytes": sum(time.bytes for time in times),
     }
 
 

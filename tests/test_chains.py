@@ -106,6 +106,14 @@ def test_layers_that_repeat_share_a_chain():
     assert sum(built.values()) <= 14
 
 
+def test_links_of_one_kernel_share_its_code():
+    """Only the first product differs, since its depth is dynamic."""
+    proto, feeds = layers(4)
+    ours = assert_matches(proto, *feeds)
+    assert len(launches(ours)) == 8
+    assert plans(ours)[-1].launches[0].source.count("// Matmul") == 2
+
+
 def test_a_chain_takes_no_more_arguments_than_the_device(pretend):
     pretend(max_argument_bytes=256)
     proto, feeds = layers(4)

@@ -3,7 +3,8 @@
 Each kernel is a link, whose groups wait on the device for those of the link before.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.device import DeviceInfo
@@ -53,10 +54,13 @@ def write(kernels: Sequence[Kernel], arguments: Sequence[Sequence[int]]) -> tupl
         for kernel, numbers in zip(kernels, arguments, strict=True)
         for slot, number in zip(kernel.all_slots, numbers, strict=True)
     }
+    cases: dict[str, _Case] = {}
+    for link, kernel in enumerate(kernels):
+        cases.setdefault(kernel.name, _Case(kernel, {})).links[link] = arguments[link]
     source = render(
         "chains",
-        functions={kernel.name: _function(kernel) for kernel in kernels},
-        links=list(zip(kernels, arguments, strict=True)),
+        cases=cases.values(),
+        length=len(kernels),
         types=types,
         pool=max(1, *map(_chunks, kernels)),
         alignment=max([16, *(a.alignment for kernel in kernels for a in kernel.local_arrays)]),
@@ -71,10 +75,26 @@ def _chunks(kernel: Kernel) -> int:
     return sum(-(-array.bytes // 16) for array in kernel.local_arrays)
 
 
-def _function(kernel: Kernel) -> str:
-    places, start = [], 0
-    for array in sorted(kernel.local_arrays, key=lambda array: -array.alignment):
-        pointer = f"local {array.type} *"
-        places.append(f"{pointer}const {array.name} = ({pointer})(pool + {start});")
-        start += -(-array.bytes // 16)
-    return kernel.definition("group", places, "int group", "local uint4 *pool")
+class _Case(NamedTuple):
+    """The links of one kernel share its code, which keeps the build short."""
+
+    kernel: Kernel
+    links: dict[int, Sequence[int]]  # and their arguments
+
+    @property
+    def definition(self) -> str:
+        places, start = [], 0
+        for array in sorted(self.kernel.local_arrays, key=lambda array: -array.alignment):
+            pointer = f"local {array.type} *"
+            places.append(f"{pointer}const {array.name} = ({pointer})(pool + {start});")
+            start += -(-array.bytes // 16)
+        return self.kernel.definition("group", places, "int group", "local uint4 *pool")
+
+    @property
+    def arguments(self) -> Iterator[str]:
+        for numbers in zip(*self.links.values(), strict=True):
+            pairs = zip(self.links, numbers, strict=True)
+            others = (
+                f"place.link == {link} ? argument{n} : " for link, n in pairs if n != numbers[0]
+            )
+            yield f"{''.join(others)}argument{numbers[0]}"
