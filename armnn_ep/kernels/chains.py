@@ -71,8 +71,7 @@ def write(kernels: Sequence[Kernel], arguments: Sequence[Sequence[int]]) -> tupl
 
 
 def _chunks(kernel: Kernel) -> int:
-    """Of 16 bytes, in local memory."""
-    return sum(-(-array.bytes // 16) for array in kernel.local_arrays)
+    return sum(array.chunks for array in kernel.local_arrays)
 
 
 class _Case(NamedTuple):
@@ -87,7 +86,7 @@ class _Case(NamedTuple):
         for array in sorted(self.kernel.local_arrays, key=lambda array: -array.alignment):
             pointer = f"local {array.type} *"
             places.append(f"{pointer}const {array.name} = ({pointer})(pool + {start});")
-            start += -(-array.bytes // 16)
+            start += array.chunks
         return self.kernel.definition("group", places, "int group", "local uint4 *pool")
 
     @property

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -91,8 +92,9 @@ class LocalArray(NamedTuple):
     alignment: int  # bytes
 
     @property
-    def bytes(self) -> int:
-        return self.length * syntax.size_of(self.type)
+    def chunks(self) -> int:
+        """Of 16 bytes."""
+        return math.ceil(self.length * syntax.size_of(self.type) / 16)
 
     def __str__(self) -> str:
         aligned = f"__attribute__((aligned({self.alignment})))"
