@@ -69,11 +69,11 @@ def chain_names(ours):
     ]
 
 
-def layers(count, rows=24):
+def layers(count):
     """Each is a product and a reduction. The first layer's input is added at the end."""
     body = " ".join(f"p{n} = MatMul(x{n}, w{n}) x{n + 1} = LogSoftmax(p{n})" for n in range(count))
     weights = {f"w{n}": rand(32, 32, seed=n) / 32 for n in range(count)}
-    feeds = [{"x0": rand(rows + n, 32, seed=n)} for n in range(3)]
+    feeds = [{"x0": rand(24 + n, 32, seed=n)} for n in range(3)]
     return untyped(f"{body} y = Add(x{count}, x0)", feeds[0], **weights), feeds
 
 
