@@ -10,7 +10,9 @@ os.environ["POCL_WORK_GROUP_SPECIALIZATION"] = "0"
 import pytest
 
 import armnn_ep
+from armnn_ep.kernels import matmul
 from armnn_ep.runtime.devices import select_device
+from tests.emulation import emulate_ptx
 from tests.support import PROFILES
 
 
@@ -31,3 +33,24 @@ def pretend(monkeypatch):
 @pytest.fixture(params=PROFILES)
 def every_schedule(request, pretend):
     pretend(**PROFILES[request.param])
+
+
+@pytest.fixture
+def force(monkeypatch):
+    return lambda schedule: monkeypatch.setattr(
+        matmul, "choose_schedule", lambda *_: ("forced", schedule)
+    )
+
+
+@pytest.fixture
+def tensor_cores(pretend, monkeypatch):
+    """The real ones if the device has them."""
+    if not select_device(None).info.tensor_cores:
+        emulate_ptx(pretend, monkeypatch)
+
+
+@pytest.fixture
+def warpgroups(pretend, monkeypatch):
+    if not select_device(None).info.warpgroups:
+        emulate_ptx(pretend, monkeypatch)
+        pretend(warpgroups=True, tensor_maps=True, max_work_group=512)

@@ -13,10 +13,9 @@ PRELUDES = {
     "prelude_tensor_maps": "",
     "prelude_ordering": """
 void release_count(global int *count) { atomic_inc(count); }
-void acquire_count(global int *count, int wanted) {
-  if (get_local_id(0) == 0) while (atomic_add(count, 0) < wanted) {}
-  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-}
+#define MOST_POLLS (1 << 30)  // A thread that runs a group may be put aside for long.
+int poll(global int *word) { return atomic_add(word, 0); }
+void acquire_count(global int *count) {}
 void leave_unless(bool is_needed) {}
 """,
 }

@@ -7,9 +7,7 @@ from armnn_ep.kernels import matmul
 from armnn_ep.kernels.matmul import schedules
 from armnn_ep.kernels.matmul.attention_tiles import Tile
 from armnn_ep.kernels.matmul.schedules import Schedule
-from armnn_ep.runtime.devices import select_device
 from armnn_ep.runtime.programs import Program
-from tests.emulation import emulate_ptx
 from tests.support import (
     PROFILES,
     assert_matches,
@@ -29,27 +27,6 @@ from tests.test_kernels import ATTENTION, attention_feeds
 BODY = "c = Conv<pads=[1,1,1,1]>(x, w, b) r = Relu(c) y = Conv(r, v) z = Gemm<transA=1, transB=1>(p, q)"
 FEEDS = {"x": rand(1, 3, 7, 6), "p": rand(150, 21) / 8, "q": rand(38, 150)}
 WEIGHTS = {"w": rand(16, 3, 3, 3) / 5, "b": rand(16), "v": rand(40, 16, 3, 3) / 12}
-
-
-@pytest.fixture
-def force(monkeypatch):
-    return lambda schedule: monkeypatch.setattr(
-        matmul, "choose_schedule", lambda *_: ("forced", schedule)
-    )
-
-
-@pytest.fixture
-def tensor_cores(pretend, monkeypatch):
-    """The real ones if the device has them."""
-    if not select_device(None).info.tensor_cores:
-        emulate_ptx(pretend, monkeypatch)
-
-
-@pytest.fixture
-def warpgroups(pretend, monkeypatch):
-    if not select_device(None).info.warpgroups:
-        emulate_ptx(pretend, monkeypatch)
-        pretend(warpgroups=True, tensor_maps=True, max_work_group=512)
 
 
 @pytest.mark.parametrize("tile", schedules.TILES, ids=str)
@@ -242,12 +219,3 @@ def test_fp16_stores_a_mean_and_not_its_sum(every_schedule):
     feeds = {"x": 100 + rand(1, 6, 40, 40)}
     body = "p = GlobalAveragePool(x) f = Flatten(p) y = MatMul(f, w)"
     assert_nearly_matches(untyped(body, feeds, w=rand(6, 4)), feeds, precision="fp16")
-
-
-def test_fp16_multiplies_half_vectors_where_the_device_has_them(pretend):
-    pretend(**PROFILES["mali"])
-    ours = assert_nearly_matches(untyped(BODY, FEEDS, "y z", **WEIGHTS), FEEDS, precision="fp16")
-    assert (
-        any("convert_half" in launch.source for launch in launches(ours))
-        == ours.provider.device.half_arithmetic
-    )

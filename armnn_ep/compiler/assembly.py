@@ -10,6 +10,7 @@ from armnn_ep.compiler.layout import Layouts
 from armnn_ep.compiler.lowering import Lowered
 from armnn_ep.compiler.memory import plan_memory
 from armnn_ep.compiler.program import Program
+from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.guards import require
 from armnn_ep.ir.plan import (
     Argument,
@@ -46,6 +47,7 @@ class Assembly:
         )
         self._faults: dict[str, int] = {}
         self._program, self._device = Program(), settings.device
+        self._may_chain = Assumption.SHORT_WAITS in settings.assumptions
         self._guard()
         ends = {*lowered.inputs, *lowered.results}
         self._kept = (
@@ -110,8 +112,9 @@ class Assembly:
             self._steps, lambda step: step.groups[0].part.repeat if step.groups[0].part else None
         ):
             steps = list(run)
-            single = [self._launch(step, next(live)) for step in steps]
-            body = list(chained([s.kernel for s in steps], single, self._program, self._device))
+            body = [self._launch(step, next(live)) for step in steps]
+            if self._may_chain:
+                body = list(chained([s.kernel for s in steps], body, self._program, self._device))
             if repeat:
                 times = self._program.size(repeat.times)
                 body[0] = dataclasses.replace(body[0], repeats=(len(body), times))

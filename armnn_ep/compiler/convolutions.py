@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.assumptions import Assumption, assume_finite
 from armnn_ep.ir.graph import Array, Node
 from armnn_ep.ir.scalars import FLOAT32, Scalar, choose, scalar
 from armnn_ep.ir.sizes import Index, Size
@@ -41,12 +42,11 @@ def faster_convolution(
     if any(window.dilation != 1 for window in spatial):
         return None
     on_tensor_cores = target.tensor_cores and (x.dtype != FLOAT32 or target.settings.is_relaxed)
+    assumes_finite = Assumption.FINITE in target.settings.assumptions
     if channels <= FEW_CHANNELS and kernel[1] > 1:
         vector = 1 if target.serial else 8 if on_tensor_cores else 4
-        return with_bias(
-            _by_pixel_runs(x, w, spatial, vector, exact=not target.settings.is_relaxed),
-            bias,
-        )
+        is_masked = not (assumes_finite and target.settings.is_relaxed)
+        return with_bias(_by_pixel_runs(x, w, spatial, vector, is_masked), bias)
     tiles = sizes.hint(x.shape[0] * spatial[0].outputs * spatial[1].outputs) // 4
     large = (
         target.local_tiles
@@ -55,6 +55,7 @@ def faster_convolution(
     )
     if (
         large
+        and assumes_finite
         and kernel == [3, 3]
         and all(window.stride == 1 for window in spatial)
         and x.dtype == FLOAT32
@@ -65,7 +66,7 @@ def faster_convolution(
 
 
 def _by_pixel_runs(
-    x: Tensor, w: Constant, spatial: Sequence[Window], vector: int, exact: bool
+    x: Tensor, w: Constant, spatial: Sequence[Window], vector: int, is_masked: bool
 ) -> Tensor:
     """An image has too few channels to fill a vector, so a row of the window serves as one.
 
@@ -84,7 +85,8 @@ def _by_pixel_runs(
     )
 
     def pixel(i: Index) -> Scalar:
-        return padded_element(x, (i[0], i[3], i[1] - down.before, i[2] - across.before), 0)
+        value = padded_element(x, (i[0], i[3], i[1] - down.before, i[2] - across.before), 0)
+        return value if is_masked else assume_finite(value)
 
     image = Stored(
         (
@@ -109,7 +111,7 @@ def _by_pixel_runs(
             i[0], i[2] * down.stride + k[0], i[3] * across.stride + k[1] // wide, k[1] % wide
         ]
         # The pixels after the window have zero weights, which would not silence a NaN.
-        return choose(k[1] < used, value, 0) if exact else value
+        return choose(k[1] < used, value, 0) if is_masked else value
 
     return Product(
         (x.shape[0], features, down.outputs, across.outputs),
@@ -161,8 +163,9 @@ def _winograd(x: Tensor, w: Constant, spatial: Sequence[Window]) -> Tensor:
 
     def output(i: Index) -> Scalar:
         tile = (i[0], i[2] // 2, i[3] // 2)
-        return gathered(
+        value = gathered(
             i[2] % 2, lambda a: gathered(i[3] % 2, lambda b: products[(*tile, a, b, i[1])])
         )
+        return assume_finite(value)  # The transforms subtract an infinity from itself.
 
     return Computed((x.shape[0], features, *(window.outputs for window in spatial)), output)

@@ -12,6 +12,7 @@ from armnn_ep.compiler.lowering import NeedsData, Sample
 from armnn_ep.engine.debugging import dump
 from armnn_ep.engine.planner import Planner
 from armnn_ep.engine.resources import Resources
+from armnn_ep.ir.assumptions import Assumption, Refuted
 from armnn_ep.ir.errors import ArmNNError, InvalidInput, KernelRefused
 from armnn_ep.ir.graph import Graph
 from armnn_ep.runtime.binding import KernelTime
@@ -81,19 +82,21 @@ class Partition:
         if self.resources.options.debug:
             dump(self.resources.options.cache_dir, executable.plan, lane.intermediates(executable))
 
-    def after_refused_launch(self, native_lane: Any, binding: Any) -> None:
+    def after_failed_attempt(self, native_lane: Any, binding: Any) -> None:
         """Drops the Plan, so that the run starts again with simpler kernels."""
         lane = self._lanes[native_lane]
         executable = lane.executable_of(binding)
-        refused = executable.plan.launches[binding.refused - 1]
         with self._lock:
-            if executable in self.executables:
+            if executable not in self.executables:  # Another run has seen to it.
+                pass
+            elif binding.refused:
+                launch = executable.plan.launches[binding.refused - 1]
                 self.planner.ask_less(
-                    KernelRefused(
-                        f"the driver refused to launch {refused.name}", refused.group_size
-                    )
+                    KernelRefused(f"the driver refused to launch {launch.name}", launch.group_size)
                 )
                 self.executables.remove(executable)
+            else:
+                self.planner.give_up(Refuted(Assumption(binding.report.refuted)))
         lane.native.bindings = ffi.NULL
 
     def take_times(self) -> list[KernelTime]:

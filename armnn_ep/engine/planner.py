@@ -1,6 +1,5 @@
 """Makes a partition's Plans, and keeps the newest."""
 
-import contextlib
 import dataclasses
 import logging
 import threading
@@ -13,6 +12,7 @@ from armnn_ep.compiler import compile_plan
 from armnn_ep.compiler.lowering import Sample
 from armnn_ep.engine.resources import Resources
 from armnn_ep.engine.tuner import tune, untuned_problems
+from armnn_ep.ir.assumptions import Refuted
 from armnn_ep.ir.errors import KernelRefused
 from armnn_ep.ir.graph import Array, Graph
 from armnn_ep.ir.plan import Plan, Weight
@@ -72,13 +72,30 @@ class Planner:
                 time.nanoseconds for time in lane.take_times()
             ]
 
-        with contextlib.suppress(KernelRefused):
+        try:
             tune(
                 self.resources,
                 self._settings,
                 lambda settings: self._build(samples, settings, is_timed=True),
                 measure,
             )
+        except KernelRefused:
+            pass
+        except Refuted as refutation:
+            self.give_up(refutation)
+            self._tune(samples, inputs)
+
+    def give_up(self, refutation: Refuted) -> None:
+        """Drops all Plans, since any of them may make these assumptions."""
+        left = self._settings.assumptions & ~refutation.assumptions
+        if left == self._settings.assumptions:
+            raise refutation
+        logging.getLogger("armnn_ep").warning(
+            "armnn_ep: %s, so this session goes on with slower kernels that allow for that.",
+            refutation,
+        )
+        self._settings = dataclasses.replace(self._settings, assumptions=left)
+        self.executables.clear()
 
     def ask_less(self, refusal: KernelRefused) -> None:
         """Of a driver that would not build or launch a kernel. Raises if nothing simpler is left."""
@@ -92,8 +109,8 @@ class Planner:
             device = dataclasses.replace(device, warpgroups=False)
         elif device.chains:
             device = dataclasses.replace(device, chains=False)
-        elif device.tensor_cores or device.half_arithmetic:
-            device = dataclasses.replace(device, tensor_cores=False, half_arithmetic=False)
+        elif device.tensor_cores:
+            device = dataclasses.replace(device, tensor_cores=False)
         elif device.kind != "cpu" and device.dedicated_local_memory:
             device = dataclasses.replace(device, dedicated_local_memory=False)
         else:

@@ -66,7 +66,7 @@ class Block:
 class ErrorWord:
     """The int that a kernel sets to 1 + the position of a message in `Plan.faults`.
 
-    After it lie the counters of `kernels/prelude_chains.cl`.
+    After it lie the bits of refuted assumptions, and the counters of `kernels/prelude_chains.cl`.
     """
 
     BYTES = 128 * (1 + MOST_LINKS)

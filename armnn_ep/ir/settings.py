@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.device import DeviceInfo
 
 
@@ -14,6 +15,7 @@ class Settings:
     debug: bool = False  # keep every stored tensor until the run ends
     tuned: Mapping[str, str] = field(default_factory=dict)  # a schedule's name for each problem
     trial: int | None = None  # for the tuner: give every problem the candidate of this rank
+    assumptions: Assumption = ~Assumption(0)  # those that no run has refuted
 
     @property
     def is_relaxed(self) -> bool:

@@ -14,7 +14,7 @@ kernel void @(
 {% for link in range(length) %}
   pass_link(&place, end{{ link }});
 {% endfor %}
-  acquire_count(FINISHED(&place, place.before), place.awaited);
+  await_link(&place, {{ short_waits }});
   switch (place.link) {
 {% for case in cases %}
 {% for link in case.links %}

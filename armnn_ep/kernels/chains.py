@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.plan import MOST_LINKS
 from armnn_ep.kernels.signature import Kernel, hashed_name, render
@@ -62,6 +63,7 @@ def write(kernels: Sequence[Kernel], arguments: Sequence[Sequence[int]]) -> tupl
         cases=cases.values(),
         length=len(kernels),
         types=types,
+        short_waits=int(Assumption.SHORT_WAITS),
         pool=max(1, *map(_chunks, kernels)),
         alignment=max([16, *(a.alignment for kernel in kernels for a in kernel.local_arrays)]),
     )

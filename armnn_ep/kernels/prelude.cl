@@ -22,6 +22,14 @@ long integer_power(long base, long exponent) {
 // Keeps the largest of -x and of x. Floats above zero are in the same order as their bits.
 void widen(int2 *extremes, float x) { *extremes = max(*extremes, (int2)(as_int(x) ^ INT_MIN, as_int(x))); }
 
+// Moves a sum into a total, and leaves in it what that rounded away: Dekker's Fast2Sum.
+#define CARRY(TYPE, TOTAL, TOTAL_SO_FAR, SUM)                     \
+  {                                                               \
+    const TYPE before = TOTAL_SO_FAR, after = before + SUM;       \
+    SUM = isfinite(after) ? before - after + SUM : (TYPE)0;       \
+    TOTAL = after;                                                \
+  }
+
 // Half-precision storage is standard even where half-precision arithmetic is missing. Vectors pass
 // through private memory: PoCL's vload_halfN assumes alignment, and NVIDIA's moves one at a time.
 #define HALF_HELPERS(N, WORDS)                                \

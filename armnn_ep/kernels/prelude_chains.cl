@@ -1,5 +1,6 @@
 // How the groups of a chain wait for each other. NVIDIA's GPUs start groups in order, so one waits
 // only for others that are already running, and chains that share a device cannot deadlock.
+// Nothing promises that order, so a wait is bounded.
 
 // After the error word, each link counts its finished groups in a cache line of its own.
 #define FINISHED(PLACE, LINK) ((PLACE)->words + 32 * ((LINK) + 1))
@@ -19,6 +20,21 @@ void pass_link(Place *place, int end) {
     if (end > place->start) place->before = place->link, place->awaited = end - place->start;
     place->link += 1, place->start = end;
   }
+}
+
+// A group that gives up goes on with whatever is in memory, and the host repeats the run.
+void await_link(const Place *place, int short_waits) {
+  if (get_local_id(0) == 0 && place->awaited) {
+    global int *count = FINISHED(place, place->before), *refuted = place->words + 1;
+    for (int polls = 1; poll(count) < place->awaited; ++polls) {
+      if (polls % 1024 == 0 && (polls >= MOST_POLLS || poll(refuted) & short_waits)) {
+        atomic_or(refuted, short_waits);
+        break;
+      }
+    }
+    acquire_count(count);
+  }
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 }
 
 // The last group of all clears the counts for the next launch.

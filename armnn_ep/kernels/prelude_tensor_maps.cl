@@ -38,8 +38,11 @@ void make_map(global uint4 *map, local uint4 *draft, global const half *data, in
 #define MAKE_GATE(GATE) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::SHARED_ADDRESS(GATE) : "memory")
 #define EXPECT_BYTES(GATE, BYTES) \
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], " #BYTES ";" ::SHARED_ADDRESS(GATE) : "memory")
+// A tile that never arrives ends the launch with an error, instead of hanging the GPU.
 #define AWAIT_GATE(GATE, ROUND) \
-  asm volatile("{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra again; }" \
+  asm volatile("{ .reg .pred done; .reg .u32 tries; mov.u32 tries, 0;" \
+               " again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @done bra arrived;" \
+               " add.u32 tries, tries, 1; setp.lt.u32 done, tries, 0x100000; @done bra again; trap; arrived: }" \
                ::SHARED_ADDRESS(GATE), "r"(ROUND) : "memory")
 
 // Zeros, where the tile passes the array's edge.

@@ -10,6 +10,7 @@ from armnn_ep.kernels import syntax
 from armnn_ep.kernels.elements import CPU_CHUNK, vector_width, work_items, work_per_row
 from armnn_ep.kernels.folds import by_stride, outer_folds, stride
 from armnn_ep.kernels.jobs import Space, Sweep
+from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.signature import Kernel
 from armnn_ep.kernels.targets import Target
 from armnn_ep.kernels.writer import Lanes, Writer, moved
@@ -124,7 +125,7 @@ class _Team:
         is_across = self.shape.rows > 1 or self.shape.pitch > 1
         return 1 if is_across else _widest(self.job, space.count, self.target)
 
-    def _share(self, space: Space, write: Callable[[list[Index]], None]) -> None:
+    def _share(self, space: Space, write: Callable[[list[Index]], None], carry: str = "") -> None:
         """Deals the indices out to the members, as vectors and then a tail."""
         writer, width, size = self.writer, self._width(space), self.shape.size
         member, vectors = writer.size(self.member), space.count // width
@@ -136,6 +137,10 @@ class _Team:
             # With no loop, later passes find what this one has read.
             for first in range(0, sizes.hint(vectors), size):
                 write_vector(first + self.member)
+        elif carry:
+            loop = sizes.loop(vectors)
+            with writer.repeat_in_runs(loop, vectors, RUN, carry, member, size) as vector:
+                write_vector(vector)
         else:
             with writer.repeat(vectors, member, size) as vector:
                 write_vector(vector)
@@ -157,8 +162,12 @@ class _Team:
             lanes = tuple(Substitution(space.loops, i)(f.args[3]) for f in folds for i in indices)
             writer.accumulate(totals[len(lanes)], function, lanes)
 
-        self._share(space, add)
         result, vector = totals[rows], totals[width]
+        terms = space.count // (self._width(space) * self.shape.size)
+        with writer.summing(
+            vector, syntax.type_name(dtype, width), function, dtype, terms
+        ) as carry:
+            self._share(space, add, carry)
         while width > rows:
             width //= 2
             vector = self._combine(folds[0], [f"{vector}.lo", f"{vector}.hi"], width)

@@ -186,6 +186,7 @@ class Signature:
         self._written: set[Buffer] = set()
         self._local_arrays: list[LocalArray] = []
         self.extremes = ""  # the name of the buffer for them, if the stores find them
+        self.assumes = False  # whether the body may set bits of `refuted`
 
     def name(self, parameter: Parameter, writes: bool = False) -> str:
         if parameter not in self._names:
@@ -211,6 +212,9 @@ class Signature:
         if self.extremes:
             self.reserve("int", "group_extremes", 2)
             body = render("extremes", body=body, buffer=self.extremes)
+        if self.assumes:
+            report = f"if (refuted) atomic_or({self.name(ErrorWord())} + 1, refuted);"
+            body = f"int refuted = 0;\n{body}\n{report}"
         slots = []
         for parameter, name in self._names.items():
             slots.append(Slot(parameter, self._type(parameter), name))

@@ -14,6 +14,7 @@ from armnn_ep.kernels import syntax
 from armnn_ep.kernels.elements import vector_width, work_items
 from armnn_ep.kernels.folds import outer_folds, stride
 from armnn_ep.kernels.jobs import Sweep
+from armnn_ep.kernels.long_sums import is_long
 from armnn_ep.kernels.signature import Kernel
 from armnn_ep.kernels.targets import Target
 from armnn_ep.kernels.writer import Writer, moved
@@ -35,6 +36,8 @@ def choose_strip(job: Sweep, target: Target) -> Strip | None:
     extent, channels = job.rows.extents[-2:]
     tap, taps = fold.args[1][-1], fold.args[2][-1]
     if not (isinstance(taps, int) and taps <= MOST_TAPS and stride(fold, channel) == 1):
+        return None
+    if fold.args[0] == "add" and is_long(sizes.product(fold.args[2]), fold.dtype):
         return None
     if not stride(fold, along) < stride(fold, tap) * taps < math.inf:  # no overlap
         return None

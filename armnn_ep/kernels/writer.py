@@ -11,12 +11,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.assumptions import ASSUMING
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.plan import ErrorWord, Round
 from armnn_ep.ir.scalars import INT64, Scalar, Substitution, identity
 from armnn_ep.ir.sizes import Atom, Index, Size
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.jobs import Store
+from armnn_ep.kernels.long_sums import RUN, is_long
 from armnn_ep.kernels.signature import Bits, Fault, Integer, Signature
 
 Lanes: TypeAlias = tuple[Scalar, ...]
@@ -93,6 +95,30 @@ class Writer:
         unrolled = start == "0" and sizes.bounds(extent)[1] <= UNROLLED_STEPS
         with self.block('_Pragma("unroll") ' * unrolled + header, conditional=False):
             yield self.bind(sizes.loop(extent) if loop is None else loop, name)
+
+    @contextmanager
+    def repeat_in_runs(
+        self, loop: Size, extent: Size, run: int, carry: str, start: str = "0", step: int = 1
+    ) -> Iterator[Size]:
+        """Like `repeat`, with the statement `carry` after each `run` rounds and after the last."""
+        name, end, size = self.fresh("i"), self.fresh("end"), self.size(extent)
+        with self.block(f"for (int {name} = {start}; {name} < {size};)", conditional=False):
+            limit = f"const int {end} = {name} + min({size} - {name}, {run * step})"
+            with self.block(f"for ({limit}; {name} < {end}; {name} += {step})", conditional=False):
+                yield self.bind(loop, name)
+            self.line(carry)
+
+    @contextmanager
+    def summing(
+        self, name: str, type_name: str, function: str, dtype: DType, terms: Size
+    ) -> Iterator[str]:
+        """Gives the statement that carries an accumulator, which is empty unless it needs one."""
+        if function != "add" or not is_long(terms, dtype):
+            yield ""
+            return
+        total = self.declare(type_name, "0")
+        yield f"CARRY({type_name}, {total}, {total}, {name})"
+        self.line(f"{name} += {total};")
 
     def bind(self, loop: Size, name: str) -> Size:
         """Says that a C variable of this scope holds the loop's position."""
@@ -241,6 +267,11 @@ class Writer:
                 )
                 self.line(f"if (!{valid}) atomic_max({error}, {fault});")
                 return f"{valid} ? {value} : ({syntax.type_name(first.dtype, width)})1"
+            case op if op in ASSUMING:
+                value, self.signature.assumes = self.value(operand(lanes, 0)), True
+                fails = syntax.refutes(ASSUMING[op], value, width)
+                self.line(f"refuted |= {fails} ? {ASSUMING[op]:d} : 0;")
+                return value
             case "where":
                 sides = [self.value(operand(lanes, side)) for side in (1, 2)]
                 return syntax.function(
@@ -273,15 +304,24 @@ class Writer:
 
     def _fold(self, lanes: Lanes, type_name: str) -> str:
         function, loops, extents, _ = lanes[0].args
-        result = self.declare(type_name, syntax.literal(identity(function, lanes[0].dtype)))
+        dtype = lanes[0].dtype
+        result = self.declare(type_name, syntax.literal(identity(function, dtype)))
 
-        def nest(level: int) -> None:
+        def nest(level: int, carry: str = "") -> None:
             if level == len(loops):
                 return self.accumulate(result, function, operand(lanes, 3))
-            with self.repeat(extents[level], loop=loops[level]):
-                nest(level + 1)
+            extent, inner = extents[level], sizes.product(extents[level + 1 :])
+            # The innermost loop that makes the sum long does the carrying.
+            if carry and is_long(extent * inner, dtype) and not is_long(inner, dtype):
+                run = RUN // max(sizes.bounds(inner)[1], 1)
+                with self.repeat_in_runs(loops[level], extent, run, carry):
+                    nest(level + 1)
+            else:
+                with self.repeat(extent, loop=loops[level]):
+                    nest(level + 1, carry)
 
-        nest(0)
+        with self.summing(result, type_name, function, dtype, sizes.product(extents)) as carry:
+            nest(0, carry)
         return result
 
     def accumulate(self, name: str, function: str, lanes: Lanes) -> None:

@@ -11,10 +11,14 @@
 #define API(slot, result, ...) ((result(*)(__VA_ARGS__))shim_ort_api[slot])
 #define EP_API(slot, result, ...) ((result(*)(__VA_ARGS__))GetEpApi()[slot])
 #define CreateStatus API(0, void *, int, const char *)
+#define CreateRunOptions API(39, void *, void **)
+#define RunOptionsSetTerminate API(46, void *, void *)
+#define RunOptionsUnsetTerminate API(47, void *, void *)
 #define GetTensorMutableData API(51, void *, void *, void **)
 #define KernelContext_GetInput API(90, void *, void *, size_t, void **)
 #define KernelContext_GetOutput API(91, void *, void *, size_t, const int64_t *, size_t, void **)
 #define ReleaseStatus API(93, void, void *)
+#define ReleaseRunOptions API(97, void, void *)
 #define GetEpApi API(317, void **, void)
 #define GetTensorData API(378, void *, void *, const void **)
 #define GetTensorElementTypeAndShapeDataReference API(414, void *, void *, int *, const int64_t **, size_t *)
@@ -62,5 +66,9 @@ void release(void *object);
 void wait_for_runs_at_exit(void);
 void *create_allocator(void *provider, void *memory_info, void **out);
 void *create_data_transfer(void *factory, void **out);
+void *find_terminate_flag(void);
+void *on_run_start(void *provider, const char *options);
+void *on_run_end(void *provider, const char *options, bool sync_stream);
+bool is_terminated(void);
 
 #define IN_PYTHON(hook, ...) (has_python() ? after_python(shim_hooks.hook(__VA_ARGS__)) : python_is_gone())

@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
   Partition *partition;
   void *kernel_context, *status;
+  double polled;  // when Python last had a chance to handle signals
 } Run;
 
 static atomic_int active_runs;
@@ -34,7 +35,11 @@ static void *make_output(void *context, int32_t position, const int64_t *shape, 
 
 static int32_t is_cancelled(void *context) {
   Run *run = context;
-  if (!run->status && !exiting) run->status = IN_PYTHON(poll_signals);
+  if (!run->status && is_terminated()) run->status = CreateStatus(ORT_FAIL, "armnn_ep: exiting due to the terminate flag");
+  if (!run->status && !exiting && replay_seconds() > run->polled + 0.5) {  // seldom, since it waits for the GIL
+    run->status = IN_PYTHON(poll_signals);
+    run->polled = replay_seconds();
+  }
   return run->status || exiting;
 }
 
@@ -52,19 +57,31 @@ static void *read_input(void *kernel_context, size_t place, HostTensor *tensor) 
   return status;
 }
 
+// NULL if the run's status says why there is none.
+static Binding *find_or_prepare(Lane **lane, Run *run, const HostTensor *inputs) {
+  Binding *binding = NULL;
+  int32_t error = *lane ? replay_find(*lane, inputs, &binding) : 0;
+  if (!binding && !error) {
+    if ((run->status = IN_PYTHON(prepare, run->partition, lane, inputs))) return NULL;
+    if (is_cancelled(run) && run->status) return NULL;  // A build takes seconds.
+    error = replay_find(*lane, inputs, &binding);
+  }
+  if (!binding) run->status = CreateStatus(ORT_FAIL, error ? replay_describe(error) : "armnn_ep: no Plan fits");
+  return binding;
+}
+
 static void *run_on(Lane **lane, Run *run, const HostTensor *inputs) {
   for (;;) {
-    Binding *binding = *lane ? replay_find(*lane, inputs) : NULL;
-    if (!binding && (run->status = IN_PYTHON(prepare, run->partition, lane, inputs))) return run->status;
-    if (!binding && !(binding = replay_find(*lane, inputs))) return CreateStatus(ORT_FAIL, "armnn_ep: no Plan fits");
+    Binding *binding = find_or_prepare(lane, run, inputs);
+    if (!binding) return run->status;
 
     ++active_runs;
     const char *error = exiting ? "armnn_ep: the process is exiting" : replay_run(*lane, binding, inputs, make_output, is_cancelled, run);
     --active_runs;
     if (run->status) return run->status;
     if (!error) return binding->reports_run ? IN_PYTHON(after_run, run->partition, *lane, binding) : NULL;
-    if (!binding->refused || exiting) return CreateStatus(ORT_FAIL, error);
-    if ((run->status = IN_PYTHON(after_refused_launch, run->partition, *lane, binding))) return run->status;
+    if (!(binding->refused || binding->report.refuted) || exiting) return CreateStatus(ORT_FAIL, error);
+    if ((run->status = IN_PYTHON(after_failed_attempt, run->partition, *lane, binding))) return run->status;
   }
 }
 
@@ -85,7 +102,7 @@ static void *compute(Partition *partition, void *state, void *kernel_context) {
   for (size_t i = 0; !status && i < partition->input_count; ++i) status = read_input(kernel_context, partition->places[i], &inputs[i]);
   if (status) return status;
   Lane *lane = replay_take_lane(&partition->idle);
-  status = run_on(&lane, &(Run){partition, kernel_context}, inputs);
+  status = run_on(&lane, &(Run){partition, kernel_context, .polled = replay_seconds()}, inputs);
   if (lane) replay_return_lane(&partition->idle, lane);
   park_if_too_late();
   return status;

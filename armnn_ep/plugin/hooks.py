@@ -124,8 +124,8 @@ def after_run(compute_info: Any, lane: Any, binding: Any) -> None:
 
 
 @_hook
-def after_refused_launch(compute_info: Any, lane: Any, binding: Any) -> None:
-    _objects[compute_info].after_refused_launch(lane, binding)
+def after_failed_attempt(compute_info: Any, lane: Any, binding: Any) -> None:
+    _objects[compute_info].after_failed_attempt(lane, binding)
 
 
 @_hook

@@ -87,7 +87,8 @@ static void *supported_devices(Factory *factory, void *hardware, size_t hardware
 static void *create_provider(Factory *factory, void *hardware, void **metadata, size_t count, void *options, void *logger, Provider **out) {
   Provider *provider = malloc(sizeof *provider);
   if (!provider) return CreateStatus(ORT_FAIL, "armnn_ep: out of memory");
-  *provider = (Provider){{API_VERSION, provider_name, get_capability, compile, release_compute_infos, .CreateAllocator = create_allocator}, factory};
+  *provider = (Provider){{API_VERSION, provider_name, get_capability, compile, release_compute_infos,
+                          .OnRunStart = on_run_start, .OnRunEnd = on_run_end, .CreateAllocator = create_allocator}, factory};
   void *status = IN_PYTHON(create_provider, provider, factory->with_tensors, metadata, count, options);
   if (status) free(provider);
   else *out = provider;
@@ -135,7 +136,7 @@ void *CreateEpFactories(const char *name, const OrtApiBase *base, void *logger, 
   pthread_atfork(NULL, NULL, note_fork);
   factories[0] = strcmp(name, with_tensors.name) ? &plain : &with_tensors;
   *count = 1;
-  return NULL;
+  return find_terminate_flag();
 }
 
 void *ReleaseEpFactory(void *factory) { return NULL; }

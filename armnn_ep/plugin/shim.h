@@ -14,7 +14,7 @@ typedef struct {
   void *(*compile)(void *provider, void **graphs, void **fused_nodes, size_t count, void **compute_infos, void **context_nodes);
   void *(*prepare)(void *compute_info, Lane **lane, const HostTensor *inputs);
   void *(*after_run)(void *compute_info, Lane *lane, Binding *binding);
-  void *(*after_refused_launch)(void *compute_info, Lane *lane, Binding *binding);
+  void *(*after_failed_attempt)(void *compute_info, Lane *lane, Binding *binding);
   void *(*poll_signals)(void);
   void *(*create_allocator)(void *allocator, void *provider, void *memory_info);
   void *(*allocate)(void *allocator, size_t bytes, uintptr_t *address);

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from armnn_ep.ir.plan import (
     Argument,
     Block,
+    ErrorWord,
     Launch,
     Memory,
     Number,
@@ -56,6 +57,7 @@ class Binding:
             setattr(native, plural, array(kind, items))
             setattr(native, f"{name}_count", len(items))
         native.reports_run = True
+        native.reads_report = any(ErrorWord() in launch.arguments for launch in plan.launches)
 
     def take_times(self) -> list[KernelTime]:
         """What profiling has measured since the last call."""
@@ -119,6 +121,7 @@ class Binding:
             if Round() in launch.arguments
             else -1,
             "operations": launch.cost.operations,
+            "bytes": launch.cost.bytes,
             "span": span,
             "times": times,
         }

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from armnn_ep.ir.assumptions import Assumption, Refuted
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import Array, DType
 from armnn_ep.ir.plan import ErrorWord, Intermediate
@@ -18,6 +19,14 @@ from armnn_ep.runtime.native import ffi, handle, library
 MOST_BLOCKS = 1024
 GROWTH = 1.25  # so that a size that creeps up does not allocate at every run
 MOST_PINNED = 256 * 2**20  # bytes; what does not fit is copied by the driver
+
+
+def _unless_error(result: int) -> int:
+    if result < 0:
+        raise ArmNNError(
+            ffi.string(library.replay_describe(result)).decode().removeprefix("armnn_ep: ")
+        )
+    return result
 
 
 class Lane:
@@ -36,11 +45,12 @@ class Lane:
         )
         self._pinned: Array | None = None
         self.native = native = ffi.new("Lane *")
-        native.context, native.queue, native.error_word = (
+        native.context, native.queue.handle, native.error_word = (
             handle(self._device.context),
             handle(self._queue),
             self._error_word.slot[0],
         )
+        native.error_word_bytes = ErrorWord.BYTES
         native.blocks, native.block_bytes = self._block_slots, self._block_bytes
         native.profiles, native.shares_memory = profiles, self._device.info.unified_memory
         native.takes_turns = self._device.is_pocl_cpu
@@ -51,10 +61,12 @@ class Lane:
         holds = library.replay_evaluate(
             self.native, executable.instructions, len(registers), inputs, registers
         )
-        return registers if holds else None
+        return registers if _unless_error(holds) else None
 
     def element(self, tensor: Any, position: int) -> int:
-        return int(library.replay_element(self.native, ffi.addressof(tensor), position))
+        element = ffi.new("int64_t *")
+        _unless_error(library.replay_element(self.native, ffi.addressof(tensor), position, element))
+        return int(element[0])
 
     def prepare(
         self, executable: Executable, registers: Any, current: Collection[Executable]
@@ -86,15 +98,18 @@ class Lane:
             outputs[position] = np.empty(ffi.unpack(shape, rank), dtypes[position])
             return ffi.cast("void *", outputs[position].ctypes.data)
 
-        binding = library.replay_find(self.native, inputs)
+        found = ffi.new("Binding **")
+        _unless_error(library.replay_find(self.native, inputs, found))
         if error := library.replay_run(
             self.native,
-            binding,
+            found[0],
             inputs,
             ffi.callback("MakeOutput", make_output),
             ffi.NULL,
             ffi.NULL,
         ):
+            if refuted := found[0].report.refuted:
+                raise Refuted(Assumption(refuted))
             raise ArmNNError(ffi.string(error).decode())
         return [outputs[position] for position in sorted(outputs)]
 

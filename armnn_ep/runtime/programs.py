@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 import threading
 import weakref
 from collections.abc import Sequence
@@ -15,6 +16,15 @@ from armnn_ep.runtime.native import ffi, handle, opencl
 from armnn_ep.runtime.program_stores import ProgramStore
 
 _ONLY_90A = b"trap; // sm_90a "  # See kernels/prelude_warpgroups.cl.
+
+
+def for_sm_90a(ptx: bytes) -> bytes:
+    """Puts in the target and the instructions that NVIDIA's OpenCL compiler does not offer."""
+    patched, targets = re.subn(rb"^\.target sm_90\b", b".target sm_90a", ptx, flags=re.MULTILINE)
+    patched = patched.replace(_ONLY_90A, b"")
+    if targets != 1 or _ONLY_90A not in ptx or patched.count(b"sm_90a") != 1:
+        raise KernelRefused("the driver's binary is not the PTX that was expected")
+    return patched
 
 
 class Program:
@@ -85,8 +95,7 @@ class Programs:
         self.builds += 1
         raw = self._built(cl._cl._Program(self._context, source))
         if _ONLY_90A.decode() in source:
-            ptx = bytes(raw.get_info(cl.program_info.BINARIES)[0]).replace(_ONLY_90A, b"")
-            return self._from_binary(ptx.replace(b".target sm_90,", b".target sm_90a,"))
+            return self._from_binary(for_sm_90a(bytes(raw.get_info(cl.program_info.BINARIES)[0])))
         return raw
 
     def _from_binary(self, binary: bytes) -> Any:

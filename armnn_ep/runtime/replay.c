@@ -9,9 +9,10 @@
 enum { LITERAL, RANK, SIZE, ELEMENT, ADD, MUL, DIV, MOD, MIN, MAX, NEGATIVE, GUARD };  // ir/plan.py
 enum { CL_PROFILING_COMMAND_START = 0x1282, CL_PROFILING_COMMAND_END };
 enum { LAUNCHES_PER_FLUSH = 24 };  // Mobile drivers start nothing until they are flushed.
-// A long run waits for the device after this much work, which bounds the queue and lets it be cancelled.
-#define WORK_PER_WAIT 2e11  // operations
-#define WORK_PER_LAUNCH 5e7
+// A long run waits for the device now and then, which bounds the queue and lets it be cancelled.
+#define SECONDS_PER_WAIT 0.1
+#define LEAST_WORK_PER_WAIT 1e10  // operations
+enum { OPERATIONS_PER_BYTE = 16, MOST_EVENTS = 4096 };
 enum { CANCELLED = 1, CL_OUT_OF_RESOURCES = -5, CL_INVALID_WORK_GROUP_SIZE = -54 };
 
 OpenCL replay_opencl;
@@ -34,14 +35,15 @@ void replay_return_lane(Lane **idle, Lane *lane) {
 
 // The integer program
 
-int64_t replay_element(Lane *lane, const HostTensor *tensor, int64_t position) {
+int32_t replay_element(Lane *lane, const HostTensor *tensor, int64_t position, int64_t *element) {
   int64_t count = 1;
   for (size_t axis = 0; axis < tensor->rank; ++axis) count *= tensor->shape[axis];
-  if (position >= count) return 0;
+  if (position >= count) return *element = 0;
   uint64_t bits = 0;  // Its low bytes come first on every supported processor.
-  transfer_copy(lane->queue, &bits, (const char *)tensor->data + position * tensor->element_bytes, tensor->element_bytes);
+  const int32_t error = transfer_copy(lane->queue.handle, &bits, (const char *)tensor->data + position * tensor->element_bytes, tensor->element_bytes);
   const int spare = 64 - 8 * tensor->element_bytes;
-  return tensor->is_signed ? (int64_t)(bits << spare) >> spare : (int64_t)bits;
+  *element = tensor->is_signed ? (int64_t)(bits << spare) >> spare : (int64_t)bits;
+  return error;
 }
 
 // Overflow saturates, so an absurd size fails its guard instead of wrapping around to a small one.
@@ -59,13 +61,13 @@ static int64_t arithmetic(int64_t op, int64_t a, int64_t b) {
 }
 
 int replay_evaluate(Lane *lane, const Instruction *program, int32_t length, const HostTensor *inputs, int64_t *registers) {
-  for (int32_t i = 0; i < length; ++i) {
+  for (int32_t i = 0, error; i < length; ++i) {
     const int64_t a = program[i].a, b = program[i].b;
     switch (program[i].op) {
       case LITERAL: registers[i] = a; break;
       case RANK: registers[i] = inputs[a].rank; break;
       case SIZE: registers[i] = (size_t)b < inputs[a].rank ? inputs[a].shape[b] : 0; break;
-      case ELEMENT: registers[i] = replay_element(lane, &inputs[a], b); break;
+      case ELEMENT: if ((error = replay_element(lane, &inputs[a], b, &registers[i]))) return error; break;
       case GUARD: if (!registers[a]) return 0; break;
       default: registers[i] = arithmetic(program[i].op, registers[a], registers[b]);
     }
@@ -73,14 +75,18 @@ int replay_evaluate(Lane *lane, const Instruction *program, int32_t length, cons
   return 1;
 }
 
-Binding *replay_find(Lane *lane, const HostTensor *inputs) {
+int32_t replay_find(Lane *lane, const HostTensor *inputs, Binding **found) {
+  *found = NULL;
   for (Binding *binding = lane->bindings; binding; binding = binding->next) {
-    if (!replay_evaluate(lane, binding->program, binding->program_length, inputs, binding->registers)) continue;
+    const int holds = replay_evaluate(lane, binding->program, binding->program_length, inputs, binding->registers);
+    if (holds < 0) return holds;
+    if (!holds) continue;
     for (int32_t i = 0; i < binding->block_count; ++i)
-      if (binding->registers[binding->blocks[i]] > lane->block_bytes[i]) return NULL;
-    return binding;
+      if (binding->registers[binding->blocks[i]] > lane->block_bytes[i]) return 0;
+    *found = binding;
+    break;
   }
-  return NULL;
+  return 0;
 }
 
 // Launches
@@ -109,21 +115,30 @@ static int32_t launch_kernel(Lane *lane, const Binding *binding, Launch *launch,
   const size_t global = binding->registers[launch->groups] * launch->group_size;
   if (!global) return 0;
   if (launch->event) collect_time(launch);
-  const int32_t error = launch->round_argument < 0 ? 0 : CL.clSetKernelArg(launch->kernel, launch->round_argument, sizeof round, &round);
-  void *event = lane->profiles ? &launch->event : NULL;
-  return error ? error : CL.clEnqueueNDRangeKernel(lane->queue, launch->kernel, 1, NULL, &global, &launch->group_size, 0, 0, event);
+  int32_t error = launch->round_argument < 0 ? 0 : CL.clSetKernelArg(launch->kernel, launch->round_argument, sizeof round, &round);
+  void *event;
+  if (!error) error = CL.clEnqueueNDRangeKernel(lane->queue.handle, launch->kernel, 1, NULL, &global, &launch->group_size, 0, 0, &event);
+  if (error) return error;
+  if (lane->profiles) CL.clRetainEvent(launch->event = event);
+  return queue_keep(&lane->queue, event);
 }
 
-static double seconds(void) {
+double replay_seconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec + now.tv_nsec * 1e-9;
 }
 
 static int32_t await_kernels(Lane *lane) {
-  const int32_t error = CL.clFinish(lane->queue);
+  const int32_t error = queue_finish(&lane->queue);
   if (lane->takes_turns) turn_end();
   return error;
+}
+
+// Follows the device's pace, but slowly upwards: the kernels to come may do less in a second.
+static void adapt_waits(Lane *lane, double work, double seconds) {
+  const double growth = SECONDS_PER_WAIT / seconds;
+  lane->work_per_wait = work * (growth < 4 ? growth : 4);
 }
 
 static int32_t launch_kernels(Lane *lane, Binding *binding, IsCancelled is_cancelled, void *context) {
@@ -135,53 +150,53 @@ static int32_t launch_kernels(Lane *lane, Binding *binding, IsCancelled is_cance
   binding->arguments_set = !error;
 
   int64_t launched = 0;
-  double work = 0, asked = seconds();
+  double work = 0, started = replay_seconds();
   if (lane->takes_turns) turn_take();
   for (Launch *first = binding->launches; first < end; first += first->span ? first->span : 1) {
     const int64_t span = first->span ? first->span : 1, times = first->span ? binding->registers[first->times] : 1;
     for (int64_t i = 0; !error && i < span * times; ++i) {
       Launch *launch = first + i % span;
-      if (work > WORK_PER_WAIT) {
+      if ((work > LEAST_WORK_PER_WAIT && work > lane->work_per_wait) || lane->queue.event_count > MOST_EVENTS) {
         if ((error = await_kernels(lane))) return error;
-        work = 0;
-        if (is_cancelled && seconds() > asked + 0.5) {
-          if (is_cancelled(context)) return CANCELLED;
-          asked = seconds();
-        }
+        adapt_waits(lane, work, replay_seconds() - started);
+        if (is_cancelled && is_cancelled(context)) return CANCELLED;
         if (lane->takes_turns) turn_take();
+        work = 0, started = replay_seconds();
       }
       error = launch_kernel(lane, binding, launch, i / span);
       if (error == CL_OUT_OF_RESOURCES || error == CL_INVALID_WORK_GROUP_SIZE) binding->refused = 1 + (launch - binding->launches);
-      if (!error && ++launched % LAUNCHES_PER_FLUSH == 0) error = CL.clFlush(lane->queue);
-      work += binding->registers[launch->operations] + WORK_PER_LAUNCH;
+      if (!error && ++launched % LAUNCHES_PER_FLUSH == 0) error = CL.clFlush(lane->queue.handle);
+      work += binding->registers[launch->operations] + (double)OPERATIONS_PER_BYTE * binding->registers[launch->bytes];
     }
   }
   const int32_t late_error = lane->takes_turns ? await_kernels(lane) : 0;
   return error ? error : late_error;
 }
 
-static const char *describe(int32_t error) {
+const char *replay_describe(int32_t error) {
   static _Thread_local char message[96];
   const bool is_memory = error >= -6 && error <= -4;
   snprintf(message, sizeof message, "armnn_ep: %s (OpenCL error %d)",
-           is_memory ? "the device is out of memory or resources" : "the device failed to run a kernel", error);
+           is_memory ? "the device is out of memory or resources" : "the device failed to run a kernel or a copy", error);
   return message;
 }
 
 const char *replay_run(Lane *lane, Binding *binding, const HostTensor *inputs, MakeOutput make_output, IsCancelled is_cancelled, void *context) {
-  static const int32_t no_fault = 0;
-  int32_t fault = 0, error = transfer_in(lane, binding, inputs, make_output, context);
-  binding->refused = 0;
+  static const int32_t zero = 0;
+  const Report *report = &binding->report;
+  binding->refused = 0, binding->report = (Report){0};
+  int32_t error = transfer_in(lane, binding, inputs, make_output, context);
   if (!error) error = launch_kernels(lane, binding, is_cancelled, context);
-  if (!error) error = transfer_out(lane, binding, make_output, context, &fault);
-  if (error || fault) {
-    CL.clEnqueueWriteBuffer(lane->queue, lane->error_word, 0, 0, sizeof no_fault, &no_fault, 0, 0, 0);
-    CL.clFinish(lane->queue);  // The queue may still hold pointers into the caller's memory.
+  if (!error) error = transfer_out(lane, binding, make_output, context);
+  if (error || report->fault || report->refuted) {
+    CL.clEnqueueFillBuffer(lane->queue.handle, lane->error_word, &zero, sizeof zero, 0, lane->error_word_bytes, 0, 0, 0);
+    queue_finish(&lane->queue);  // The queue may still hold pointers into the caller's memory.
   }
   transfer_finish(binding);
   for (int32_t i = 0; i < binding->launch_count; ++i)
     if (binding->launches[i].event) collect_time(&binding->launches[i]);
   ++binding->runs;
-  if (error) return describe(error);
-  return fault > 0 && fault <= binding->fault_count ? binding->faults[fault - 1] : NULL;
+  if (error) return binding->report = (Report){0}, replay_describe(error);
+  if (report->refuted) return "armnn_ep: a kernel's assumption did not hold";
+  return report->fault > 0 && report->fault <= binding->fault_count ? binding->faults[report->fault - 1] : NULL;
 }

@@ -23,9 +23,13 @@ typedef struct {
                                  Waits, void *, void *);
   int32_t (*clEnqueueCopyBuffer)(void *queue, void *source, void *target, size_t source_offset, size_t target_offset,
                                  size_t size, Waits, void *, void *);
+  int32_t (*clEnqueueFillBuffer)(void *queue, void *memory, const void *pattern, size_t pattern_size, size_t offset,
+                                 size_t size, Waits, void *, void *);
   void *(*clGetExtensionFunctionAddressForPlatform)(void *platform, const char *name);
   int32_t (*clWaitForEvents)(uint32_t count, void *const *events);
   int32_t (*clGetEventProfilingInfo)(void *event, uint32_t what, size_t size, void *value, size_t *);
+  int32_t (*clGetEventInfo)(void *event, uint32_t what, size_t size, void *value, size_t *);
+  int32_t (*clRetainEvent)(void *event);
   int32_t (*clReleaseEvent)(void *event);
   int32_t (*clFlush)(void *queue);
   int32_t (*clFinish)(void *queue);
@@ -46,6 +50,18 @@ typedef struct {
   size_t rank;
   int32_t element_bytes, is_signed;
 } HostTensor;
+
+typedef struct {
+  void *handle;
+  void **events;  // of the commands since it was last finished
+  size_t event_count;
+} Queue;
+
+// What kernels tell the host: the start of `ErrorWord` in ir/plan.py.
+typedef struct {
+  int32_t fault;    // 1 + the position of a message, or 0
+  int32_t refuted;  // the bits of the assumptions that turned out false
+} Report;
 
 typedef struct { int64_t op, a, b; } Instruction;
 
@@ -75,7 +91,7 @@ typedef struct {
 
 typedef struct {
   void *kernel;
-  int32_t groups, operations, argument_count;
+  int32_t groups, operations, bytes, argument_count;
   size_t group_size;
   Argument *arguments;
   int32_t round_argument;  // the position of the round's number among them, or -1
@@ -95,7 +111,8 @@ typedef struct Binding {
   Launch *launches;
   const char *const *faults;
   int32_t program_length, block_count, port_count, input_count, output_count, launch_count, fault_count;
-  int32_t arguments_set, reports_run;
+  int32_t arguments_set, reports_run, reads_report;
+  Report report;    // of the last run
   int32_t refused;  // 1 + the launch that the driver refused in the last run, or 0
   int64_t runs;
 } Binding;
@@ -103,39 +120,51 @@ typedef struct Binding {
 // All that one run changes. A run takes a lane for itself, so nothing in it needs a lock.
 typedef struct Lane {
   struct Lane *next;
-  void *context, *queue, *error_word;
+  Queue queue;
+  void *context, *error_word;
+  size_t error_word_bytes;
   void **blocks;
   const int64_t *block_bytes;
   Binding *bindings;
   int32_t profiles, shares_memory, takes_turns;
   char *pinned;  // host memory that the device reaches at full speed
   size_t pinned_bytes, pinned_used;
+  double work_per_wait;  // operations
 } Lane;
 
 typedef void *(*MakeOutput)(void *context, int32_t position, const int64_t *shape, size_t rank);
 
-typedef int32_t (*IsCancelled)(void *context);  // asked twice a second during a long run; may be NULL
+typedef int32_t (*IsCancelled)(void *context);  // asked about ten times a second; may be NULL
 
 Lane *replay_take_lane(Lane **idle);
 void replay_return_lane(Lane **idle, Lane *lane);
 
-// An element of an input as an integer, or its bits if it is a float.
-int64_t replay_element(Lane *lane, const HostTensor *tensor, int64_t position);
+double replay_seconds(void);
 
-// Fills the registers. Returns whether all guards hold.
+// The message for an OpenCL error code. It lasts until this thread's next one.
+const char *replay_describe(int32_t error);
+
+// An element of an input as an integer, or its bits if it is a float. Returns an error code.
+int32_t replay_element(Lane *lane, const HostTensor *tensor, int64_t position, int64_t *element);
+
+// Fills the registers. Returns whether all guards hold, or else an error code, which is negative.
 int replay_evaluate(Lane *lane, const Instruction *program, int32_t length, const HostTensor *inputs, int64_t *registers);
 
-// A binding that can run these inputs in the lane's present memory, or NULL.
-Binding *replay_find(Lane *lane, const HostTensor *inputs);
+// Finds a binding that can run these inputs in the lane's present memory, or NULL. Returns an error code.
+int32_t replay_find(Lane *lane, const HostTensor *inputs, Binding **found);
 
-// Returns NULL or an error message, which lasts until this thread's next run.
+// Returns NULL or an error message. A run whose assumption was refuted leaves its inputs as they were.
 const char *replay_run(Lane *lane, Binding *binding, const HostTensor *inputs, MakeOutput make_output, IsCancelled is_cancelled, void *context);
 
 // In transfers.c. Each returns an OpenCL error code.
 int32_t transfer_copy(void *queue, void *target, const void *source, size_t bytes);
 int32_t transfer_in(Lane *lane, Binding *binding, const HostTensor *inputs, MakeOutput make_output, void *context);
-int32_t transfer_out(Lane *lane, Binding *binding, MakeOutput make_output, void *context, int32_t *fault);
+int32_t transfer_out(Lane *lane, Binding *binding, MakeOutput make_output, void *context);
 void transfer_finish(Binding *binding);
+
+// In queue.c. Each returns an OpenCL error code, that of a failed command too.
+int32_t queue_keep(Queue *queue, void *event);
+int32_t queue_finish(Queue *queue);
 
 // In crew.c: a few threads that share large copies.
 void crew_wake(void);

@@ -26,19 +26,30 @@ static Place place_of(const void *address) {
   return (Place){replay_device_buffers[bits >> SLOT_SHIFT & (DEVICE_SLOTS - 1)], bits & ((1ull << SLOT_SHIFT) - 1)};
 }
 
-static int32_t copy(void *queue, Place to, void *target, Place from, const void *source, size_t bytes) {
+static int32_t copy(Queue *queue, Place to, void *target, Place from, const void *source, size_t bytes) {
   if (!bytes) return 0;
-  if (to.memory && from.memory) return CL.clEnqueueCopyBuffer(queue, from.memory, to.memory, from.offset, to.offset, bytes, 0, 0, 0);
   if (!to.memory && !from.memory) return memmove(target, source, bytes), 0;
-  __atomic_fetch_add(&replay_bytes_copied[!to.memory], bytes, __ATOMIC_RELAXED);
-  if (to.memory) return CL.clEnqueueWriteBuffer(queue, to.memory, 0, to.offset, bytes, source, 0, 0, 0);
-  return CL.clEnqueueReadBuffer(queue, from.memory, 0, from.offset, bytes, target, 0, 0, 0);
+  if (!to.memory || !from.memory) __atomic_fetch_add(&replay_bytes_copied[!to.memory], bytes, __ATOMIC_RELAXED);
+  void *event;
+  const int32_t error = !from.memory ? CL.clEnqueueWriteBuffer(queue->handle, to.memory, 0, to.offset, bytes, source, 0, 0, &event)
+                        : !to.memory ? CL.clEnqueueReadBuffer(queue->handle, from.memory, 0, from.offset, bytes, target, 0, 0, &event)
+                        : CL.clEnqueueCopyBuffer(queue->handle, from.memory, to.memory, from.offset, to.offset, bytes, 0, 0, &event);
+  return error ? error : queue_keep(queue, event);
 }
 
-int32_t transfer_copy(void *queue, void *target, const void *source, size_t bytes) {
-  const Place to = place_of(target), from = place_of(source);
-  const int32_t error = copy(queue, to, target, from, source, bytes);
-  return error || !(to.memory || from.memory) ? error : CL.clFinish(queue);
+int32_t transfer_copy(void *handle, void *target, const void *source, size_t bytes) {
+  Queue queue = {handle};
+  const int32_t error = copy(&queue, place_of(target), target, place_of(source), source, bytes);
+  return queue.event_count ? queue_finish(&queue) : error;
+}
+
+// Waits for all that is queued. Not a tensor, so it does not count as bytes copied.
+static int32_t read_now(Queue *queue, void *target, Place from, size_t bytes) {
+  void *event;
+  int32_t error = CL.clEnqueueReadBuffer(queue->handle, from.memory, 0, from.offset, bytes, target, 0, 0, &event);
+  if (!error) error = queue_keep(queue, event);
+  const int32_t late_error = queue_finish(queue);
+  return error ? error : late_error;
 }
 
 // Pinned memory. One core copies at a fraction of the bus's speed, so large copies take several.
@@ -47,7 +58,7 @@ typedef struct {
   char *target;
   const char *source;
   size_t bytes;
-  void *queue;  // If set, each chunk goes on to this place as soon as it is pinned.
+  Queue *queue;  // If set, each chunk goes on to this place as soon as it is pinned.
   Place onward;
   size_t taken;
   int32_t error;
@@ -71,7 +82,7 @@ static void stage_chunks(void *staging) {
     else memcpy(s->target + at, s->source + at, bytes);
     if (!s->queue) continue;
     int32_t error = copy(s->queue, (Place){s->onward.memory, s->onward.offset + at}, NULL, (Place){0}, s->target + at, bytes);
-    if (!error && s->bytes > CHUNK) error = CL.clFlush(s->queue);
+    if (!error && s->bytes > CHUNK) error = CL.clFlush(s->queue->handle);
     if (error) __atomic_store_n(&s->error, error, __ATOMIC_RELAXED);
   }
 }
@@ -128,7 +139,7 @@ int32_t transfer_in(Lane *lane, Binding *binding, const HostTensor *inputs, Make
     const Place home = {t->port->memory, t->port->offset}, from = place_of(t->data = (void *)inputs[t->position].data);
     if (!overlaps(binding, binding->inputs, i, t->data, bytes) && use_in_place(lane, t->port, t->data, bytes, CL_MEM_READ_ONLY)) continue;
     char *pinned = from.memory ? NULL : take_pinned(lane, bytes);
-    error = pinned ? stage((Staging){pinned, t->data, bytes, lane->queue, home}) : copy(lane->queue, home, NULL, from, t->data, bytes);
+    error = pinned ? stage((Staging){pinned, t->data, bytes, &lane->queue, home}) : copy(&lane->queue, home, NULL, from, t->data, bytes);
   }
   for (int32_t i = 0; i < binding->output_count; ++i) {
     Transfer *t = &binding->outputs[i];
@@ -146,7 +157,8 @@ static int32_t read_trimmed(Lane *lane, const Binding *binding, Transfer *t, Mak
   const int64_t *registers = binding->registers;
   const int64_t most = registers[t->shape[t->trimmed_axis]];
   int32_t length = 0;
-  int32_t error = CL.clEnqueueReadBuffer(lane->queue, t->length->memory, 1, t->length->offset, sizeof length, &length, 0, 0, 0);
+  int32_t error = read_now(&lane->queue, &length, (Place){t->length->memory, t->length->offset}, sizeof length);
+  if (error) return error;
   if (length < 0 || length > most) length = 0;  // only after a fault, which is reported
   char *target = make(binding, t, length, make_output, context);
   size_t rows = 1, bytes = registers[t->port->bytes];
@@ -154,32 +166,53 @@ static int32_t read_trimmed(Lane *lane, const Binding *binding, Transfer *t, Mak
   for (size_t row = 0; target && bytes && !error && row < rows; ++row) {
     const size_t pitch = bytes / rows, kept = pitch / most * length;
     const Place from = {t->port->memory, t->port->offset + row * pitch};
-    error = copy(lane->queue, place_of(target + row * kept), target + row * kept, from, NULL, kept);
+    error = copy(&lane->queue, place_of(target + row * kept), target + row * kept, from, NULL, kept);
   }
   return error;
 }
 
-int32_t transfer_out(Lane *lane, Binding *binding, MakeOutput make_output, void *context, int32_t *fault) {
-  int32_t error = 0;
+// Mapping is what makes the host see a result that was written in place.
+static int32_t map_and_unmap(Queue *queue, void *memory, size_t bytes) {
+  int32_t error;
+  void *event, *mapped = CL.clEnqueueMapBuffer(queue->handle, memory, 0, CL_MAP_READ, 0, bytes, 0, 0, &event, &error);
+  if (!error) error = queue_keep(queue, event);
+  return error ? error : CL.clEnqueueUnmapMemObject(queue->handle, memory, mapped, 0, 0, 0);
+}
+
+static int32_t finish_and_read_report(Lane *lane, Binding *binding) {
+  if (!binding->reads_report) return queue_finish(&lane->queue);
+  Report *pinned = take_pinned(lane, sizeof *pinned);
+  const int32_t error = read_now(&lane->queue, pinned ? pinned : &binding->report, (Place){lane->error_word}, sizeof *pinned);
+  if (pinned) binding->report = *pinned;
+  return error;
+}
+
+// Whether the run could not be repeated afterwards: an input would be overwritten, or a shape be final.
+static bool delivery_is_final(const Binding *binding) {
+  for (const Transfer *t = binding->outputs; t < binding->outputs + binding->output_count; ++t)
+    if (t->length || overlaps(binding, binding->inputs, binding->input_count, t->data, binding->registers[t->port->bytes])) return true;
+  return false;
+}
+
+int32_t transfer_out(Lane *lane, Binding *binding, MakeOutput make_output, void *context) {
+  const bool reads_first = binding->reads_report && delivery_is_final(binding);
+  int32_t error = reads_first ? finish_and_read_report(lane, binding) : 0;
+  if (binding->report.refuted) return error;
   for (Transfer *t = binding->outputs; !error && t < binding->outputs + binding->output_count; ++t) {
     const size_t bytes = binding->registers[t->port->bytes];
     const Place from = {t->port->memory, t->port->offset}, to = place_of(t->data);
     if (t->length) {
       error = read_trimmed(lane, binding, t, make_output, context);
-    } else if (t->is_direct && t->port->wrapper) {  // Mapping is what makes the host see the result.
-      void *mapped = CL.clEnqueueMapBuffer(lane->queue, from.memory, 0, CL_MAP_READ, 0, bytes, 0, 0, 0, &error);
-      if (!error) error = CL.clEnqueueUnmapMemObject(lane->queue, from.memory, mapped, 0, 0, 0);
+    } else if (t->is_direct && t->port->wrapper) {
+      error = map_and_unmap(&lane->queue, from.memory, bytes);
     } else if (t->data && (to.memory != from.memory || to.offset != from.offset)) {
       t->staged = to.memory ? NULL : take_pinned(lane, bytes);
       // Threads take about as long to wake as this output takes to arrive.
-      if (t->staged && bytes >= LARGE && !CL.clFinish(lane->queue)) crew_wake();
-      error = copy(lane->queue, to, t->staged ? t->staged : t->data, from, NULL, bytes);
+      if (t->staged && bytes >= LARGE && !(error = queue_finish(&lane->queue))) crew_wake();
+      if (!error) error = copy(&lane->queue, to, t->staged ? t->staged : t->data, from, NULL, bytes);
     }
   }
-  int32_t *word = take_pinned(lane, sizeof *word);
-  if (!error && binding->fault_count) error = CL.clEnqueueReadBuffer(lane->queue, lane->error_word, 0, 0, sizeof *word, word ? word : fault, 0, 0, 0);
-  if (!error) error = CL.clFinish(lane->queue);
-  if (!error && binding->fault_count && word) *fault = *word;
+  if (!error) error = reads_first ? queue_finish(&lane->queue) : finish_and_read_report(lane, binding);
   for (Transfer *t = binding->outputs; !error && t < binding->outputs + binding->output_count; ++t)
     if (t->staged) stage((Staging){t->data, t->staged, binding->registers[t->port->bytes]});
   return error;

@@ -35,9 +35,12 @@ def generate(job: Contraction, target: Target, copies: int) -> list[Kernel]:
         kernel = blocks.generate(job, schedule, target)
     elif schedule.family == "maps":
         kernel = tensor_maps.generate(job, schedule, max(target.device.compute_units // copies, 1))
+    elif schedule.family == "tiles":
+        kernel = tiles.generate(job, schedule, parts)
+    elif schedule.family == "warpgroups":
+        kernel = warpgroups.generate(job, schedule, parts)
     else:
-        generator = {"tiles": tiles, "warpgroups": warpgroups}.get(schedule.family, tensor_cores)
-        kernel = generator.generate(job, schedule, parts)
+        kernel = tensor_cores.generate(job, schedule, parts, target)
     operations = 2 * result.count * job.depth.count
     return [
         dataclasses.replace(kernel, operations=operations, choice=(problem, schedule.name)),

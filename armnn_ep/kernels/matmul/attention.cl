@@ -1,4 +1,5 @@
 // Attention for {{ rows }} queries. A work-item keeps one of them in registers, and takes one in {{ shares }} of the keys.
+{% import "matmul/long_sums.cl" as long_sums %}
 {% from "matmul/attention_staging.cl" import each_vector %}
 {% set d, w, each = depth // 4, width // 4, tile // shares %}
 {% set merged = [w, 4] | min %}
@@ -16,6 +17,12 @@ for (int vector = 0; vector < {{ d }}; ++vector) {
 #pragma unroll
 for (int i = 0; i < {{ w }}; ++i) sums[i] = 0;
 float top = -FLT_MAX, weight = 0;  // The largest score so far, and the sum of exp(score - top).
+{% if run %}
+{{ long_sums.declare("sum_totals", "float4", w) }}
+{{ long_sums.declare("weight_total", "float", 1) }}
+float faded = 1;
+bool has_carried = false;
+{% endif %}
 
 for (int first = 0; first < {{ keys }}; first += {{ tile }}) {
 {% for name, count in (("key", d), ("value", w)) %}
@@ -42,6 +49,9 @@ for (int first = 0; first < {{ keys }}; first += {{ tile }}) {
   const float fade = exp(top - new_top);
   top = new_top;
   weight *= fade;
+{% if run %}
+  faded *= fade;
+{% endif %}
 #pragma unroll
   for (int i = 0; i < {{ w }}; ++i) sums[i] *= fade;
 #pragma unroll
@@ -52,7 +62,20 @@ for (int first = 0; first < {{ keys }}; first += {{ tile }}) {
     for (int i = 0; i < {{ w }}; ++i) sums[i] += p * values[(j * {{ shares }} + share) * {{ w + 1 }} + i];
   }
   barrier(CLK_LOCAL_MEM_FENCE);
+{% if run %}
+  if ((first + {{ tile }}) % {{ run }} == 0) {
+    {{ long_sums.carry("sum_totals", "float4", w, "sums[i]", "faded") | indent(4) }}
+    {{ long_sums.carry("weight_total", "float", 1, "weight", "faded") | indent(4) }}
+    has_carried = true, faded = 1;
+  }
+{% endif %}
 }
+{% if run %}
+if (has_carried) {
+  {{ long_sums.restore("sum_totals", w, "sums[i]", "faded") | indent(2) }}
+  {{ long_sums.restore("weight_total", 1, "weight", "faded") | indent(2) }}
+}
+{% endif %}
 
 // The shares agree on one top and one weight, then add up their sums a few vectors at a time.
 local float2 *totals = (local float2 *)shared;

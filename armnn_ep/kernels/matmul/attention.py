@@ -6,6 +6,7 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Replacement, Scalar, Substitution, choose, walk
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.jobs import Contraction, Space
+from armnn_ep.kernels.long_sums import HALF_RUN, RUN, is_long
 from armnn_ep.kernels.matmul.attention_tiles import (
     TENSOR_CORE_KEYS,
     Heads,
@@ -95,9 +96,11 @@ class _Attention:
             writer.line(f"score = {writer.value((whole,))};")
         return str(scope)
 
-    def kernel(self, template: str, items: int, out: int, **values: object) -> Kernel:
+    def kernel(self, template: str, items: int, out: int, run: int, **values: object) -> Kernel:
+        """`run` is how many keys give each accumulator a run of terms, in whole tiles."""
         job, size = self.job, self.writer.size
         values |= {
+            "run": run if is_long(job.depth.count, FLOAT32, run) else None,
             "score": self.score(),
             "keys": size(job.depth.count),
             "first_row": size(self.first_row),
@@ -142,6 +145,7 @@ def generate(job: Contraction, target: Target) -> Kernel:
             "attention_tensor_cores",
             2 * rows,
             4,
+            HALF_RUN,
             fetch=attention.copy_halves(),
             stages=stages,
             rows=rows,
@@ -150,7 +154,12 @@ def generate(job: Contraction, target: Target) -> Kernel:
     if heads.queries >= 8 and (tile := float_tile(heads, target)):
         attention = _Attention(job, tile.rows)
         return attention.kernel(
-            "attention_tiles", tile.items, 4, fetch=attention.fetch_floats(), tile=tile
+            "attention_tiles",
+            tile.items,
+            4,
+            RUN - RUN % tile.keys,
+            fetch=attention.fetch_floats(),
+            tile=tile,
         )
     return _by_shares(job, heads, target)
 
@@ -165,6 +174,7 @@ def _by_shares(job: Contraction, heads: Heads, target: Target) -> Kernel:
         "attention",
         rows * shares,
         4,
+        RUN * shares,
         fetch=attention.fetch_floats(),
         rows=rows,
         shares=shares,

@@ -2,6 +2,7 @@
 // A warp takes 16 queries, of which each lane sees parts of two.
 {% set d, w = depth // 8, width // 8 %}
 {% set stage = tile * (d + w + 2) %}
+{% import "matmul/long_sums.cl" as long_sums %}
 {% from "matmul/attention_staging.cl" import each_vector %}
 {% macro copy(name, first, tokens, count) %}
 {% call each_vector(first, tokens, count, items) %}
@@ -30,6 +31,12 @@ float4 sums[{{ w }}];
 #pragma unroll
 for (int i = 0; i < {{ w }}; ++i) sums[i] = 0;
 float2 top = -FLT_MAX, weights = 0;  // For both rows: the largest score, and the sum of exp(score - top).
+{% if run %}
+{{ long_sums.declare("sum_totals", "float4", w) }}
+{{ long_sums.declare("weight_total", "float2", 1) }}
+float2 faded = 1;
+bool has_carried = false;
+{% endif %}
 
 #pragma unroll 1
 for (int first = 0, ready = 0, free = {{ stages - 1 }}; first < {{ keys }}; first += {{ tile }}) {
@@ -81,6 +88,9 @@ for (int first = 0, ready = 0, free = {{ stages - 1 }}; first < {{ keys }}; firs
   const float2 fade = quick_exp(top - new_top);
   top = new_top;
   weights *= fade;
+{% if run %}
+  faded *= fade;
+{% endif %}
 #pragma unroll
   for (int i = 0; i < {{ w }}; ++i) sums[i] *= fade.xxyy;
 
@@ -98,7 +108,20 @@ for (int first = 0, ready = 0, free = {{ stages - 1 }}; first < {{ keys }}; firs
       sums[i + 1] = multiply_half(a, b.hi, sums[i + 1]);
     }
   }
+{% if run %}
+  if ((first + {{ tile }}) % {{ run }} == 0) {
+    {{ long_sums.carry("sum_totals", "float4", w, "sums[i]", "faded.xxyy") | indent(4) }}
+    {{ long_sums.carry("weight_total", "float2", 1, "weights", "faded") | indent(4) }}
+    has_carried = true, faded = 1;
+  }
+{% endif %}
 }
+{% if run %}
+if (has_carried) {
+  {{ long_sums.restore("sum_totals", w, "sums[i]", "faded.xxyy") | indent(2) }}
+  {{ long_sums.restore("weight_total", 1, "weights", "faded") | indent(2) }}
+}
+{% endif %}
 
 #pragma unroll
 for (int distance = 1; distance <= 2; ++distance)

@@ -2,6 +2,7 @@
 // Each takes {{ tile.unit_keys }} of the keys for the scores, and then its share of the features for the sums.
 {% set d, w, down, across, m, n = depth // 4, width // 4, tile.down, tile.across, tile.unit_rows, tile.unit_keys %}
 {% set vectors, pitch = (w + across - 1) // across, tile.keys // 4 + 1 %}
+{% import "matmul/long_sums.cl" as long_sums %}
 {% from "matmul/attention_staging.cl" import each_vector %}
 {% macro stage(name, first, tokens, count, padded) %}
 {% call each_vector(first, tokens, count, items) %}
@@ -21,6 +22,13 @@ float tops[{{ m }}], weights[{{ m }}];  // The largest score so far, and this it
 {{ stage("query", first_row, tile.rows, d, true) }}
 #pragma unroll
 for (int i = 0; i < {{ m * vectors }}; ++i) sums[i % {{ m }}][i / {{ m }}] = weights[i % {{ m }}] = 0, tops[i % {{ m }}] = -FLT_MAX;
+{% if run %}
+{{ long_sums.declare("sum_totals", "float4", m * vectors) }}
+{{ long_sums.declare("weight_totals", "float", m) }}
+{% set sum, fade = "sums[i %% %d][i / %d]" % (m, m), "faded[i %% %d]" % m %}
+float faded[] = { {{ ([1] * m) | join(", ") }} };
+bool has_carried = false;
+{% endif %}
 
 #pragma unroll 1
 for (int first = 0; first < {{ keys }}; first += {{ tile.keys }}) {
@@ -60,6 +68,9 @@ for (int first = 0; first < {{ keys }}; first += {{ tile.keys }}) {
     const float top = fmax(fmax(four.x, four.y), fmax(four.z, four.w)), fade = exp(tops[i] - top);
     tops[i] = top;
     weights[i] *= fade;
+{% if run %}
+    faded[i] *= fade;
+{% endif %}
 #pragma unroll
     for (int c = 0; c < {{ vectors }}; ++c) sums[i][c] *= fade;
 #pragma unroll
@@ -82,7 +93,22 @@ for (int first = 0; first < {{ keys }}; first += {{ tile.keys }}) {
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);
+{% if run %}
+  if ((first + {{ tile.keys }}) % {{ run }} == 0) {
+    {{ long_sums.carry("sum_totals", "float4", m * vectors, sum, fade) | indent(4) }}
+    {{ long_sums.carry("weight_totals", "float", m, "weights[i]", fade) | indent(4) }}
+#pragma unroll
+    for (int i = 0; i < {{ m }}; ++i) faded[i] = 1;
+    has_carried = true;
+  }
+{% endif %}
 }
+{% if run %}
+if (has_carried) {
+  {{ long_sums.restore("sum_totals", m * vectors, sum, fade) | indent(2) }}
+  {{ long_sums.restore("weight_totals", m, "weights[i]", fade) | indent(2) }}
+}
+{% endif %}
 
 #pragma unroll
 for (int i = 0; i < {{ m }}; ++i) ((local float *)totals)[(y + i * {{ down }}) * {{ across }} + x] = weights[i];

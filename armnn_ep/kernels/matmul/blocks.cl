@@ -1,35 +1,47 @@
 // Matmul in register blocks: a work-item sums {{ rows }} rows of {{ vectors }} vectors, with no local memory.
+{% macro multiply() %}
+{{ per_step }}
+{% for r in range(rows) %}
+{% for v in range(vectors) %}
+sum{{ r * vectors + v }} += {{ left[r] }} * {{ right[v] }};
+{% endfor %}
+{% endfor %}
+{% endmacro %}
+{% set count = rows * vectors %}
 {{ setup }}
 for (int block = {{ first_block }}; block < {{ last_block }}; ++block) {
   {{ per_block | indent(2) }}
-{% for r in range(rows) %}
-  {{ vector }} {% for v in range(vectors) %}sum{{ r }}_{{ v }} = 0{{ ";" if loop.last else ", " }}{% endfor +%}
-{% endfor %}
-  for (int tap = 0; tap < {{ taps }}; ++tap) {
+  {{ vector }} {% for i in range(count) %}sum{{ i }} = 0{{ ";" if loop.last else ", " }}{% endfor +%}
+  {{ vector }} totals[{{ count }}];  // An array, so that the epilogue is compiled once.
+  bool has_carried = false;
+  for (int tap = 0{{ ", terms = 0" if run }}; tap < {{ taps }}; ++tap) {
     {{ per_tap | indent(4) }}
-    for (int step = 0; step < {{ steps }}; ++step) {
-      {{ per_step | indent(6) }}
-{% for r in range(rows) %}
-{% for v in range(vectors) %}
-{% if halves %}
-      sum{{ r }}_{{ v }} += convert_{{ vector }}((half){{ left[r] }} * convert_half{{ width }}({{ right[v] }}));
-{% else %}
-      sum{{ r }}_{{ v }} += {{ left[r] }} * {{ right[v] }};
-{% endif %}
+{% if run %}
+    for (int step = 0; step < {{ steps }};) {
+      const int length = min({{ steps }} - step, {{ run }});
+      if ((terms += length) > {{ run }}) {
+{% for i in range(count) %}
+        CARRY({{ vector }}, totals[{{ i }}], has_carried ? totals[{{ i }}] : 0, sum{{ i }})
 {% endfor %}
-{% endfor %}
+        has_carried = true, terms = length;
+      }
+      for (const int end = step + length; step < end; ++step) {
+        {{ multiply() | trim | indent(8) }}
+      }
     }
+{% else %}
+    for (int step = 0; step < {{ steps }}; ++step) {
+      {{ multiply() | trim | indent(6) }}
+    }
+{% endif %}
   }
 
-  // Through an array, so that the epilogue is compiled once.
-  const {{ vector }} sums[] = {
-{% for r in range(rows) %}
-    {% for v in range(vectors) %}sum{{ r }}_{{ v }}, {% endfor +%}
+{% for i in range(count) %}
+  totals[{{ i }}] = has_carried ? totals[{{ i }}] + sum{{ i }} : sum{{ i }};
 {% endfor %}
-  };
-  for (int i = 0; i < {{ rows * vectors }}; ++i) {
+  for (int i = 0; i < {{ count }}; ++i) {
     const int row = block * {{ rows }} + i / {{ vectors }}, column = {{ first_column }} + i % {{ vectors }} * {{ width }};
-    const {{ vector }} total = sums[i];
+    const {{ vector }} total = totals[i];
     {{ epilogue | indent(4) }}
   }
 }

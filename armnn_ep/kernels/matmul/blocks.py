@@ -2,10 +2,11 @@
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.plan import Weight
-from armnn_ep.ir.scalars import FLOAT32, Scalar
+from armnn_ep.ir.scalars import Scalar
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.jobs import Buffer, Contraction
+from armnn_ep.kernels.long_sums import RUN, is_long
 from armnn_ep.kernels.matmul.epilogue import write_epilogue
 from armnn_ep.kernels.matmul.operands import operands
 from armnn_ep.kernels.matmul.schedules import Schedule
@@ -60,10 +61,7 @@ def generate(job: Contraction, schedule: Schedule, target: Target) -> Kernel:
         left=lefts,
         right=rights,
         vector=syntax.type_name(job.total.dtype, width),
-        # float16 vectors are twice as wide on mobile GPUs. Only the products are float16, not the sums.
-        halves=target.device.half_arithmetic
-        and target.settings.half
-        and job.total.dtype == FLOAT32,
+        run=RUN if is_long(job.depth.count, job.total.dtype) else None,
         setup=str(writer.top),
         per_block=str(per_block),
         per_tap=str(per_tap),

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.guards import holds
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Scalar, arithmetic_type
 from armnn_ep.kernels.jobs import Contraction
-from armnn_ep.kernels.matmul import tensor_maps
+from armnn_ep.kernels.matmul import tensor_cores, tensor_maps
 from armnn_ep.kernels.matmul.estimates import Shape, microseconds
 from armnn_ep.kernels.matmul.schedules import (
     MAP_TILES,
@@ -32,7 +33,14 @@ def choose_schedule(job: Contraction, target: Target, copies: int) -> tuple[str,
         ]
     else:
         tiles = list(_fitting(family, target, element_bytes))
-        if family == "half" and target.device.warpgroups and job.total.dtype.kind == "f":
+        # Warpgroups cannot pause to carry their sums.
+        has_warpgroups = (
+            family == "half"
+            and target.device.warpgroups
+            and job.total.dtype.kind == "f"
+            and holds(job.depth.count <= tensor_cores.longest_run(job, target))
+        )
+        if has_warpgroups:
             tiles += WARPGROUP_TILES
         fitting = [
             tile._replace(parts=parts)
@@ -40,7 +48,7 @@ def choose_schedule(job: Contraction, target: Target, copies: int) -> tuple[str,
             for parts in PARTS
             if tile.items <= target.group and (parts == 1 or 2 * parts * tile.depth <= depth)
         ]
-        if family == "half" and target.device.tensor_maps and tensor_maps.arrays(job):
+        if has_warpgroups and target.device.tensor_maps and tensor_maps.arrays(job):
             fitting += [tile for tile in MAP_TILES if tile.items <= target.device.max_work_group]
         ranked = sorted(fitting, key=lambda s: microseconds(s, shape, target.device))
     rounded = "x".join(str(round(2 ** (round(2 * math.log2(size)) / 2))) for size in shape)

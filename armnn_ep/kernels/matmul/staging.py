@@ -7,6 +7,7 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.scalars import Scalar, choose
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.jobs import Contraction, Space
+from armnn_ep.kernels.long_sums import is_long
 from armnn_ep.kernels.matmul.epilogue import clamped_epilogue, write_epilogue
 from armnn_ep.kernels.matmul.operands import HALF_PANEL, PANEL, Operand, operands, stored_halves
 from armnn_ep.kernels.matmul.prefetch import is_maskable, prefetch, write_invariants
@@ -47,7 +48,7 @@ class Staging:
         if parts:
             self.writer.bind(parts.loops[0], self.writer.size(self._part))
         each = sizes.ceil_div(self._steps, schedule.parts)
-        self._first_step = self._part * each
+        self._first_step, self._steps_each = self._part * each, each
         self.last_step = self.writer.size(sizes.minimum(self._first_step + each, self._steps))
         self.sides = [
             Side(name, operand, extent, number * extent, not operand.runs_along(operand.across))
@@ -132,6 +133,13 @@ class Staging:
                     exists,
                     tuple(_only_if(inside * (step < depth.count), lane) for step, lane in pairs),
                 )
+
+    def steps_to_carry(self, run: int) -> int | None:
+        """How many steps give each accumulator a run of terms. None if there are never more."""
+        terms = self.schedule.depth // self.schedule.teams
+        return (
+            run // terms if is_long(self._steps_each * terms, self.job.total.dtype, run) else None
+        )
 
     def template_values(self, width: int, is_clamped: bool = False) -> dict[str, object]:
         """Call this last. `width` is that of the epilogue's vectors."""

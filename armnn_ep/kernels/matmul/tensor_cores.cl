@@ -1,5 +1,6 @@
 // Matmul in {{ tile.rows }}x{{ tile.columns }}x{{ tile.depth }} tiles on tensor cores, {{ stages }} steps in flight.
 // A warp sums {{ tile.unit_rows }}x{{ tile.unit_columns }}, in fragments of 16x8.
+{% import "matmul/long_sums.cl" as long_sums %}
 {% set down, across = tile.rows // tile.unit_rows, tile.columns // tile.unit_columns %}
 {% set m, n, share = tile.unit_rows // 16, tile.unit_columns // 8, tile.depth // tile.teams %}
 {% set integers = scalar != "float" %}
@@ -20,8 +21,13 @@ load_words((local const uint *)(ready + {{ side.start }} + (k + lane % 4) * {{ s
 const int lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
 const int x = warp % {{ across }}, y = warp / {{ across }} % {{ down }}, team = {{ "warp / %d" % (across * down) if tile.teams > 1 else 0 }};
 {{ scalar }}4 sums[{{ m }}][{{ n }}];
+{% set sum = "sums[i / %d][i %% %d]" % (n, n) %}
 #pragma unroll
-for (int i = 0; i < {{ m * n }}; ++i) sums[i / {{ n }}][i % {{ n }}] = 0;
+for (int i = 0; i < {{ m * n }}; ++i) {{ sum }} = 0;
+{% if period %}
+{{ long_sums.declare("totals", "float4", m * n) }}
+bool has_carried = false;
+{% endif %}
 
 int slot = 0;
 for (int step = {{ first_step }}; step < {{ last_step }} + {{ stages - 1 }}; ++step) {
@@ -58,7 +64,18 @@ for (int step = {{ first_step }}; step < {{ last_step }} + {{ stages - 1 }}; ++s
     }
   }
   {{ deposit | indent(2) }}
+{% if period %}
+  if ((step - {{ first_step }}) % {{ period }} == 0 && step > {{ first_step }}) {
+    {{ long_sums.carry("totals", "float4", m * n, sum) | indent(4) }}
+    has_carried = true;
+  }
+{% endif %}
 }
+{% if period %}
+if (has_carried) {
+  {{ long_sums.restore("totals", m * n, sum) | indent(2) }}
+}
+{% endif %}
 
 // Sixteen rows of each warp at a time pass through local memory, to leave as whole vectors.
 {% set pitch = tile.unit_columns + 8 %}

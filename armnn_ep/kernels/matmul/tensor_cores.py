@@ -8,15 +8,22 @@ from armnn_ep.ir.scalars import FLOAT16, FLOAT32
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.jobs import Buffer, Contraction, Space
+from armnn_ep.kernels.long_sums import HALF_RUN, RUN
 from armnn_ep.kernels.matmul.schedules import Schedule
 from armnn_ep.kernels.matmul.staging import Piece, Staging
 from armnn_ep.kernels.signature import Kernel, render
+from armnn_ep.kernels.targets import Target
 from armnn_ep.kernels.writer import Lanes, Writer
 
 LOCAL_CHUNKS = 48 * 1024 // 16 - 1  # of 16 bytes; one is left for a store that finds extremes
 
 
-def generate(job: Contraction, schedule: Schedule, parts: Space) -> Kernel:
+def longest_run(job: Contraction, target: Target) -> int:
+    """Of terms in one accumulator. Halves may be multiplied for a result in true float32."""
+    return HALF_RUN if job.total.dtype == FLOAT16 or target.settings.is_relaxed else RUN
+
+
+def generate(job: Contraction, schedule: Schedule, parts: Space, target: Target) -> Kernel:
     staging, dtype = (
         Staging(job, schedule, parts),
         FLOAT16 if schedule.family == "half" else FLOAT32,
@@ -43,6 +50,7 @@ def generate(job: Contraction, schedule: Schedule, parts: Space) -> Kernel:
     body = render(
         "matmul/tensor_cores", **transfers, **staging.template_values(out), **layouts, width=width, out=out,
         stage=stage, stages=stages, chunks=max(stages * stage, staged), scalar=syntax.type_name(job.total.dtype),
+        period=staging.steps_to_carry(longest_run(job, target)),
     )  # fmt: skip
     return writer.signature.finish("tensor_cores", body, staging.groups, schedule.items)
 

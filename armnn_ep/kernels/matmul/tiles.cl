@@ -1,5 +1,6 @@
 // Matmul in {{ tile.rows }}x{{ tile.columns }}x{{ tile.depth }} tiles of local memory, double-buffered.
 // A work-item sums {{ tile.unit_rows }}x{{ tile.unit_columns }}, in runs of four that are spread out to avoid bank conflicts.
+{% import "matmul/long_sums.cl" as long_sums %}
 {% set row_runs, column_runs = tile.unit_rows // 4, tile.unit_columns // 4 %}
 {% set down, across = tile.rows // tile.unit_rows, tile.columns // tile.unit_columns %}
 {% set stage, results = tile.depth * (pitch.left + pitch.right), tile.rows * tile.columns // 4 %}
@@ -14,8 +15,13 @@ const int x = member / 2 % {{ across }}, y = member / {{ 2 * across }} * 2 + mem
 const int x = member % {{ across }}, y = member / {{ across }};
 {% endif %}
 {{ vector }} sums[{{ tile.unit_rows }}][{{ column_runs }}];
+{% set count, sum = tile.unit_rows * column_runs, "sums[i / %d][i %% %d]" % (column_runs, column_runs) %}
 #pragma unroll
-for (int i = 0; i < {{ tile.unit_rows * column_runs }}; ++i) sums[i / {{ column_runs }}][i % {{ column_runs }}] = 0;
+for (int i = 0; i < {{ count }}; ++i) {{ sum }} = 0;
+{% if period %}
+{{ long_sums.declare("totals", vector, count) }}
+bool has_carried = false;
+{% endif %}
 
 // Each round fetches one step into registers while it multiplies the step before.
 #pragma unroll 1
@@ -42,10 +48,21 @@ for (int step = {{ first_step }}; step <= {{ last_step }}; ++step) {
   local {{ vector }} *filling = shared + (step & 1) * {{ stage }};
   {{ deposit | indent(2) }}
   barrier(CLK_LOCAL_MEM_FENCE);
+{% if period %}
+  if ((step - {{ first_step }}) % {{ period }} == 0 && step > {{ first_step }} && step < {{ last_step }}) {
+    {{ long_sums.carry("totals", vector, count, sum) | indent(4) }}
+    has_carried = true;
+  }
+{% endif %}
 }
+{% if period %}
+if (has_carried) {
+  {{ long_sums.restore("totals", count, sum) | indent(2) }}
+}
+{% endif %}
 
 #pragma unroll
-for (int i = 0; i < {{ tile.unit_rows * column_runs }}; ++i) {
+for (int i = 0; i < {{ count }}; ++i) {
   const int r = i / {{ column_runs }}, c = i % {{ column_runs }};
   const int tile_row = (y + r / 4 * {{ down }}) * 4 + r % 4, tile_vector = x + c * {{ across }};
 {% if tile.teams > 1 %}

@@ -2,6 +2,7 @@
 
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.jobs import Contraction, Space
+from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.matmul.schedules import Schedule
 from armnn_ep.kernels.matmul.staging import Piece, Staging
 from armnn_ep.kernels.signature import Kernel, render
@@ -32,6 +33,6 @@ def generate(job: Contraction, schedule: Schedule, parts: Space) -> Kernel:
     transfers = staging.transfers(WIDTH, run=4, deposit=deposit)
     body = render(
         "matmul/tiles", **transfers, **staging.template_values(WIDTH), pitch=pitch, start=start,
-        scalar=scalar, vector=syntax.type_name(job.total.dtype, WIDTH),
+        scalar=scalar, vector=syntax.type_name(job.total.dtype, WIDTH), period=staging.steps_to_carry(RUN),
     )  # fmt: skip
     return writer.signature.finish("tiles", body, staging.groups, schedule.items)

@@ -1,0 +1,41 @@
+"""What fast kernels take for granted about a run, which no guard on sizes can tell beforehand.
+
+A kernel that finds an assumption false sets its bit after the error word. The run is then repeated
+with a Plan that does without it, as all the partition's later Plans do.
+"""
+
+from enum import IntFlag
+
+from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.ir.scalars import Scalar, call
+
+
+class Assumption(IntFlag):
+    FINITE = 1  # for arithmetic that would turn an infinity into NaN, such as Winograd's
+    HALF_RANGE = 2  # for keeping as float16 what is computed as float32
+    SHORT_WAITS = 4  # for chains
+
+
+# Scalar functions that return their operand, and test it on the way.
+ASSUMING = {"assume_finite": Assumption.FINITE, "assume_half_range": Assumption.HALF_RANGE}
+
+_FINDINGS = {
+    Assumption.FINITE: "a convolution met infinity or NaN",
+    Assumption.HALF_RANGE: "a value is too large for float16",
+    Assumption.SHORT_WAITS: "a kernel waited too long for the one before it in its chain",
+}
+
+
+class Refuted(ArmNNError):
+    def __init__(self, assumptions: Assumption) -> None:
+        super().__init__(" and ".join(_FINDINGS[each] for each in assumptions))
+        self.assumptions = assumptions
+
+
+def assume_finite(value: Scalar) -> Scalar:
+    return call("assume_finite", value)
+
+
+def assume_half_range(value: Scalar) -> Scalar:
+    """Infinity and NaN are in range: float16 has them."""
+    return call("assume_half_range", value)

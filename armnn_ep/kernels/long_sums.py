@@ -1,0 +1,19 @@
+"""Keeps the error of a float32 sum independent of its length.
+
+An accumulator takes one run of terms. Then `CARRY`, in prelude.cl, adds it to a total.
+"""
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.graph import DType
+from armnn_ep.ir.scalars import FLOAT32, arithmetic_type
+from armnn_ep.ir.sizes import Size
+
+RUN = 1024  # terms; if every addition rounds the same way, they end up 4e-5 off
+HALF_RUN = (
+    32768  # Tensor cores truncate once in 16 terms, which adds up to half a float16's rounding.
+)
+
+
+def is_long(terms: Size, dtype: DType, run: int = RUN) -> bool:
+    """Whether one accumulator may get more than a run, for some input."""
+    return arithmetic_type(dtype) == FLOAT32 and sizes.bounds(terms)[1] > run
