@@ -9,12 +9,15 @@ from armnn_ep.ir.graph import Node
 from armnn_ep.ir.scalars import Scalar, call, where
 from armnn_ep.ops.building import pointwise
 from armnn_ep.ops.registry import Lowering, choice, operator
+from armnn_ep.ops.schemas import Schema
 
 Activation = Callable[..., Scalar]
 ACTIVATIONS: dict[str, Activation] = {}
 
 
-def activation(name: str, domain: str = "", since: int = 1) -> Callable[[Activation], Activation]:
+def activation(
+    name: str, domain: str = "", since: int = 1, schema: Schema | None = None
+) -> Callable[[Activation], Activation]:
     """Keyword-only parameters are the operator's attributes, with their defaults."""
 
     def register(function: Activation) -> Activation:
@@ -24,7 +27,7 @@ def activation(name: str, domain: str = "", since: int = 1) -> Callable[[Activat
             attributes = {name: node.attributes[name] for name in names if name in node.attributes}
             return functools.partial(pointwise, functools.partial(function, **attributes))
 
-        operator(name, domain=domain, since=since)(define)
+        operator(name, domain=domain, since=since, schema=schema)(define)
         ACTIVATIONS[name] = function
         return function
 
@@ -46,7 +49,7 @@ def prelu(x: Scalar, slope: Scalar) -> Scalar:
     return where(x < 0, x * slope, x)
 
 
-@activation("ThresholdedRelu")
+@activation("ThresholdedRelu", schema=Schema("X", "Y", "alpha"))
 def thresholded_relu(x: Scalar, *, alpha: float = 1.0) -> Scalar:
     return where(x > alpha, x, 0)
 
@@ -107,7 +110,7 @@ def shrink(x: Scalar, *, bias: float = 0.0, lambd: float = 0.5) -> Scalar:
     return where(real < -lambd, real + bias, where(real > lambd, real - bias, 0)).cast(x.dtype)
 
 
-@activation("Gelu", domain="com.microsoft")
+@activation("Gelu", domain="com.microsoft", schema=Schema("X", "Y"))
 def gelu_erf(x: Scalar) -> Scalar:
     return x * 0.5 * (1 + call("erf", x * math.sqrt(0.5)))
 

@@ -26,6 +26,7 @@ from armnn_ep.ops.building import (
 )
 from armnn_ep.ops.reductions import arg_extreme
 from armnn_ep.ops.registry import Lowering, operator
+from armnn_ep.ops.schemas import Schema
 from armnn_ep.ops.views import padded_element
 
 
@@ -84,7 +85,16 @@ def per_channel(values: Tensor, x: Tensor) -> Tensor:
     return reshaped(values, (values.count, *[1] * (x.rank - 2)))
 
 
-@operator("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
+# Statistics are never narrower than float32, whatever stash_type allows.
+@operator("RMSNormalization")
+@operator(
+    "LayerNormalization",
+    schema=Schema("X Scale B", "Y Mean InvStdDev", "axis epsilon", inert="stash_type"),
+)
+@operator(
+    "SimplifiedLayerNormalization",
+    schema=Schema("X scale", "Y inv_std_var", "axis epsilon", inert="stash_type"),
+)
 def layer_normalization(node: Node) -> Lowering:
     centred = node.op_type == "LayerNormalization"
 
@@ -150,13 +160,20 @@ def batch_normalization(node: Node) -> Lowering:
     return lower
 
 
-@operator("MeanVarianceNormalization")
+@operator(
+    "MeanVarianceNormalization",
+    schema=Schema("input", "output", "across_channels normalize_variance axes epsilon"),
+)
 def mean_variance_normalization(node: Node) -> Lowering:
+    """Before opset 9 it is ONNX Runtime's own, with two switches in place of `axes`."""
     epsilon = node.attributes.get("epsilon", 1e-9)
+    usual = [0, 1, 2, 3] if node.attributes.get("across_channels") else [0, 2, 3]
 
     def lower(x: Tensor) -> Tensor:
-        axes = axes_of(node.attributes.get("axes", [0, 2, 3]), x.rank)
+        axes = axes_of(node.attributes.get("axes", [a for a in usual if a < x.rank]), x.rank)
         spread = pointwise(Scalar.__sub__, x, mean(x, axes))
+        if not node.attributes.get("normalize_variance", 1):
+            return spread
         return pointwise(
             lambda v, s: v / (call("sqrt", s) + epsilon),
             spread,

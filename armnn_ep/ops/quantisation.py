@@ -16,6 +16,7 @@ from armnn_ep.ops.building import (
     axis_of,
     converted,
     expect_shape,
+    filled,
     output_type,
     pointwise,
     reduced,
@@ -27,6 +28,7 @@ from armnn_ep.ops.building import (
 from armnn_ep.ops.convolution import convolved, with_bias
 from armnn_ep.ops.matmul import matrix_product
 from armnn_ep.ops.registry import Lowering, operator
+from armnn_ep.ops.schemas import Schema
 from armnn_ep.ops.windows import padding_mode
 
 
@@ -70,7 +72,9 @@ def _quantised(value: Scalar, zero: Scalar | float, dtype: DType) -> Scalar:
 
 
 @operator("QuantizeLinear")
-@operator("QuantizeLinear", domain="com.microsoft")
+@operator(
+    "QuantizeLinear", domain="com.microsoft", schema=Schema("x y_scale y_zero_point", "y", "axis")
+)
 def quantize_linear(node: Node) -> Lowering:
     layout = node.attributes.get("axis", 1), node.attributes.get("block_size", 0)
 
@@ -87,7 +91,9 @@ def quantize_linear(node: Node) -> Lowering:
 
 
 @operator("DequantizeLinear")
-@operator("DequantizeLinear", domain="com.microsoft")
+@operator(
+    "DequantizeLinear", domain="com.microsoft", schema=Schema("x x_scale x_zero_point", "y", "axis")
+)
 def dequantize_linear(node: Node) -> Lowering:
     layout = node.attributes.get("axis", 1), node.attributes.get("block_size", 0)
 
@@ -222,15 +228,25 @@ def _packed_zero_points(zeros: Tensor, rows: Size, blocks: int, bits: int) -> Te
     )
 
 
-@operator("MatMulNBits", domain="com.microsoft")
+@operator(
+    "MatMulNBits",
+    domain="com.microsoft",
+    schema=Schema(
+        "A B scales zero_points g_idx bias",
+        "Y",
+        "K N bits block_size",
+        inert="accuracy_level",  # the least that is asked for
+        only={"weight_prepacked": 0},
+    ),
+)
 def matmul_n_bits(node: Node) -> Lowering:
     depth, columns, bits, block = (
         node.attributes.get(name, 4) for name in ("K", "N", "bits", "block_size")
     )
     if bits not in (2, 4, 8) or block < 16 or block % 16:
         raise Unsupported(f"{bits} bits in blocks of {block} are not implemented")
-    if node.input(4) or node.attributes.get("weight_prepacked"):
-        raise Unsupported("g_idx and weights packed for another provider are not implemented")
+    if node.input(4):
+        raise Unsupported("input g_idx is not implemented")
     blocks, per_byte = -(-depth // block), 8 // bits
     steps = (blocks, block // per_byte, per_byte)
 
@@ -244,7 +260,14 @@ def matmul_n_bits(node: Node) -> Lowering:
     ) -> Tensor:
         require(a.rank > 0, "A cannot be a scalar")
         agreed(a.shape[-1], depth, "inner sizes")
-        b = reshaped(b, (columns, *steps[:2]))
+        shape, packed = (*a.shape[:-1], columns), (columns, *steps[:2])
+        if bias:
+            expect_shape(bias, [columns], "bias")
+        if b.rank == 3 and same(b.count, 0):  # stands for a projection that is left out
+            for extent, full in zip(b.shape, packed, strict=True):
+                require(same(extent, 0) or same(extent, full), "an empty B has the wrong shape")
+            return Computed(shape, lambda i: bias[i[-1]]) if bias else filled(shape, 0, a.dtype)
+        b = reshaped(b, packed)
         scales = reshaped(scales, (columns, blocks))
         if zeros and zeros.dtype.kind == "f":
             zeros = reshaped(zeros, (columns, blocks))
@@ -260,7 +283,7 @@ def matmul_n_bits(node: Node) -> Lowering:
         def value(i: Index, k: Index) -> Scalar:
             return choose(sizes.flatten(k, steps) < depth, a[(*i[:-1], sizes.flatten(k, steps))], 0)
 
-        product = Product((*a.shape[:-1], columns), steps, value, weight)
+        product = Product(shape, steps, value, weight)
         return pointwise(Scalar.__add__, product, bias) if bias else product
 
     return lower

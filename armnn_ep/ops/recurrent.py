@@ -27,6 +27,7 @@ from armnn_ep.ir.tensors import Computed, Product, Tensor
 from armnn_ep.ops.activations import ACTIVATIONS
 from armnn_ep.ops.building import concatenated, converted, expect_shape, transposed
 from armnn_ep.ops.registry import Lowering, choice, operator
+from armnn_ep.ops.schemas import Schema
 
 Function = Callable[[Scalar], Scalar]
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -300,7 +301,16 @@ def _check_shapes(given: _Inputs, directions: int, gates: int) -> None:
             expect_shape(tensor, shape, name)
 
 
-@operator("DynamicQuantizeLSTM", domain="com.microsoft")
+@operator(
+    "DynamicQuantizeLSTM",
+    domain="com.microsoft",
+    schema=Schema(
+        "X W R B sequence_lens initial_h initial_c P W_scale W_zero_point R_scale R_zero_point",
+        "Y Y_h Y_c",
+        "activation_alpha activation_beta activations clip direction input_forget",
+        inert="hidden_size",  # R's shape says the same
+    ),
+)
 def dynamic_quantize_lstm(node: Node) -> Lowering:
     """The weights stay 8-bit in memory. The activations are not rounded, which is more exact."""
     lstm = recurrent(node)

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from armnn_ep.ir.errors import Unsupported
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.tensors import Tensor
+from armnn_ep.ops.schemas import Schema
 
 NEWEST_OPSET = 28  # Later versions may have attributes that no definition reads.
 CONTROL_FLOW = ("If", "Loop", "Scan")
@@ -39,6 +40,7 @@ class Operator:
     sizes: Collection[int]
     host: Literal["values", "shape"] | None
     trims: bool
+    schema: Schema | None
 
 
 OPERATORS: dict[tuple[str, str], Operator] = {}
@@ -51,19 +53,22 @@ def operator(
     sizes: Collection[int] = (),
     host: Literal["values", "shape"] | None = None,
     trims: bool = False,
+    schema: Schema | None = None,
 ) -> Callable[[Definition], Definition]:
     """Registers a definition.
 
     `since` is the oldest version of the operator that it implements. `sizes` lists the inputs whose
     values it reads on the host. `host` says that its result can serve as such an input: always
     ("shape"), or if its own inputs can ("values"). `trims` says that its outputs' sizes depend on
-    device data, which ends the partition.
+    device data, which ends the partition. `schema` lists what is implemented of an operator that
+    no opset of ONNX fixes.
     """
+    assert schema or not domain, f"an operator of {domain} needs a schema"
 
     def register(definition: Definition) -> Definition:
         for name in names:
             assert (domain, name) not in OPERATORS, f"{name} is defined twice"
-            OPERATORS[domain, name] = Operator(definition, since, sizes, host, trims)
+            OPERATORS[domain, name] = Operator(definition, since, sizes, host, trims, schema)
         return definition
 
     return register
@@ -83,7 +88,10 @@ def lookup(node: Node) -> Operator:
 
 
 def define(node: Node) -> Lowering:
-    return lookup(node).define(node)
+    found = lookup(node)
+    if found.schema:
+        found.schema.check(node)
+    return found.define(node)
 
 
 def choice(node: Node, attribute: str, *valid: str) -> str:
