@@ -400,3 +400,17 @@ def test_grid_sample_rounds_a_tie_before_it_reflects(corners):
         f'y = GridSample<mode="nearest", padding_mode="reflection", align_corners={corners}>(x, grid)',
         feeds,
     )
+
+
+def test_max_pool_points_at_the_nan_that_it_passes_on():
+    """The CPU provider keeps or drops it depending on where it stands."""
+    feeds = {"x": f32(1, np.nan, np.nan, 2, np.nan)[None, None]}
+    proto = untyped("y, i = MaxPool<kernel_shape=[2], strides=[2], pads=[0,1]>(x)", feeds, "y i")
+    y, indices = on_opencl(proto).session.run(None, feeds)
+    assert np.isnan(y).all()
+    assert indices.ravel().tolist() == [1, 2, 4]
+
+
+def test_a_power_can_be_a_size():
+    body = "p = Pow(x, e) n = Cast<to=7>(p) y = ConstantOfShape(n)"
+    matches(body, {"x": f32(2, 9), "e": f32(5, 0.5)}, dynamic=False)

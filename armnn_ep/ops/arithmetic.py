@@ -9,19 +9,16 @@ import numpy as np
 
 from armnn_ep.ir.errors import Unsupported
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.scalars import FLOAT32, INT64, Scalar, call, checked, constant, where
+from armnn_ep.ir.scalars import INT64, Scalar, arithmetic_type, call, checked, constant, where
 from armnn_ep.ir.tensors import Tensor
 from armnn_ep.ops.building import converted, input_type, output_type, pointwise
+from armnn_ep.ops.exact import float_power, is_whole
 from armnn_ep.ops.registry import Lowering, choice, operator
 
 
-def elementwise(
-    name: str, function: Callable[..., Scalar], since: int = 1, domain: str = ""
-) -> None:
+def elementwise(name: str, function: Callable[..., Scalar], since: int = 1) -> None:
     """Registers an operator that has no attributes."""
-    operator(name, since=since, domain=domain, host="values")(
-        lambda _: functools.partial(pointwise, function)
-    )
+    operator(name, since=since, host="values")(lambda _: functools.partial(pointwise, function))
 
 
 for _name, _function in {
@@ -81,14 +78,14 @@ def power(base: Scalar, exponent: Scalar) -> Scalar:
     if exponent.literal in (1, 2, 3, 4):
         return functools.reduce(python.mul, [base] * int(exponent.literal))
     if base.dtype.kind == "f":
-        return call("power", base, exponent)
-    wide = exponent.dtype if exponent.dtype.itemsize == 8 else FLOAT32
-    common = wide if exponent.dtype.kind == "f" else INT64
-    result = call("power", base.cast(common), exponent)
-    if common.kind == "f":  # pow() may be a little off, and truncating would show that.
-        result = where(
-            exponent.equals(call("floor", exponent)) & (exponent >= 0), call("rint", result), result
-        )
+        # A float16 base must not round a wider exponent.
+        common = base.dtype if base.dtype == exponent.dtype else arithmetic_type(base.dtype)
+        return float_power(base.cast(common), exponent.cast(common)).cast(base.dtype)
+    result = call("power", base.cast(INT64), exponent)
+    if exponent.dtype.kind == "f":
+        real = arithmetic_type(exponent.dtype)
+        fractional = float_power(base.cast(real), exponent.cast(real))
+        result = where(is_whole(exponent) & (exponent >= 0), result, fractional)
     return result.cast(base.dtype)
 
 

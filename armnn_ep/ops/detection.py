@@ -24,6 +24,7 @@ from armnn_ep.ir.scalars import (
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Tensor, Trimmed
 from armnn_ep.ops.building import expect_shape, reduced, single
+from armnn_ep.ops.exact import rounded_product
 from armnn_ep.ops.registry import Lowering, choice, operator
 from armnn_ep.ops.scans import compacted
 from armnn_ep.ops.sorting import argsort, below
@@ -44,8 +45,10 @@ def _overlaps(
     height, width = (
         call("minimum", p[1], q[1]) - call("maximum", p[0], q[0]) for p, q in zip(a, b, strict=True)
     )
-    area_a, area_b = ((box[0][1] - box[0][0]) * (box[1][1] - box[1][0]) for box in (a, b))
-    shared = height * width
+    area_a, area_b = (
+        rounded_product(box[0][1] - box[0][0], box[1][1] - box[1][0]) for box in (a, b)
+    )
+    shared = rounded_product(height, width)
     return (height > 0) & (width > 0) & (shared / (area_a + area_b - shared) > threshold)
 
 
@@ -144,10 +147,10 @@ def roi_align(node: Node) -> Lowering:
         require((x.count > 0) + (images.count * x.shape[1] < 1), "the image is empty")
 
         def pooled(i: Index, image: Size) -> Scalar:
-            starts = [regions[i[0], 1 - axis] * scale - 0.5 * shifted for axis in (0, 1)]
-            lengths = [
-                regions[i[0], 3 - axis] * scale - 0.5 * shifted - starts[axis] for axis in (0, 1)
-            ]
+            left, top, right, bottom = (
+                rounded_product(regions[i[0], n], scale) - 0.5 * shifted for n in range(4)
+            )
+            starts, lengths = (top, left), (bottom - top, right - left)
             steps = [
                 (size if shifted else call("maximum", size, 1)) / n
                 for size, n in zip(lengths, cells, strict=True)
@@ -159,7 +162,7 @@ def roi_align(node: Node) -> Lowering:
                 for axis, extent in enumerate(x.shape[2:]):
                     at = (
                         starts[axis]
-                        + steps[axis] * i[2 + axis]
+                        + rounded_product(steps[axis], i[2 + axis])
                         + (scalar(k[axis], x.dtype) + 0.5) * steps[axis] / counts[axis]
                     )
                     inside &= (at >= -1) & (at <= extent)

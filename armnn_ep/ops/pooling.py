@@ -60,7 +60,8 @@ def max_pool(node: Node) -> Lowering:
                 inside = sizes.product(
                     w.inside(o, t) for w, o, t in zip(spatial, i[2:], taps, strict=True)
                 )
-                wins = windowed(x, i[:2], spatial, i[2:], taps, 0).equals(largest[i])
+                value = windowed(x, i[:2], spatial, i[2:], taps, 0)
+                wins = value.equals(largest[i]) | ~value.equals(value)  # NaN is passed on
                 return choose(
                     inside,
                     where(wins, scalar(sizes.flatten(taps, kernel), INT32), MAX_ELEMENTS),

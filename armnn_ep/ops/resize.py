@@ -15,15 +15,23 @@ from armnn_ep.ir.scalars import FLOAT32, Scalar, call, choose, fold, position, s
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Tensor
 from armnn_ep.ops.building import axes_of, converted, pointwise, replaced
+from armnn_ep.ops.exact import rounded_product
 from armnn_ep.ops.registry import Lowering, choice, operator
 
 _COORDINATES = (
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
     "tf_half_pixel_for_nn", "tf_crop_and_resize",
 )  # fmt: skip
+TIE = 1e-6  # As on the CPU provider, a coordinate this close to a half is on it.
+
+
+def _past_half(x: Scalar) -> Scalar:
+    return x - call("floor", x) - 0.5
+
+
 _ROUNDINGS = {
-    "round_prefer_floor": lambda x: call("ceil", x - 0.5),
-    "round_prefer_ceil": lambda x: call("floor", x + 0.5),
+    "round_prefer_floor": lambda x: call("floor", x) + (_past_half(x) > TIE),
+    "round_prefer_ceil": lambda x: call("floor", x) + (_past_half(x) >= -TIE),
     "floor": lambda x: call("floor", x),
     "ceil": lambda x: call("ceil", x),
 }
@@ -46,11 +54,19 @@ class _Axis:
             return x * last / sizes.maximum(self.after - 1, 1)
         if mode == "tf_crop_and_resize":
             start, end = self.region
-            spread = start * last + x * (end - start) * last / sizes.maximum(self.after - 1, 1)
-            return choose(self.after > 1, spread, (start + end) * 0.5 * last)
-        centred = (x + 0.5) / self.scale - 0.5
+            step = x * (end - start) * last / sizes.maximum(self.after - 1, 1)
+            return choose(
+                self.after > 1,
+                rounded_product(start, last) + step,
+                rounded_product((start + end) * 0.5, last),
+            )
+        quotient = (x + 0.5) / self.scale
+        centred = quotient - 0.5
         if mode == "half_pixel_symmetric":
-            return (last + 1) / 2 * (1 - self.after / (self.scale * self.before)) + centred
+            offset = rounded_product((last + 1) / 2, 1 - self.after / (self.scale * self.before))
+            # Here the CPU provider divides in float64, so put back what the quotient lost.
+            lost = call("fma", -quotient, self.scale, x + 0.5) / self.scale
+            return centred + (offset + lost)
         return choose(self.after > 1, centred, 0) if mode == "pytorch_half_pixel" else centred
 
 

@@ -13,6 +13,7 @@ from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Product, Tensor
 from armnn_ep.ops.building import agreed, converted, expect_shape, reshaped
 from armnn_ep.ops.convolution import weight_shape, with_bias
+from armnn_ep.ops.exact import rounded_product
 from armnn_ep.ops.registry import Lowering, choice, operator
 from armnn_ep.ops.resize import cubic_weight
 from armnn_ep.ops.windows import windows
@@ -74,7 +75,11 @@ def grid_sample(node: Node) -> Lowering:
             point = []
             for axis, extent in enumerate(x.shape[2:]):
                 unit = grid[(i[0], *i[2:], rank - 1 - axis)] + 1
-                at = unit / 2 * (extent - 1) if corners else (unit * extent - 1) / 2
+                at = (
+                    rounded_product(unit / 2, extent - 1)
+                    if corners
+                    else (rounded_product(unit, extent) - 1) / 2
+                )
                 point.append(fit(at, extent) if mode == "linear" else at)
             return _sampled(real, i[:2], point, mode, fit).cast(x.dtype)
 

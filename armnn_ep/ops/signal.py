@@ -1,7 +1,9 @@
 """Fourier transforms and their windows. A transform is a matmul, so its cost is quadratic."""
 
+import numpy as np
+
 from armnn_ep.ir import sizes
-from armnn_ep.ir.folding import sizes_of
+from armnn_ep.ir.folding import numbers_of, sizes_of
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import pin, require
 from armnn_ep.ir.scalars import (
@@ -16,7 +18,7 @@ from armnn_ep.ir.scalars import (
     where,
 )
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Computed, Product, Tensor
+from armnn_ep.ir.tensors import Computed, Constant, Product, Tensor
 from armnn_ep.ops.building import (
     axis_of,
     converted,
@@ -25,7 +27,6 @@ from armnn_ep.ops.building import (
     pointwise,
     replaced,
     reshaped,
-    single,
     transposed,
 )
 from armnn_ep.ops.registry import Lowering, operator
@@ -148,22 +149,26 @@ def cosine_window(node: Node) -> Lowering:
     return lower
 
 
-@operator("MelWeightMatrix", sizes=[0, 1])
+@operator("MelWeightMatrix", sizes=range(5))
 def mel_weight_matrix(node: Node) -> Lowering:
     def lower(
         bands: Tensor, length: Tensor, rate: Tensor, lowest: Tensor, highest: Tensor
     ) -> Tensor:
-        count, size = _one_size(bands), _one_size(length)
-        low, high = (
-            call("log10", single(edge).cast(FLOAT32) / 700 + 1) for edge in (lowest, highest)
+        count, size, per_second, low, high = (
+            numbers_of(reshaped(x, [1]))[0] for x in (bands, length, rate, lowest, highest)
         )
-
-        def edge(number: Size) -> Scalar:
-            hertz = (call("exp10", low + (high - low) / (count + 2) * number) - 1) * 700
-            return call("floor", hertz * (size + 1) / single(rate))
+        require(
+            count >= 0 and per_second > 0 and min(low, high) >= 0,
+            "a count, rate or frequency is out of range",
+        )
+        # The bands' edges are rounded down to bins, which a device's log10 and exp10 are too rough for.
+        mels = 2595 * np.log10(1 + np.array([low, high]) / 700)
+        steps = mels[0] + (mels[1] - mels[0]) / (count + 2) * np.arange(count + 2)
+        hertz = 700 * (10 ** (steps / 2595) - 1)
+        edges = Constant.table(np.floor((size + 1) * hertz / per_second).astype(FLOAT32))
 
         def element(i: Index) -> Scalar:
-            left, centre, right = (edge(i[1] + n) for n in range(3))
+            left, centre, right = (edges[i[1] + n] for n in range(3))
             slope = where(
                 centre > i[0], (i[0] - left) / (centre - left), (right - i[0]) / (right - centre)
             )
