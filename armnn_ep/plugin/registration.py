@@ -7,7 +7,7 @@ import onnxruntime
 
 from armnn_ep.plugin import hooks
 from armnn_ep.plugin.provider import DEVICE_EP_NAME, EP_NAME
-from armnn_ep.runtime.devices import NO_DEVICE, working_devices
+from armnn_ep.runtime.devices import why_no_device, working_devices
 from armnn_ep.runtime.native import LIBRARY_PATH
 
 _lock = threading.Lock()  # ONNX Runtime deadlocks when two threads register at once.
@@ -34,7 +34,7 @@ def register(device_tensors: bool = False) -> None:
     """
     with _lock:
         if not working_devices():
-            logging.getLogger("armnn_ep").warning("armnn_ep: %s.", NO_DEVICE)
+            logging.getLogger("armnn_ep").warning("armnn_ep: %s.", why_no_device())
             return
         known = {device.ep_name for device in onnxruntime.get_ep_devices()}
         for name in (EP_NAME, DEVICE_EP_NAME)[: 1 + device_tensors]:

@@ -2,16 +2,20 @@
 
 import dataclasses
 import mmap
+import operator
 import os
+import re
 import threading
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.errors import ArmNNError, NoDevice
+from armnn_ep.runtime import pocl
 from armnn_ep.runtime.files import default_cache_dir
 from armnn_ep.runtime.native import ffi, handle, opencl
 from armnn_ep.runtime.program_stores import CacheFolder
@@ -31,24 +35,48 @@ FORKED = (
     "Start workers with the 'spawn' method, or fork before armnn_ep.register()"
 )
 
-_POCL = "Portable Computing Language"
+_NVIDIA = "NVIDIA CUDA"
 _PROBE = "kernel void probe(global int *x) { x[get_global_id(0)] += 41; }"
 _discovery = threading.Lock()
 _owners: set[int] = set()  # the process that started OpenCL
 
 
+class _Answers:
+    """A device's queries. One that fails gives nothing, and is the device's problem if it matters."""
+
+    _OPTIONAL = ("host_unified_memory", "max_clock_frequency", "compute_capability")
+    _TEXT = ("name", "vendor", "driver_version", "extensions", "platform.name")
+
+    def __init__(self, raw: cl.Device) -> None:
+        self._raw = raw
+        self.problem: str | None = None
+
+    def __getattr__(self, query: str) -> Any:
+        try:
+            return operator.attrgetter(query)(self._raw)
+        except (cl.Error, UnicodeError) as error:
+            if not self.problem and not query.startswith(self._OPTIONAL):
+                self.problem = f"the driver does not tell its {query}: {error}"
+            return "" if query in self._TEXT else [0] if query == "max_work_item_sizes" else 0
+
+
 class Device:
     def __init__(self, raw: cl.Device) -> None:
-        self.raw = raw
-        self.info, self.extensions = _describe(raw), raw.extensions.split()
-        self.is_pocl_cpu = self.info.kind == "cpu" and self.info.platform == _POCL
+        self.raw, answers = raw, _Answers(raw)
+        self.info, self.extensions = _describe(answers), answers.extensions.split()
+        self.is_pocl_cpu = self.info.kind == "cpu" and self.info.platform == pocl.PLATFORM
+        self.megahertz = answers.max_clock_frequency
         # A page is what drivers need in order to use host memory without copying it.
-        self.alignment = max(mmap.PAGESIZE, raw.mem_base_addr_align // 8)
+        self.alignment = max(mmap.PAGESIZE, answers.mem_base_addr_align // 8)
         try:
+            if answers.problem:
+                raise ArmNNError(answers.problem)
+            if self.is_pocl_cpu and not pocl.can_link():
+                raise ArmNNError(pocl.NO_LINKER)
             self.context = cl.Context([raw])
             self.programs = Programs(self.context, self.info)
             self._probe()
-        except (cl.Error, ArmNNError) as error:
+        except (cl.Error, UnicodeError, ArmNNError) as error:
             self.info = dataclasses.replace(self.info, problem=str(error).splitlines()[0])
 
     def _probe(self) -> None:
@@ -82,11 +110,18 @@ def working_devices() -> list[Device]:
     return [device for device in all_devices() if device.info.problem is None]
 
 
+def why_no_device() -> str:
+    """For when none works: the cause if a driver is there, and otherwise what to install."""
+    causes = [f"{d.info.name or 'a device'}: {d.info.problem}" for d in all_devices()]
+    causes += filter(None, [pocl.cache_problem()])
+    return f"no working OpenCL device was found. {'; '.join(causes)}" if causes else NO_DEVICE
+
+
 def select_device(wanted: str | None) -> Device:
     """By index or part of a name; with neither, the best."""
     devices = working_devices()
     if not devices:
-        raise NoDevice(NO_DEVICE)
+        raise NoDevice(why_no_device())
     for device in devices:
         if not wanted or (
             int(wanted) == device.info.index
@@ -100,8 +135,9 @@ def select_device(wanted: str | None) -> Device:
 
 @cache
 def _discover() -> tuple[Device, ...]:
-    # A driver that is registered twice lists the same handles twice.
-    devices = [Device(raw) for raw in {raw.int_ptr: raw for raw in _raw_devices()}.values()]
+    with pocl.writable_cache():
+        # A driver that is registered twice lists the same handles twice.
+        devices = [Device(raw) for raw in {raw.int_ptr: raw for raw in _raw_devices()}.values()]
     devices.sort(key=_rank)
     for index, device in enumerate(devices):
         device.info = dataclasses.replace(device.info, index=index)
@@ -127,14 +163,16 @@ def _rank(device: Device) -> tuple[bool, int, bool, int]:
         info.problem is not None,
         kind,
         info.unified_memory,
-        -info.compute_units * device.raw.max_clock_frequency,
+        -info.compute_units * device.megahertz,
     )
 
 
-def _describe(raw: cl.Device) -> DeviceInfo:
-    capability = (0, 0)
-    if "cl_nv_device_attribute_query" in raw.extensions.split():
+def _describe(raw: Any) -> DeviceInfo:
+    capability, platform = (0, 0), getattr(raw, "platform.name")
+    # PoCL reports the extension for NVIDIA's cards too, but compiles their kernels itself.
+    if platform == _NVIDIA and "cl_nv_device_attribute_query" in raw.extensions.split():
         capability = raw.compute_capability_major_nv, raw.compute_capability_minor_nv
+    release = re.match(r"\d+", raw.driver_version)
     return DeviceInfo(
         index=0,
         name=raw.name.strip(),
@@ -145,7 +183,7 @@ def _describe(raw: cl.Device) -> DeviceInfo:
         else "accelerator",
         vendor=raw.vendor.strip(),
         vendor_id=raw.vendor_id,
-        platform=raw.platform.name,
+        platform=platform,
         driver=raw.driver_version,
         compute_units=raw.max_compute_units,
         max_work_group=min(raw.max_work_group_size, raw.max_work_item_sizes[0]),
@@ -161,7 +199,7 @@ def _describe(raw: cl.Device) -> DeviceInfo:
         tensor_cores=capability >= (8, 0),
         warpgroups=capability == (9, 0),
         # Older drivers lack the instructions, or take strides in other units.
-        tensor_maps=capability == (9, 0) and int(raw.driver_version.split(".")[0]) >= 560,
+        tensor_maps=capability == (9, 0) and release is not None and int(release[0]) >= 560,
         chains=capability >= (8, 0),
         exact_division=bool(
             raw.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT

@@ -15,6 +15,12 @@ def default_cache_dir() -> Path:
     ).absolute()
 
 
+def is_writable(folder: Path) -> bool:
+    """Or whether it can be made."""
+    nearest = next(filter(os.path.lexists, (folder, *folder.absolute().parents)))
+    return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)
+
+
 def write_atomically(path: Path, data: bytes, private: bool = True) -> None:
     """Readers see the old content or the new, never a part."""
     path.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)

@@ -1,0 +1,107 @@
+"""Finding devices, where drivers and their surroundings are not as they should be."""
+
+import os
+import sys
+from types import SimpleNamespace
+
+import pyopencl as cl
+import pytest
+
+from armnn_ep.runtime import devices, pocl
+from tests.support import python
+from tests.test_plugin import RUN
+
+on_pocl = pytest.mark.skipif(
+    not devices.select_device(None).is_pocl_cpu, reason="it is about PoCL's CPU device"
+)
+
+
+class Described:
+    """The real device, with some answers changed. An exception is raised when asked for."""
+
+    def __init__(self, **answers):
+        self._answers, self._real = {"int_ptr": id(self)} | answers, devices.select_device(None).raw
+
+    def __getattr__(self, query):
+        answer = self._answers[query] if query in self._answers else getattr(self._real, query)
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+
+def hopper(platform, driver):
+    return Described(
+        platform=SimpleNamespace(name=platform),
+        type=cl.device_type.GPU,
+        vendor="NVIDIA Corporation",
+        vendor_id=0x10DE,
+        extensions="cl_khr_fp64 cl_nv_device_attribute_query",
+        compute_capability_major_nv=9,
+        compute_capability_minor_nv=0,
+        driver_version=driver,
+    )
+
+
+@pytest.mark.parametrize(
+    ("platform", "driver", "expected"),
+    [
+        ("NVIDIA CUDA", "570.86.15", [True, True, True, True]),
+        ("NVIDIA CUDA", "535.1", [True, True, False, True]),
+        ("NVIDIA CUDA", "unknown", [True, True, False, True]),
+        (pocl.PLATFORM, "6.0+debian", [False] * 4),
+    ],
+)
+def test_nvidias_instructions_need_nvidias_platform(platform, driver, expected):
+    info = devices._describe(devices._Answers(hopper(platform, driver)))
+    assert [info.tensor_cores, info.warpgroups, info.tensor_maps, info.chains] == expected
+
+
+FAILURE = cl.LogicError("clGetDeviceInfo failed: INVALID_VALUE")
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["name", "type", "platform", "extensions", "max_work_item_sizes", "mem_base_addr_align"],
+)
+def test_a_device_whose_query_fails_hides_no_other(query, monkeypatch):
+    real, broken = devices.select_device(None).raw, Described(**{query: FAILURE})
+    monkeypatch.setattr(devices, "_raw_devices", lambda: [broken, real])
+    first, last = devices._discover.__wrapped__()
+    assert (first.raw, first.info.problem) == (real, None)
+    assert query in last.info.problem
+    monkeypatch.setattr(devices, "_discover", lambda: (last,))
+    with pytest.raises(devices.NoDevice, match=f"does not tell its {query}"):
+        devices.select_device(None)
+
+
+def test_a_query_that_is_only_a_hint_may_fail():
+    answers = devices._Answers(Described(host_unified_memory=FAILURE))
+    assert (devices._describe(answers).unified_memory, answers.problem) == (False, None)
+
+
+HOMELESS = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "ARMNN_EP_CACHE_DIR"), "/dev/null/home")
+
+
+@on_pocl
+def test_an_unwritable_home_folder(tmp_path):
+    code = "import os; os.environ.pop('POCL_CACHE_DIR', 0); import armnn_ep; armnn_ep.register()"
+    check = "run(); assert 'POCL_CACHE_DIR' not in os.environ"
+    python(f"{code}\n{RUN}{check}", TMPDIR=str(tmp_path), **HOMELESS)
+    assert not list(tmp_path.glob("armnn_ep*"))
+
+
+@on_pocl
+def test_no_writable_folder_at_all_is_named():
+    code = "import tempfile, armnn_ep; tempfile.tempdir = '/dev/null'; armnn_ep.register()"
+    told = python(code, POCL_CACHE_DIR="/dev/null/pocl", **HOMELESS).stderr
+    assert "PoCL cannot write to /dev/null/pocl" in told
+
+
+@on_pocl
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_no_linker_on_the_path(is_installed, tmp_path):
+    hide = "" if is_installed else "import os; os.defpath = ''; "
+    code = f"{hide}import armnn_ep; armnn_ep.register()\n" + f"{RUN}run()" * is_installed
+    folders = dict.fromkeys(("POCL_CACHE_DIR", "ARMNN_EP_CACHE_DIR"), str(tmp_path))
+    told = python(code, PATH=os.path.dirname(sys.executable), **folders).stderr
+    assert (pocl.NO_LINKER in told) != is_installed
