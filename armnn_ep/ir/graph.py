@@ -1,5 +1,6 @@
 """An ONNX graph as ONNX Runtime offers it, after its own basic optimisations."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -41,6 +42,20 @@ class Value:
     def fixed_shape(self) -> tuple[int, ...] | None:
         fixed = tuple(size for size in self.shape or () if isinstance(size, int))
         return fixed if fixed == self.shape else None
+
+    @property
+    def stored_bytes(self) -> int:
+        """Of a constant."""
+        assert self.dtype is not None and self.fixed_shape is not None
+        count = math.prod(self.fixed_shape)
+        return -(-count // 2) if self.type_name in NIBBLES else count * self.dtype.itemsize
+
+    def content_of(self, data: Array) -> Array:
+        """What `load` returns for a constant with these bytes."""
+        assert self.dtype is not None and self.fixed_shape is not None
+        return (
+            data if self.type_name in NIBBLES else data.view(self.dtype).reshape(self.fixed_shape)
+        )
 
 
 @dataclass(eq=False)
