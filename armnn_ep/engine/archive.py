@@ -114,20 +114,12 @@ def save(partition: Partition, executables: Sequence[Executable]) -> bytes:
     return data.getvalue()
 
 
-def load(
-    data: bytes, inputs: Sequence[str], outputs: Sequence[str], resources: Resources
-) -> tuple[Partition, list[int], list[int]]:
-    """Also returns where each of the partition's inputs and outputs stands among these names."""
+def load(data: bytes, resources: Resources) -> Partition:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
                 raise ValueError("a member is compressed")
-            partition = _Reader(archive, resources).partition()
-        sides = (inputs, partition.graph.inputs), (outputs, partition.graph.outputs)
-        input_places, output_places = (
-            [names.index(value.name) for value in values] for names, values in sides
-        )
-        return partition, input_places, output_places
+            return _Reader(archive, resources).partition()
     except (ArmNNError, MemoryError):
         raise
     except Exception as error:  # Whatever a damaged file makes its readers raise.

@@ -8,12 +8,14 @@ from typing import Any
 
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import Node
+from armnn_ep.plugin import external_data
 from armnn_ep.plugin.api import get, ort
-from armnn_ep.plugin.graphs import INT, STRING, raw_attribute
+from armnn_ep.plugin.graphs import INT, STRING, model_path, raw_attribute
 from armnn_ep.runtime.files import write_atomically
 from armnn_ep.runtime.native import ffi
 
 SOURCE = "ArmNNExecutionProvider"
+WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 LARGEST_EMBEDDED = 2**31 - 2**24  # Protocol Buffers hold 2 GiB.
 
 
@@ -29,21 +31,30 @@ def is_being_written(config: Mapping[str, str]) -> bool:
     return config.get("ep.context_enable") == "1"
 
 
+def is_embedded(config: Mapping[str, str]) -> bool:
+    return config.get("ep.context_embed_mode") == "1"
+
+
 def read(node: Node, handle: Any, graph: Any, config: Mapping[str, str]) -> bytes:
     content = raw_attribute(get(ort.Node_GetAttributeByName, handle, b"ep_cache_context"), STRING)
     if node.attributes.get("embed_mode", 1):
         return content
-    model = _model_path(graph) or config.get("ep.context_file_path")
+    given = config.get("ep.context_file_path")
+    # With a folder for weights, ONNX Runtime reports the model as lying there.
+    model = given if given and WEIGHTS_FOLDER in config else model_path(graph) or given
     if not model:
         raise ArmNNError(
             "this compiled model has a side file: load it from its path, or set ep.context_file_path"
         )
-    folder, name = Path(model).absolute().parent, os.fsdecode(content)
-    if "\0" in name or not (folder / name).resolve().is_relative_to(folder.resolve()):
-        raise ArmNNError(f"the compiled model names a side file outside its folder: {name!r}")
-    if not (folder / name).is_file():
-        raise ArmNNError(f"the compiled model's side file {folder / name} is missing")
-    return (folder / name).read_bytes()
+    name = os.fsdecode(content)
+    try:
+        return external_data.locate(Path(model).absolute(), name).read_bytes()
+    except ArmNNError as error:
+        if WEIGHTS_FOLDER not in config or given:
+            raise
+        raise ArmNNError(
+            f"{error}. Set ep.context_file_path to the compiled model's path"
+        ) from None
 
 
 def write(
@@ -55,13 +66,14 @@ def write(
     config: Mapping[str, str],
 ) -> Any:
     """Returns a new OrtNode."""
-    embedded = config.get("ep.context_embed_mode") == "1"
+    # A session with a folder for weights is not told where its model, and so a side file, lies.
+    embedded = is_embedded(config) or (WEIGHTS_FOLDER in config and len(data) <= LARGEST_EMBEDDED)
     if embedded and len(data) > LARGEST_EMBEDDED:
         raise ArmNNError(
             "a compiled model of 2 GiB or more needs a side file: set ep.context_embed_mode to 0"
         )
     if not embedded:
-        model = config.get("ep.context_file_path") or _model_path(graph)
+        model = config.get("ep.context_file_path") or model_path(graph)
         if not model:
             raise ArmNNError(
                 "a side file needs a place: set ep.context_file_path, or ep.context_embed_mode to 1"
@@ -110,7 +122,3 @@ def write(
     finally:
         for left in filter(None, attributes):  # It clears those that it took over.
             ort.ReleaseOpAttr(left)
-
-
-def _model_path(graph: Any) -> str:
-    return os.fsdecode(ffi.string(ffi.cast("char *", get(ort.Graph_GetModelPath, graph))))

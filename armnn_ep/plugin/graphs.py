@@ -3,12 +3,16 @@
 import contextlib
 import functools
 import math
+import os
+from collections.abc import Container, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import DTYPES, NIBBLES, OTHER_TYPES, Array, Node, Value
+from armnn_ep.plugin import external_data
 from armnn_ep.plugin.api import get, get_all, ort, text
 from armnn_ep.runtime.native import ffi
 
@@ -18,8 +22,11 @@ INT, _INTS, _FLOAT, _FLOATS, STRING, _STRINGS, _GRAPH, _TENSOR_ATTRIBUTE = range
 
 
 class GraphReader:
-    def __init__(self, graph: Any) -> None:
+    def __init__(self, graph: Any, supplied: Container[str] = ()) -> None:
+        self.graph, self._supplied = graph, supplied
         self.values: dict[str, Value] = {}
+        self.initializers: set[Value] = set()  # those that a run may override too
+        self.deferred: set[Value] = set()  # constants that only a run shows, so without `load`
         self.handles = {
             self._node(h): h for h in get_all(ort.Graph_GetNumNodes, ort.Graph_GetNodes, graph)
         }
@@ -34,6 +41,17 @@ class GraphReader:
     def is_taken(self, node: Node) -> bool:
         """Whether an earlier provider, or an earlier call, has it."""
         return bool(text(get(ort.Node_GetEpName, self.handles[node])))
+
+    def bodies(self) -> Iterator["GraphReader"]:
+        """At any depth."""
+
+        def fill(node: Any, graphs: Any, count: int) -> None:
+            ort.Node_GetSubgraphs(node, graphs, count, ffi.NULL)
+
+        for node in self.handles.values():
+            for body in map(GraphReader, get_all(ort.Node_GetNumSubgraphs, fill, node)):
+                yield body
+                yield from body.bodies()
 
     def inputs(self, node: Any) -> list[Value | None]:
         return list(map(self._value, get_all(ort.Node_GetNumInputs, ort.Node_GetInputs, node)))
@@ -63,15 +81,32 @@ class GraphReader:
         name = text(get(ort.GetValueInfoName, info)) if info else ""
         if name and name not in self.values:
             value = self.values[name] = _typed_value(name, info)
-            if (value.dtype is not None or value.type_name in NIBBLES) and get(
-                ort.ValueInfo_IsConstantInitializer, info, kind="_Bool"
-            ):
-                value.load = functools.partial(_initializer, info)
-                value.dtype, value.shape = (
-                    NIBBLES.get(value.type_name, value.dtype),
-                    _shape(get(ort.ValueInfo_GetInitializerValue, info))[1],
-                )
+            is_constant = get(ort.ValueInfo_IsConstantInitializer, info, kind="_Bool")
+            if is_constant or get(ort.ValueInfo_IsOptionalGraphInput, info, kind="_Bool"):
+                self.initializers.add(value)
+            if is_constant and (value.dtype is not None or value.type_name in NIBBLES):
+                self._describe_constant(value, info)
         return self.values.get(name)
+
+    def _describe_constant(self, value: Value, info: Any) -> None:
+        value.dtype = NIBBLES.get(value.type_name, value.dtype)
+        if place := _place_of_outer_weight(info):
+            value.load = functools.partial(_external, value, Path(model_path(self.graph)), *place)
+        else:
+            value.load = functools.partial(_initializer, info)
+            value.shape = _shape(get(ort.ValueInfo_GetInitializerValue, info))[1]
+        if value.name in self._supplied:
+            value.load = None
+            self.deferred.add(value)
+
+
+def graph_name(graph: Any) -> str:
+    return text(get(ort.Graph_GetName, graph))
+
+
+def model_path(graph: Any) -> str:
+    """Empty for a model from memory. If the options name a folder for weights, it lies in that."""
+    return _path(get(ort.Graph_GetModelPath, graph))
 
 
 def enclosing_operators(graph: Any) -> list[str]:
@@ -108,6 +143,28 @@ def _initializer(info: Any) -> Array:
     array = _array(get(ort.ValueInfo_GetInitializerValue, info))
     assert array is not None
     return array
+
+
+def _place_of_outer_weight(info: Any) -> tuple[str, int] | None:
+    """Its file and offset. ONNX Runtime fails to load it when a body asks."""
+    if not get(ort.ValueInfo_IsFromOuterScope, info, kind="_Bool"):
+        return None
+    if not (place := get(ort.ValueInfo_GetExternalInitializerInfo, info)):
+        return None
+    place = ffi.gc(place, ort.ReleaseExternalInitializerInfo)
+    return (
+        _path(ort.ExternalInitializerInfo_GetFilePath(place)),
+        ort.ExternalInitializerInfo_GetFileOffset(place),
+    )
+
+
+def _external(value: Value, model: Path, location: str, offset: int) -> Array:
+    file = external_data.locate(model if model.name else Path("model"), location)
+    return value.content_of(external_data.mapped(file, offset, value.stored_bytes))
+
+
+def _path(pointer: Any) -> str:
+    return os.fsdecode(ffi.string(ffi.cast("char *", pointer)))
 
 
 def _shape(value: Any) -> tuple[int, tuple[int, ...]]:

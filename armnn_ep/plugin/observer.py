@@ -25,6 +25,7 @@ class Observer:
     error: BaseException | None = None
     refusals: dict[tuple[str, ...], tuple[Node, str]] = field(default_factory=dict)
     partitions: list[Partition] = field(default_factory=list)
+    saved_plans: int = 0  # in the compiled model
 
 
 observer: ContextVar[Observer | None] = ContextVar("observer", default=None)

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from armnn_ep.capability.functions import Expansion
 from armnn_ep.capability.partitions import partition
 from armnn_ep.capability.verdicts import refusal
 from armnn_ep.engine import archive
@@ -17,10 +18,12 @@ from armnn_ep.engine.profiling import take_profile, write_trace
 from armnn_ep.engine.resources import Resources
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import Graph, Node
-from armnn_ep.plugin import contexts
+from armnn_ep.plugin import contexts, loading
 from armnn_ep.plugin.api import API_VERSION, ort
 from armnn_ep.plugin.graphs import GraphReader, enclosing_operators
 from armnn_ep.plugin.observer import Observer, observer
+from armnn_ep.plugin.saving import Saving
+from armnn_ep.plugin.supplied import SuppliedNames
 from armnn_ep.runtime.devices import GPU_DRIVERS, select_device
 from armnn_ep.runtime.native import ffi
 
@@ -31,7 +34,7 @@ ffi.cdef("typedef struct { uint32_t version; _Bool drop_constant_initializers; }
 
 class Compiled(NamedTuple):
     partition: Partition
-    places: list[int]  # of its inputs, then its outputs, among those of the fused node
+    places: list[int]  # of what a run reads, then of the outputs, among those of the fused node
     context_node: Any = None
 
 
@@ -41,11 +44,19 @@ class Provider:
     So such an error is kept, a node is claimed, and Compile raises it.
     """
 
-    def __init__(self, config: Mapping[str, str], offered_device: int, with_tensors: bool) -> None:
+    def __init__(
+        self,
+        config: Mapping[str, str],
+        offered_device: int,
+        with_tensors: bool,
+        session_options: Any = None,
+    ) -> None:
         self._config, self._is_observed = config, observer.get() is not None
         self._observer = observer.get() or Observer()
         self._error: BaseException | None = None
-        self._captured: list[str] = []  # constants that bodies read
+        self._with_tensors, self._expansion = with_tensors, Expansion()
+        self._supplied = SuppliedNames(session_options)
+        self._saving = Saving(config, self._supplied) if contexts.is_being_written(config) else None
         self.resources: Resources | None = None
         try:
             self.resources = self._open(offered_device, with_tensors)
@@ -75,31 +86,42 @@ class Provider:
 
     def get_capability(self, graph: Any, support: Any) -> None:
         try:
-            reader = GraphReader(graph)
+            reader, inside = GraphReader(graph, self._supplied), enclosing_operators(graph)
             groups = (
-                self._claim(reader, enclosing_operators(graph), self.resources)
+                self._claim(reader, inside, self.resources)
                 if self.resources and not self._error
                 else []
             )
-            handles = [[reader.handles[node] for node in group] for group in groups]
+            if self._saving:
+                self._refuse_supplied(reader, "a compiled model would keep the original value")
+                groups = self._saving.admit(reader, inside, groups)
+            # A partition with a deferred constant needs it as an input.
+            fusions = [
+                (
+                    [reader.handles[node] for node in group],
+                    all(reader.deferred.isdisjoint(node.inputs) for node in group),
+                )
+                for group in groups
+            ]
         except BaseException as error:
-            self._error = error
+            self._error = self._error or error
         if self._error:
-            handles = GraphReader.any_free_node(graph)
-        for group in handles:
-            options = ffi.new("FusionOptions *", (API_VERSION, True))
+            fusions = [(handles, True) for handles in GraphReader.any_free_node(graph)]
+        for handles, drops_constants in fusions:
+            options = ffi.new("FusionOptions *", (API_VERSION, drops_constants))
             ort.EpGraphSupportInfo_AddNodesToFuse(
-                support, ffi.new("void *[]", group), len(group), options
+                support, ffi.new("void *[]", handles), len(handles), options
+            )
+
+    def _refuse_supplied(self, reader: GraphReader, reason: str) -> None:
+        if names := sorted(v.name for v in reader.initializers if v.name in self._supplied):
+            raise ArmNNError(
+                f"add_initializer cannot replace {names[0]!r}: {reason}. Put the value in the model"
             )
 
     def _claim(
         self, reader: GraphReader, inside: Sequence[str], resources: Resources
     ) -> list[list[Node]]:
-        if inside and contexts.is_being_written(self._config):
-            return []  # Bodies stay as they are, and are claimed when the compiled model is loaded.
-        self._captured += [
-            value.name for node in reader.nodes for value in node.captured if value.load
-        ]
         free = [node for node in reader.nodes if not reader.is_taken(node)]
         device, excluded = resources.device.info, resources.options.exclude
         reasons = {
@@ -107,6 +129,8 @@ class Provider:
             for node in free
             if not contexts.is_ours(node)
         }
+        for node in self._expansion.awaited(free, inside):
+            reasons[node] = reasons[node] or "ONNX Runtime expands it first"
         for node, reason in reasons.items():
             if reason:
                 self._observer.refusals[node.label, *(v.name for v in node.outputs if v)] = (
@@ -114,63 +138,49 @@ class Provider:
                     reason,
                 )
         claimed = {node for node, reason in reasons.items() if reason is None}
+        if self._saving:
+            claimed -= self._saving.withheld(free)
         return partition(reader.nodes, claimed) + [[node] for node in free if node not in reasons]
 
     def compile(self, graph: Any, fused_node: Any) -> Compiled:
         try:
             if self._error or not self.resources:
                 raise self._error or ArmNNError("the provider is closed")
-            compiled = self._read(graph, fused_node, self.resources)
-            self._observer.partitions.append(compiled.partition)
+            reader = GraphReader(graph, self._supplied)
+            if self._with_tensors:
+                self._refuse_supplied(reader, "ONNX Runtime does not copy it to a device")
+            loaded, places = loading.load(
+                reader, fused_node, self.resources, self._config, self._supplied
+            )
+            self._observer.partitions.append(loaded)
             if self._observer.compile:
-                compiled.partition.compile_if_fixed()
-            if contexts.is_being_written(self._config):
-                own = compiled.partition.graph
-                # ONNX Runtime copies a constant into the compiled model only if a node lists it.
-                names = (
-                    [*(v.name for v in own.inputs), *dict.fromkeys(self._captured)],
-                    [v.name for v in own.outputs],
-                )
-                node = contexts.write(
-                    self._saved(compiled.partition), *names, fused_node, graph, self._config
-                )
-                return compiled._replace(context_node=node)
-            return compiled
+                loaded.compile_if_fixed()
+            if not self._saving:
+                return Compiled(loaded, places)
+            self._saving.is_settled = True
+            # ONNX Runtime copies an initializer into the compiled model only if a node lists it.
+            inputs = dict.fromkeys([*(v.name for v in loaded.graph.inputs), *self._saving.captured])
+            outputs = [v.name for v in loaded.graph.outputs]
+            node = contexts.write(
+                self._saved(loaded), list(inputs), outputs, fused_node, graph, self._config
+            )
+            return Compiled(loaded, places, node)
         except BaseException as error:
             self._observer.error = error
             raise
-
-    def _read(self, graph: Any, fused_node: Any, resources: Resources) -> Compiled:
-        reader = GraphReader(graph)
-        # The fused node's order of inputs and outputs is the one that runs use.
-        inputs, outputs = (
-            list(filter(None, side(fused_node))) for side in (reader.inputs, reader.outputs)
-        )
-        if contexts.is_ours(first := reader.nodes[0]):
-            data = contexts.read(first, reader.handles[first], graph, self._config)
-            loaded, input_places, output_places = archive.load(
-                data, [v.name for v in inputs], [v.name for v in outputs], resources
-            )
-            return Compiled(loaded, input_places + output_places)
-        for value in reader.values.values():
-            if value.load:
-                resources.keep_constant(value, value.load())
-        return Compiled(
-            Partition(Graph(reader.nodes, inputs, outputs), resources),
-            [*range(len(inputs)), *range(len(outputs))],
-        )
 
     def _saved(self, compiled: Partition) -> bytes:
         def names(graph: Graph) -> list[list[str]]:
             constants = [v.source for node in graph.nodes for v in node.inputs if v and v.load]
             return [[v.name for v in graph.inputs], [v.name for v in graph.outputs], constants]
 
-        for warmed in self._observer.warmed:
-            if names(warmed.graph) == names(compiled.graph):
-                return archive.save(compiled, warmed.executables)
-        if compiled.executables:
+        warmed = next(
+            (p for p in self._observer.warmed if names(p.graph) == names(compiled.graph)), compiled
+        )
+        if warmed is compiled and compiled.executables:
             compiled.run_on_zeros()
-        return archive.save(compiled, compiled.executables)
+        self._observer.saved_plans += len(warmed.executables)
+        return archive.save(compiled, warmed.executables)
 
     def close(self) -> None:
         profiles = (

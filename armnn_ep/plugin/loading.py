@@ -1,0 +1,81 @@
+"""Makes the Partition of a fused node, from its nodes or from an EPContext node."""
+
+from collections.abc import Container, Iterator, Mapping
+from typing import Any
+
+from armnn_ep.engine import archive
+from armnn_ep.engine.deferred import DeferredPartition
+from armnn_ep.engine.partition import Partition
+from armnn_ep.engine.resources import Resources
+from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.ir.graph import Graph, Value
+from armnn_ep.plugin import contexts
+from armnn_ep.plugin.graphs import GraphReader
+
+
+def load(
+    reader: GraphReader,
+    fused_node: Any,
+    resources: Resources,
+    config: Mapping[str, str],
+    supplied: Container[str],
+) -> tuple[Partition, list[int]]:
+    """Also returns where its inputs, deferred constants and outputs stand in the fused node."""
+    # The fused node's order of inputs and outputs is the one that runs use.
+    inputs, outputs = (
+        list(filter(None, side(fused_node))) for side in (reader.inputs, reader.outputs)
+    )
+    if contexts.is_ours(first := reader.nodes[0]):
+        loaded = archive.load(
+            contexts.read(first, reader.handles[first], reader.graph, config), resources
+        )
+        graph, deferred = _with_initializers(loaded.graph, reader, resources, supplied)
+    else:
+        for value in reader.values.values():
+            if value.load:
+                resources.keep_constant(value, value.load())
+        loaded, deferred = None, [value for value in inputs if value in reader.deferred]
+        graph = Graph(
+            reader.nodes, [v for v in inputs if not v.load and v not in deferred], outputs
+        )
+
+    if deferred:
+        loaded = DeferredPartition(graph, resources, deferred)
+    elif loaded is None or loaded.graph.inputs != graph.inputs:  # Stored Plans take all inputs.
+        loaded = Partition(graph, resources)
+    return loaded, _places([*graph.inputs, *deferred], inputs) + _places(graph.outputs, outputs)
+
+
+def _with_initializers(
+    stored: Graph, reader: GraphReader, resources: Resources, supplied: Container[str]
+) -> tuple[Graph, list[Value]]:
+    """An initializer that runs could override is written as a constant, so an input becomes one."""
+    deferred = []
+    for value in _values(stored):
+        offered = reader.values.get(value.name)
+        if offered in reader.deferred:
+            deferred.append(value)
+        elif value.load and value.name in supplied:
+            raise ArmNNError(
+                f"add_initializer cannot replace {value.name!r}, which is built into this compiled model"
+            )
+        elif offered and offered.load and not value.load:
+            resources.keep_constant(value, offered.load())
+        else:
+            continue
+        value.shape = reader.values[value.name].shape
+    inputs = [value for value in stored.inputs if not value.load and value not in deferred]
+    return Graph(stored.nodes, inputs, stored.outputs), deferred
+
+
+def _values(graph: Graph) -> Iterator[Value]:
+    return filter(None, dict.fromkeys(value for node in graph.nodes for value in node.inputs))
+
+
+def _places(values: list[Value], among: list[Value]) -> list[int]:
+    places = {value.name: place for place, value in enumerate(among)}
+    if missing := [value.name for value in values if value.name not in places]:
+        raise ArmNNError(
+            f"the compiled model is damaged; compile it again (it lacks {missing[0]!r})"
+        )
+    return [places[value.name] for value in values]
