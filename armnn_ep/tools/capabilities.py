@@ -81,5 +81,6 @@ def refused_nodes(observed: Observed) -> list[tuple[Node, str]]:
     return [
         (node, reason)
         for node, reason in refusals
-        if (node.name, node.op_type) in elsewhere or node.captured
+        # For a .ort file it records no groups, and inlines nothing.
+        if (node.name, node.op_type) in elsewhere or node.captured or not groups
     ]

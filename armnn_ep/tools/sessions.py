@@ -1,8 +1,10 @@
 """Opens a model as people have it, and says in one line what is wrong if that fails."""
 
 import contextlib
+import io
 import os
 import re
+import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +15,7 @@ import onnxruntime
 from armnn_ep.engine.options import Options
 from armnn_ep.engine.partition import Partition
 from armnn_ep.ir.errors import ArmNNError, InvalidInput
+from armnn_ep.plugin import plain_copy
 from armnn_ep.plugin.observer import Observer, observer
 from armnn_ep.plugin.provider import EP_NAME
 from armnn_ep.plugin.registration import register
@@ -40,6 +43,7 @@ def open_observed(
     options: ProviderOptions = None,
     config: Mapping[str, str] | None = None,
     seen: Observer | None = None,
+    optimise: bool = True,
 ) -> Observed:
     """A session on this provider, with the CPU provider behind it."""
     given = {key: str(value) for key, value in (options or {}).items()}
@@ -49,7 +53,7 @@ def open_observed(
     token = observer.set(seen)
     try:
         entries = {"session.record_ep_graph_assignment_info": "1", **(config or {})}
-        return Observed(_open(model, [(EP_NAME, given)], entries), seen)
+        return Observed(_open(model, [(EP_NAME, given)], entries, optimise), seen)
     except InvalidInput:
         if isinstance(seen.error, ArmNNError | KeyboardInterrupt):
             raise seen.error from None
@@ -63,6 +67,34 @@ def open_on_cpu(model: Model) -> Any:
     return _open(model, [CPU], {"session.force_spinning_stop": "1"})
 
 
+@contextlib.contextmanager
+def as_onnx_file(model: Model) -> Iterator[Path]:
+    """Its own path if it has one and is ONNX, and otherwise that of a temporary copy."""
+    source = _source(model)
+    with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+        is_ort_format = file.read(8)[4:] == b"ORTM"
+    if isinstance(source, str) and not is_ort_format:
+        yield Path(source)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        if isinstance(source, bytes) and not is_ort_format:
+            path.write_bytes(source)
+        else:
+            formats = {"session.load_model_format": "ORT", "session.save_model_format": "ONNX"}
+            _open(source, [CPU], formats, optimise=False, save_to=path)
+            _name_graphs(path)
+        yield path
+
+
+def _name_graphs(path: Path) -> None:
+    """The .ort format keeps no names, and ONNX requires them."""
+    model = plain_copy.without_weights(path)
+    for number, graph in enumerate((model.graph, *plain_copy.bodies(model.graph.node))):
+        graph.name = f"graph{number}"
+    path.write_bytes(model.SerializeToString())
+
+
 def run(session: Any, feeds: Mapping[str, Any]) -> list[Any]:
     quiet = onnxruntime.RunOptions()
     quiet.log_severity_level = 4
@@ -70,8 +102,17 @@ def run(session: Any, feeds: Mapping[str, Any]) -> list[Any]:
         return list(session.run(None, dict(feeds), quiet))
 
 
-def _open(model: Model, providers: list[Any], config: Mapping[str, str]) -> Any:
+def _open(
+    model: Model,
+    providers: list[Any],
+    config: Mapping[str, str],
+    optimise: bool = True,
+    save_to: Path | None = None,
+) -> Any:
     options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(save_to or "")
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4  # Errors are raised, and need not be logged as well.
     for key, value in config.items():
         options.add_session_config_entry(key, value)
