@@ -20,8 +20,13 @@ class Command(click.Group):
         try:
             return super().invoke(ctx)
         except (ArmNNError, OSError) as error:
-            click.echo(f"armnn-ep: {printable(str(error))}", err=True)
-            raise SystemExit(UNUSABLE) from None
+            message = str(error)
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as error:  # Python's own exit code, 1, would read as a failed check.
+            message = f"unexpected {type(error).__name__}: {error}"
+        click.echo(f"armnn-ep: {printable(message)}", err=True)
+        raise SystemExit(UNUSABLE)
 
 
 def printable(text: str) -> str:
