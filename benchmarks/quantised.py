@@ -21,18 +21,18 @@ def main() -> None:
 
         paths = list(map(catalog.path, FORMS))
     sessions = {
-        form: (open_observed(path), open_on_cpu(path))
+        form: (open_observed(path), open_on_cpu(path), path)
         for form, path in zip(FORMS, paths, strict=True)
     }
     for batch in (1, 32):
         feeds = inputs.tokens(batch, 128)
-        for form, (ours, cpu) in sessions.items():
-            if not (report := check_session(ours, cpu, feeds)) or report.opencl_share < 1:
+        for form, (ours, cpu, path) in sessions.items():
+            if not (report := check_session(ours, cpu, feeds, path)) or report.opencl_share < 1:
                 raise SystemExit(f"{form}: {report}")
         times = median_ms(
             {
                 form: functools.partial(ours.session.run, None, feeds)
-                for form, (ours, _) in sessions.items()
+                for form, (ours, *_) in sessions.items()
             },
             0.6,
         )

@@ -33,7 +33,7 @@ def judge_model(name: str) -> ModelResult:
     ours, cpu = open_observed(catalog.path(name)), open_on_cpu(catalog.path(name))
     found, names = capabilities_of(ours), {each.name for each in cpu.get_inputs()}
     reports = [
-        check_session(ours, cpu, {k: v for k, v in feeds.items() if k in names})
+        check_session(ours, cpu, {k: v for k, v in feeds.items() if k in names}, catalog.path(name))
         for feeds in catalog.MODELS[name].feeds()
     ]
     outputs = [output for report in reports for output in report.outputs]

@@ -8,6 +8,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from armnn_ep.cli.output import printable
+from armnn_ep.engine.comparison import OutputCheck
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.tools.capabilities import Capabilities
 from armnn_ep.tools.checking import CheckReport
@@ -67,13 +68,19 @@ def capabilities(found: Capabilities) -> Parts:
         )
 
 
+def _result(output: OutputCheck) -> str:
+    if output.proves_nothing:
+        return f"proves nothing: {output.proves_nothing}"
+    return "ok" if output.passed else "MISMATCH"
+
+
 def check(report: CheckReport) -> Parts:
     yield _table(
         ("Output", "Result", "Error", "Limit", "Measure"),
         (
             (
                 o.name,
-                "ok" if o.passed else "MISMATCH",
+                _result(o),
                 "-" if o.error is None else f"{o.error:.2g}",
                 f"{o.tolerance:g}",
                 o.measure,
@@ -84,6 +91,8 @@ def check(report: CheckReport) -> Parts:
     yield f"{report.nodes_on_opencl} of {report.nodes} nodes ({report.opencl_share:.0%}) ran on {report.device}."
     if not report.nodes_on_opencl:
         yield "FAILED: no node ran on OpenCL. `armnn-ep inspect` says why."
+    elif report.inconclusive:
+        yield "INCONCLUSIVE: these outputs prove nothing. Give real inputs with --inputs."
     else:
         yield "Passed." if report.passed else "FAILED: the outputs differ from the CPU provider's."
     if report.first_mismatch:

@@ -3,16 +3,17 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from armnn_ep.engine.comparison import FLOAT32_TOLERANCE, HALF_TOLERANCE, OutputCheck, compare
-from armnn_ep.ir.errors import ArmNNError, InvalidInput
-from armnn_ep.ir.scalars import FLOAT16
+from armnn_ep.engine.comparison import OutputCheck
+from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.tools.capabilities import capabilities_of
+from armnn_ep.tools.evidence import Trial, generated_trial, given_trial
 from armnn_ep.tools.feeds import GivenFeeds, complete_feeds
+from armnn_ep.tools.judge import Judge
 from armnn_ep.tools.sessions import (
     Model,
     Observed,
@@ -22,14 +23,7 @@ from armnn_ep.tools.sessions import (
     run,
 )
 
-# Rounding to 8 bits turns a last-bit difference into a whole step.
-QUANTISERS = {
-    "QuantizeLinear",
-    "DynamicQuantizeLinear",
-    "DynamicQuantizeLSTM",
-    "QLinearConv",
-    "QLinearMatMul",
-}
+Dims = Mapping[str, int] | None
 
 
 @dataclass(frozen=True)
@@ -42,6 +36,7 @@ class CheckReport:
     partitions: int
     outputs: tuple[OutputCheck, ...]
     first_mismatch: str | None = None  # the first node whose output departs
+    inconclusive: bool = False  # The outputs match, but none of them proves anything.
 
     def __bool__(self) -> bool:
         return self.passed
@@ -51,55 +46,76 @@ def check(
     model: Model,
     feeds: GivenFeeds | None = None,
     options: ProviderOptions = None,
-    dims: Mapping[str, int] | None = None,
+    dims: Dims = None,
     reproducer: str | os.PathLike[str] | None = None,
 ) -> CheckReport:
     """Inputs that are not in `feeds` are generated, with `dims` for their named sizes.
 
-    The check fails if no node ran on OpenCL, since the CPU provider would be compared with itself.
-    On a mismatch, `reproducer` names a new folder for a small model and inputs that show it.
+    The check fails if no node ran on OpenCL, since the CPU provider would be compared with itself,
+    and if no output proves anything. On a mismatch, `reproducer` names a new folder for a small
+    model and inputs that show it.
     """
-    if reproducer and os.path.exists(reproducer):
+    if reproducer and os.path.lexists(reproducer):
         raise InvalidInput(f"{reproducer} exists; name a new folder for the reproducer")
     ours = open_observed(model, options)
-    inputs = complete_feeds(ours, feeds, dims)
-    report = check_session(ours, open_on_cpu(model), inputs)
+    trial = choose_trial(ours, open_on_cpu(model), feeds, dims)
+    report = check_trial(ours, trial, model, options)
     if all(output.passed for output in report.outputs):
         return report
 
     from armnn_ep.tools.diagnosis import Diagnosis  # It imports onnx, which is slow.
 
-    rule = _rule(ours)
     try:
-        diagnosis = Diagnosis(model, inputs, options, lambda a, b: rule("", a, b).passed)
-    except (ArmNNError, ValueError) as error:  # Protocol Buffers cannot hold a part of 2 GiB.
+        diagnosis = Diagnosis(model, trial.feeds, options, Judge(ours, trial.feeds).resembles)
+    except Exception as error:  # The verdict stands, even for a model that cannot be taken apart.
         return dataclasses.replace(report, first_mismatch=f"unknown ({error})")
     if reproducer:
-        diagnosis.write_reproducer(Path(reproducer))
+        try:
+            diagnosis.write_reproducer(Path(reproducer))
+        except Exception as error:
+            raise InvalidInput(
+                f"{diagnosis.node} departs, but the reproducer cannot be written: {error}"
+            ) from error
     return dataclasses.replace(report, first_mismatch=diagnosis.node)
 
 
-def _rule(ours: Observed) -> Callable[[str, Any, Any], OutputCheck]:
-    partitions = ours.provider.partitions
-    nodes = [node for partition in partitions for node in partition.graph.nodes]
-    halves = any(value and value.dtype == FLOAT16 for node in nodes for value in node.outputs)
-    relaxed = halves or any(p.resources.settings.is_relaxed for p in partitions)
-    quantised = any(node.op_type in QUANTISERS for node in nodes)
-    return functools.partial(
-        compare, tolerance=HALF_TOLERANCE if relaxed else FLOAT32_TOLERANCE, quantised=quantised
-    )
+def choose_trial(ours: Observed, cpu: Any, feeds: GivenFeeds | None, dims: Dims) -> Trial:
+    draw = functools.partial(complete_feeds, ours, feeds, dims)
+    try:
+        return generated_trial(cpu, draw, len(feeds or {}))
+    except InvalidInput:
+        run(ours.session, draw())  # If we refuse the inputs too, our message is the clearer one.
+        raise
 
 
-def check_session(ours: Observed, cpu: Any, feeds: Mapping[str, Any]) -> CheckReport:
-    names = [output.name for output in cpu.get_outputs()]
-    outputs = tuple(map(_rule(ours), names, run(ours.session, feeds), run(cpu, feeds)))
+def check_session(
+    ours: Observed, cpu: Any, feeds: Mapping[str, Any], model: Model | None = None
+) -> CheckReport:
+    return check_trial(ours, given_trial(cpu, feeds), model)
+
+
+def check_trial(
+    ours: Observed, trial: Trial, model: Model | None, options: ProviderOptions = None
+) -> CheckReport:
+    """Without the model, the CPU provider has the last word."""
+    names = [output.name for output in ours.session.get_outputs()]
+    actual = dict(zip(names, run(ours.session, trial.feeds), strict=True))
+    expected = dict(zip(names, trial.expected, strict=True))
+    judge = Judge(ours, trial.feeds, model, options)
+    verdicts = judge.verdicts(actual, expected)
+    for name, doubt in zip(names, trial.doubts, strict=True):
+        # The doubt is of the CPU provider's output, and float64 may have overruled that.
+        if doubt and verdicts[name].passed and judge.resembles(name, actual[name], expected[name]):
+            verdicts[name] = dataclasses.replace(verdicts[name], proves_nothing=doubt)
+    outputs = tuple(verdicts[name] for name in names)
     capabilities = capabilities_of(ours)
     # A partition in a branch that was not taken has run nothing.
     ran = sum(
         len(partition.graph.nodes) for partition in ours.provider.partitions if partition.has_run
     )
     total = ran + len(capabilities.refused)
-    passed = ran > 0 and all(output.passed for output in outputs)
+    inconclusive = all(output.proves_nothing for output in outputs)
+    passed = ran > 0 and not inconclusive and all(output.passed for output in outputs)
     return CheckReport(
         passed,
         capabilities.device,
@@ -108,4 +124,5 @@ def check_session(ours: Observed, cpu: Any, feeds: Mapping[str, Any]) -> CheckRe
         ran / max(total, 1),
         len(capabilities.partitions),
         outputs,
+        inconclusive=inconclusive,
     )

@@ -1,37 +1,25 @@
 """Finds the first node whose output departs from the CPU provider's, and a small model that shows it."""
 
 import bisect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+from onnx import numpy_helper
 
+from armnn_ep.tools.model_files import declared, read_model, reads
 from armnn_ep.tools.sessions import Model, ProviderOptions, open_observed, open_on_cpu, run
 
-Matches = Callable[[Any, Any], bool]
-
-
-def _reads(node: onnx.NodeProto) -> Iterator[str]:
-    yield from filter(None, node.input)
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield from _reads(inner)
+Matches = Callable[[str, Any, Any], bool]
 
 
 class Diagnosis:
     def __init__(
         self, model: Model, feeds: Mapping[str, Any], options: ProviderOptions, matches: Matches
     ) -> None:
-        serialised = (
-            model
-            if isinstance(model, bytes)
-            else model.SerializeToString()
-            if hasattr(model, "SerializeToString")
-            else None
-        )
-        self._model = onnx.load(model) if serialised is None else onnx.load_from_string(serialised)  # type: ignore[arg-type]
+        self._model = read_model(model)
         self._options, self._matches, self._nodes = options, matches, list(self._model.graph.node)
         self._values = dict(feeds)
         self._made = [name for node in self._nodes for name in node.output if name]
@@ -51,17 +39,23 @@ class Diagnosis:
         """The fewest nodes up to the culprit that still fail, with inputs, as an ONNX test case."""
         end, length = self.position + 1, 1
         outputs = [name for name in self._nodes[self.position].output if name]
-        while length < end and not self._departing(self._nodes[end - length : end], outputs):
+        while length < end and not self._reproduces(self._nodes[end - length : end], outputs):
             length *= 2
         nodes = self._nodes[max(end - length, 0) : end]
         (data := folder / "test_data_set_0").mkdir(parents=True)
         onnx.save(self._part(nodes, outputs), folder / "model.onnx")
         for side, names in (("input", self._feeds(nodes)), ("output", outputs)):
             for number, name in enumerate(names):
-                onnx.save_tensor(
-                    onnx.numpy_helper.from_array(np.asarray(self._values[name]), name),
-                    data / f"{side}_{number}.pb",
+                value = self._values[name]
+                write = (
+                    numpy_helper.from_list if isinstance(value, list) else numpy_helper.from_array
                 )
+                (data / f"{side}_{number}.pb").write_bytes(write(value, name).SerializeToString())
+
+    def _reproduces(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> bool:
+        """From inputs that the command can read, which are tensors."""
+        tensors = all(isinstance(value, np.ndarray) for value in self._feeds(nodes).values())
+        return tensors and bool(self._departing(nodes, outputs))
 
     def _first_departure(self) -> int:
         if departing := self._departing(self._nodes, self._made):
@@ -73,7 +67,7 @@ class Diagnosis:
         def fails_up_to(position: int) -> bool:
             head, later = (
                 self._nodes[: position + 1],
-                {name for node in self._nodes[position + 1 :] for name in _reads(node)},
+                {name for node in self._nodes[position + 1 :] for name in reads(node)},
             )
             later |= {output.name for output in self._model.graph.output}
             cut = [name for node in head for name in node.output if name in later]
@@ -88,7 +82,7 @@ class Diagnosis:
         return [
             name
             for name, value in zip(outputs, actual, strict=True)
-            if not self._matches(value, self._values[name])
+            if not self._matches(name, value, self._values[name])
         ]
 
     def _feeds(self, nodes: Sequence[onnx.NodeProto]) -> dict[str, Any]:
@@ -96,20 +90,14 @@ class Diagnosis:
         return {
             name: self._values[name]
             for node in nodes
-            for name in _reads(node)
+            for name in reads(node)
             if name not in made and name in self._values
         }
 
     def _part(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> onnx.ModelProto:
-        feeds, read = self._feeds(nodes), {name for node in nodes for name in _reads(node)}
-        declared = {value.name: value for value in self._model.graph.input}
-        inputs = [
-            declared.get(name)
-            or onnx.helper.make_tensor_value_info(
-                name, onnx.helper.np_dtype_to_tensor_dtype(data.dtype), data.shape
-            )
-            for name, data in feeds.items()
-        ]
+        feeds, read = self._feeds(nodes), {name for node in nodes for name in reads(node)}
+        known = {value.name: value for value in self._model.graph.input}
+        inputs = [known.get(name) or declared(name, data) for name, data in feeds.items()]
         constants = [
             tensor for tensor in self._model.graph.initializer if tensor.name in read - feeds.keys()
         ]

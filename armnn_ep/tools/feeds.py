@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,7 +31,7 @@ GivenFeeds: TypeAlias = Mapping[Any, Any]  # by name, or by position
 
 
 def complete_feeds(
-    observed: Observed, feeds: GivenFeeds | None, dims: Mapping[str, int] | None
+    observed: Observed, feeds: GivenFeeds | None, dims: Mapping[str, int] | None, seed: int = 0
 ) -> dict[str, Any]:
     inputs, dims = {each.name: each for each in observed.session.get_inputs()}, dims or {}
     optional = {each.name for each in observed.session.get_overridable_initializers()}
@@ -52,17 +53,23 @@ def complete_feeds(
         valid = ", ".join(dict.fromkeys(names)) or "all fixed"
         raise InvalidInput(f"the model has no size named {unknown[0]!r}. Its sizes are {valid}")
 
+    if bad := [size for size in dims.values() if not isinstance(size, Integral) or size < 0]:
+        raise InvalidInput(f"a size is a whole number, not {bad[0]!r}")
+
     sizes = dict(dims)
     for name in given.keys() & inputs.keys():
         given[name] = _as_fed(inputs[name], given[name])
-        for axis, size in enumerate(np.shape(given[name])[: len(inputs[name].shape)]):
+        for axis, size in enumerate(getattr(given[name], "shape", ())[: len(inputs[name].shape)]):
             sizes[_size_name(inputs[name], axis)] = size
-    random = np.random.default_rng(0)
-    return {
-        name: _generate(each, sizes, observed, random)
-        for name, each in inputs.items()
-        if name not in given
-    } | dict(given)
+    random = np.random.default_rng(seed)
+    try:
+        return {
+            name: _generate(each, sizes, observed, random)
+            for name, each in inputs.items()
+            if name not in given
+        } | given
+    except (MemoryError, ValueError) as error:
+        raise InvalidInput(f"cannot generate inputs of these sizes: {error}") from None
 
 
 def _element_type(value: Any) -> DType | None:
@@ -75,9 +82,14 @@ def _element_type(value: Any) -> DType | None:
 def _as_fed(value: Any, data: Any) -> Any:
     """NumPy makes float64 and int64 unless told otherwise, so numbers of the right kind convert."""
     dtype = _element_type(value)
-    if dtype is None or dtype.kind == "O":
+    if dtype is None:
         return data
-    array = np.asarray(data)
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise InvalidInput(f"the input {value.name!r} is not a rectangular array") from None
+    if dtype.kind == "O":
+        return array
     if array.dtype.kind not in "biuf" or (
         dtype.kind != "f" and not np.array_equal(array.astype(dtype), array)
     ):

@@ -8,7 +8,7 @@ from typing import Any
 
 from armnn_ep.engine.profiling import KernelProfile, take_profile
 from armnn_ep.plugin.observer import Observer, log_progress
-from armnn_ep.tools.checking import CheckReport, check_session
+from armnn_ep.tools.checking import CheckReport, Dims, check_trial, choose_trial
 from armnn_ep.tools.feeds import GivenFeeds, complete_feeds
 from armnn_ep.tools.sessions import (
     Model,
@@ -20,8 +20,6 @@ from armnn_ep.tools.sessions import (
     run,
 )
 from armnn_ep.tools.timing import median_ms
-
-Dims = Mapping[str, int] | None
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ def bench(
     inputs = complete_feeds(ours, feeds, dims)
     run(ours.session, inputs)
     first, cpu = time.perf_counter() - start, open_on_cpu(model)
-    report = check_session(ours, cpu, inputs)
+    report = check_trial(ours, choose_trial(ours, cpu, feeds, dims), model, options)
     times = _times({"opencl": ours.session, "cpu": cpu}, inputs, seconds)
     return BenchReport(
         {name: getattr(data, "shape", ()) for name, data in inputs.items()},
@@ -105,7 +103,8 @@ def tune(
     after = open_observed(
         model, {**(options or {}), "tuning_level": level}, seen=Observer(progress=progress)
     )
-    report = check_session(after, open_on_cpu(model), inputs)
+    trial = choose_trial(after, open_on_cpu(model), feeds, dims)
+    report = check_trial(after, trial, model, options)
     times = _times({"before": before.session, "after": after.session}, inputs, 1)
     partitions = after.provider.partitions
     chosen = dict(c for p in partitions for e in p.executables for c in e.plan.choices.items())

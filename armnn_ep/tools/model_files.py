@@ -1,0 +1,81 @@
+"""A model's whole graph and weights as one ONNX message, whatever form it came in."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnxruntime
+from onnx import TensorProto, helper
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
+
+from armnn_ep.tools.sessions import CPU, Model
+
+_ORT_MARK = b"ORTM"  # a FlatBuffer's identifier, after its first four bytes
+
+
+def read_model(model: Model) -> onnx.ModelProto:
+    """Only for a model that ONNX Runtime has loaded, and whose weights' paths it has so accepted."""
+    folder = Path()
+    if isinstance(model, bytes):
+        data = model
+    elif hasattr(model, "SerializeToString"):
+        data = model.SerializeToString()
+    else:
+        data, folder = Path(model).read_bytes(), Path(model).parent
+    proto = onnx.load_from_string(_from_ort_format(data) if data[4:8] == _ORT_MARK else data)
+    for tensor in filter(uses_external_data, tensors(proto.graph)):
+        _read_weights(tensor, folder)
+    return proto
+
+
+def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """The graph, and all the bodies inside it."""
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from graphs(attribute.g)
+
+
+def tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    for each in graphs(graph):
+        yield from each.initializer
+        yield from (a.t for node in each.node for a in node.attribute if a.HasField("t"))
+
+
+def reads(node: onnx.NodeProto) -> Iterator[str]:
+    """Its inputs, and whatever its bodies read."""
+    yield from filter(None, node.input)
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from reads(inner)
+
+
+def declared(name: str, value: Any) -> onnx.ValueInfoProto:
+    if isinstance(value, list):
+        code = helper.np_dtype_to_tensor_dtype(value[0].dtype) if value else TensorProto.FLOAT
+        return helper.make_tensor_sequence_value_info(name, code, None)
+    code = helper.np_dtype_to_tensor_dtype(value.dtype)
+    return helper.make_tensor_value_info(name, code, value.shape)
+
+
+def _from_ort_format(data: bytes) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.optimized_model_filepath = str(file := Path(folder, "model.onnx"))
+        onnxruntime.InferenceSession(data, options, providers=[CPU], enable_fallback=0)
+        return file.read_bytes()
+
+
+def _read_weights(tensor: onnx.TensorProto, folder: Path) -> None:
+    """onnx.load refuses links, and every file of a Hugging Face snapshot is one."""
+    place = ExternalDataInfo(tensor)
+    with (folder / place.location).open("rb") as file:
+        file.seek(place.offset or 0)
+        tensor.raw_data = file.read(place.length or -1)
+    tensor.ClearField("external_data")
+    tensor.ClearField("data_location")
