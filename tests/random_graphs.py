@@ -2,6 +2,8 @@
 
 Inputs are small multiples of a quarter. A value that has only been through arithmetic which is exact
 on those is `exact`, and only such values meet operators that would magnify a rounding difference.
+Any other may be off by its `precision` times its `scale`, both of which it takes from the values that
+it is made of, and from no others.
 """
 
 from dataclasses import dataclass
@@ -28,6 +30,9 @@ class Value:
     name: str
     arrays: list  # one for each run
     exact: bool = True
+    precision: float = 1e-5
+    scale: tuple = (1,) * RUNS  # the largest magnitude on the way here
+    unrounded: list | None = None  # where float64 decides
 
     @property
     def dtype(self):
@@ -42,6 +47,9 @@ class Value:
         """Each as its size in every run."""
         return list(zip(*(array.shape for array in self.arrays), strict=True))
 
+    def tolerance(self, run):
+        return 0 if self.exact else self.precision * self.scale[run]
+
 
 class DoesNotFit(Exception):
     pass
@@ -49,6 +57,37 @@ class DoesNotFit(Exception):
 
 def fixed(*sizes):
     return [(int(size),) * RUNS for size in sizes]
+
+
+def magnitudes(arrays):
+    return tuple(float(np.abs(array).max(initial=0)) for array in arrays)
+
+
+def derived(name, arrays, sources=(), exact=True):
+    """A value that inherits the rounding errors of its sources."""
+    value = Value(name, list(arrays))
+    if value.dtype.kind == "f":
+        value.exact = exact and all(source.exact for source in sources)
+    scales = [value.scale, *(source.scale for source in sources)]
+    scales += [magnitudes(arrays)] if value.dtype.kind == "f" else []
+    value.scale = tuple(np.max(scales, axis=0))
+    value.precision = max(source.precision for source in (value, *sources))
+    return value
+
+
+def declared(value):
+    shape = [dim[0] if len(set(dim)) == 1 else None for dim in value.dims]
+    return helper.make_tensor_value_info(value.name, CODE(value.dtype), shape)
+
+
+def bodies(node):
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def nested(nodes):
+    """These nodes, and those of their bodies at any depth."""
+    inner = [nested(body.node) for node in nodes for body in bodies(node)]
+    return [node for part in (nodes, *inner) for node in part]
 
 
 def make_model(opset, nodes, inputs, constants, outputs):
@@ -60,26 +99,44 @@ def make_model(opset, nodes, inputs, constants, outputs):
 
 
 class RandomGraph:
-    def __init__(self, random, steps):
+    def __init__(self, random, steps, rare_steps):
         self.random, self.numbers = random, np.random.default_rng(random.getrandbits(32))
         self.nodes, self.inputs, self.constants, self.values, self.count = [], [], [], [], 0
+        self.apart = []  # outputs that no step may read
+        self.whole = []  # nodes that must not be excluded
+        self.external = False  # whether the weights go in a file of their own
         self.opset = random.choice(OPSETS)
         self.input([self.dim() for _ in range(random.choice([1, 2, 2, 3, 3, 4, 4, 4, 5]))])
         wanted = random.randint(2, 8)
-        for _ in range(40):
-            mark = [len(part) for part in (self.nodes, self.inputs, self.constants, self.values)]
-            try:
-                random.choice(steps)(self)
-            except DoesNotFit:
-                for part, length in zip(
-                    (self.nodes, self.inputs, self.constants, self.values), mark, strict=True
-                ):
-                    del part[length:]
-            if len(self.nodes) >= wanted:
-                break
-        read = {name for node in self.nodes for name in node.input}
+        for chance, ways in rare_steps:
+            if random.random() < chance:
+                self.grow(ways, 1, tries=10)
+        # The rare steps take the place of others, so that their graphs cost little more.
+        self.grow(steps, max(wanted - len(nested(self.nodes)), 1))
+        read = {name for node in nested(self.nodes) for name in node.input}
         made = [value for value in self.values if value not in self.inputs]
         self.outputs = [value for value in made if value.name not in read or random.random() < 0.15]
+        self.outputs += self.apart
+
+    def grow(self, steps, count, tries=40):
+        """By at least this many nodes, if the steps fit."""
+        wanted = len(self.nodes) + count
+        for _ in range(tries):
+            if len(self.nodes) >= wanted:
+                break
+            mark = self.mark()
+            try:
+                self.random.choice(steps)(self)
+            except DoesNotFit:
+                self.rewind(mark)
+
+    def mark(self):
+        parts = self.nodes, self.inputs, self.constants, self.values, self.apart, self.whole
+        return [(part, len(part)) for part in parts]
+
+    def rewind(self, mark):
+        for part, length in mark:
+            del part[length:]
 
     def model(self):
         named = self.random.random() < 0.7
@@ -125,15 +182,12 @@ class RandomGraph:
 
     def input(self, dims, dtype=FLOAT, make=None):
         shapes = [tuple(dim[run] for dim in dims) for run in range(RUNS)]
-        value = Value(
-            self.fresh(),
-            [
-                make(shape, run) if make else self.data(shape, dtype)
-                for run, shape in enumerate(shapes)
-            ],
-        )
+        if make:
+            value = Value(self.fresh(), [make(shape, run) for run, shape in enumerate(shapes)])
+        else:
+            value = derived(self.fresh(), [self.data(shape, dtype) for shape in shapes])
+            self.values.append(value)
         self.inputs.append(value)
-        self.values += [] if make else [value]
         return value
 
     def constant(self, array, dtype=INT64):
@@ -200,50 +254,35 @@ class RandomGraph:
     def axis(self, x):
         return self.random.randrange(-x.rank, x.rank)
 
-    def node(self, op_type, *operands, outputs=1, exact=True, **attributes):
+    # Nodes
+
+    def spelled(self, op_type, operands, outputs=1, **attributes):
         names = [self.fresh() for _ in range(outputs)]
         domain, _, op_type = op_type.rpartition(".")
-        node = helper.make_node(
-            op_type,
-            [v.name if v else "" for v in operands],
-            names,
-            f"n{names[0]}",
-            domain=domain,
-            **attributes,
-        )
+        inputs = [v.name if v else "" for v in operands]
+        return helper.make_node(op_type, inputs, names, f"n{names[0]}", domain=domain, **attributes)
+
+    def node(self, op_type, *operands, outputs=1, exact=True, **attributes):
+        node = self.spelled(op_type, operands, outputs, **attributes)
         given = {v.name: v for v in operands if v}
-        inputs = [
-            helper.make_tensor_value_info(
-                name, CODE(v.dtype), [d[0] if len(set(d)) == 1 else None for d in v.dims]
-            )
-            for name, v in given.items()
-        ]
+        inputs = [declared(value) for value in given.values()]
         try:
-            session = on_cpu(make_model(self.opset, [node], inputs, [], names))
+            session = on_cpu(make_model(self.opset, [node], inputs, [], node.output))
             runs = [
                 session.run(None, {name: v.arrays[run] for name, v in given.items()})
                 for run in range(RUNS)
             ]
         except Exception as error:
             raise DoesNotFit from error
-        results = [
-            Value(name, list(arrays))
-            for name, arrays in zip(names, zip(*runs, strict=True), strict=True)
-        ]
-        for value in results:
-            arrays = [array.astype(float) for array in value.arrays]
-            if (
-                len({a.ndim for a in arrays}) > 1
-                or value.rank > 6
-                or any(a.size > 400_000 or not (abs(a) < 2000).all() for a in arrays)
+        results = []
+        for name, arrays in zip(node.output, zip(*runs, strict=True), strict=True):
+            numbers = [array.astype(float) for array in arrays]
+            if len({a.ndim for a in numbers}) > 1 or any(
+                a.ndim > 6 or a.size > 400_000 or not (abs(a) < 2000).all() for a in numbers
             ):
                 raise DoesNotFit
-            is_exact = (
-                exact
-                and all(v.exact for v in given.values())
-                and all((a * 64 % 1 == 0).all() for a in arrays)
-            )
-            value.exact = is_exact or value.dtype.kind != "f"
+            is_exact = exact and all((a * 64 % 1 == 0).all() for a in numbers)
+            results.append(derived(name, arrays, given.values(), is_exact))
         self.nodes.append(node)
         self.values += results
         return results[0]

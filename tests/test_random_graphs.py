@@ -2,72 +2,111 @@
 
 import os
 import random
+import tempfile
+from collections import Counter
 
 import numpy as np
 import onnx
 import pytest
 from hypothesis import HealthCheck, Phase, assume, given, seed, settings
 from hypothesis import strategies as st
+from onnx import helper
 
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ops.registry import OPERATORS
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.sessions import open_observed, open_on_cpu
-from tests.random_graphs import RandomGraph
-from tests.random_steps import STEPS
-from tests.support import PROFILES
+from tests.random_graphs import HALF, RandomGraph, bodies, nested
+from tests.random_steps import RARE_STEPS, STEPS, external
+from tests.support import EP, PROFILES
 
 GRAPHS, FIRST_SEED = int(os.getenv("ARMNN_EP_GRAPHS", "36")), int(os.getenv("ARMNN_EP_SEED", "0"))
 SHARES = 12
+CONTROL = ("If", "Loop", "Scan")
+
+
+def drawn(number):
+    return RandomGraph(random.Random(number), STEPS, RARE_STEPS)
 
 
 def check_graph(number):
     """Returns whether it was a test: ONNX Runtime may fold a graph away, or reject it."""
-    chance = random.Random(number)
-    graph = RandomGraph(chance, STEPS)
+    graph = drawn(number)
     if not graph.outputs:
         return False
     proto = graph.model()
-    excluded = [node.name for node in graph.nodes[1:] if chance.random() < 0.08]
-    try:
-        open_on_cpu(proto)
-    except ArmNNError:
-        return False
-    # That pass of ONNX Runtime changes a model's values before any provider sees it.
-    ours = open_observed(
-        proto, {"exclude": ",".join(excluded)}, {"session.disable_double_qdq_remover": "1"}
-    )
-    found = capabilities_of(ours)
-    # An excluded LinearAttention is replaced by its function body, which has a Scan.
-    has_scan = any(
-        node.op_type == "LinearAttention" and node.name in excluded for node in graph.nodes
-    )
-    refused = {node.name for node in found.refused if not (has_scan and node.op_type == "Scan")}
-    assert refused <= set(excluded), found.refused
-    for run, feeds in enumerate(graph.feeds()):
-        scale = max(
-            np.abs(value.arrays[run].astype(float)).max(initial=1)
-            for value in graph.values
-            if value.dtype.kind == "f"
+    outline = helper.make_graph(graph.nodes, "g", proto.graph.input, proto.graph.output)
+    outline.initializer.extend(t for t in graph.constants if len(t.raw_data) < 10_000)
+    excluded = [
+        node.name
+        for node in nested(graph.nodes)[1:]
+        if node.name not in graph.whole and graph.random.random() < 0.08
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        model = external.saved(proto, folder) if graph.external else proto
+        try:
+            open_on_cpu(model)
+        except ArmNNError:
+            return False
+        # That pass of ONNX Runtime changes a model's values before any provider sees it.
+        ours = open_observed(
+            model, {"exclude": ",".join(excluded)}, {"session.disable_double_qdq_remover": "1"}
         )
-        for value, actual in zip(graph.outputs, ours.session.run(None, feeds), strict=True):
-            expected, text = (
-                value.arrays[run],
-                f"graph {number}, run {run}, {value.name}\n{onnx.printer.to_text(proto)}",
-            )
-            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), text
-            np.testing.assert_allclose(
-                actual, expected, rtol=0, atol=0 if value.exact else 1e-5 * scale, err_msg=text
-            )
-    return bool(found.partitions)
+        assert_placed(graph, ours, excluded)
+        for run, feeds in enumerate(graph.feeds()):
+            for value, actual in zip(graph.outputs, ours.session.run(None, feeds), strict=True):
+                expected = value.arrays[run]
+                text = f"graph {number}, run {run}, {value.name}\n{onnx.printer.to_text(outline)}"
+                assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), text
+                np.testing.assert_allclose(
+                    actual, expected, rtol=0, atol=value.tolerance(run), err_msg=text
+                )
+    return bool(ours.provider.partitions)
+
+
+def assert_placed(graph, ours, excluded):
+    """Only what is excluded stays on the CPU, with If, Loop and Scan but not their bodies."""
+    refused = capabilities_of(ours).refused
+    assert {node.name for node in refused if node.op_type not in CONTROL} <= set(excluded), refused
+    # A body that was never offered has no refusals, so ask ONNX Runtime too.
+    on_cpu = {
+        node.name
+        for group in ours.session.get_provider_graph_assignment_info()
+        if group.ep_name != EP
+        for node in group.get_nodes()
+    }
+    assert on_cpu & {node.name for node in nested(graph.nodes) if not bodies(node)} <= set(excluded)
+
+
+def kinds_in(graph):
+    nodes = nested(graph.nodes)
+    inner = nested([node for outer in graph.nodes for body in bodies(outer) for node in body.node])
+    outer_weights = {tensor.name for tensor in graph.constants if external.is_weight(tensor)}
+    arrays = [array for value in graph.inputs for array in value.arrays]
+    found = {
+        "long axes": any(max(array.shape, default=0) >= 10_000 for array in arrays),
+        "large halves": any(a.dtype == HALF and abs(a).max(initial=0) > 16 for a in arrays),
+        "external data": graph.external and outer_weights,
+        "control flow": inner,
+        "nesting": any(map(bodies, inner)),
+        "external data in a body": graph.external
+        and any(outer_weights.intersection(node.input) for node in inner),
+    }
+    return {kind for kind in found if found[kind]} | {node.op_type for node in nodes}
+
+
+def test_the_graphs_draw_each_rare_kind_often():
+    counts = Counter(kind for number in range(300) for kind in kinds_in(drawn(number)))
+    for kind in ("long axes", "large halves", "external data", "control flow"):
+        assert 0.08 <= counts[kind] / 300 <= 0.2, kind
+    for kind in (*CONTROL, "nesting", "external data in a body"):
+        assert counts[kind] >= 4, kind
 
 
 def test_the_graphs_draw_on_every_operator():
     missing = set(OPERATORS) - {("", "SwiGLU")}  # The CPU provider cannot run that one.
     for number in range(3000):
-        missing -= {
-            (node.domain, node.op_type) for node in RandomGraph(random.Random(number), STEPS).nodes
-        }
+        missing -= {(node.domain, node.op_type) for node in drawn(number).nodes}
         if not missing:
             break
     assert not missing
