@@ -106,7 +106,8 @@ def test_the_graphs_draw_each_rare_kind_often():
 def test_the_graphs_draw_on_every_operator():
     missing = set(OPERATORS) - {("", "SwiGLU")}  # The CPU provider cannot run that one.
     for number in range(3000):
-        missing -= {(node.domain, node.op_type) for node in drawn(number).nodes}
+        graph = RandomGraph(random.Random(number), STEPS, rare_steps=[])
+        missing -= {(node.domain, node.op_type) for node in graph.nodes}
         if not missing:
             break
     assert not missing

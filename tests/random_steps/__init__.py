@@ -18,9 +18,9 @@ from tests.random_steps.drawing import STEPS
 # Each kind's chance to be in a graph, and its steps. These are never drawn inside a body.
 RARE_STEPS = [
     (0.15, long_axes.WAYS),
-    (0.13, large_halves.WAYS),
+    (0.15, large_halves.WAYS),
     (0.08, external.WAYS),
-    (0.12, control_flow.WAYS),
+    (0.14, control_flow.WAYS),
 ]
 
 __all__ = [
