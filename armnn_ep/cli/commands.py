@@ -10,7 +10,7 @@ from armnn_ep.cli.output import FAILED, Command, show, working
 from armnn_ep.cli.report import write_report
 from armnn_ep.engine.profiling import write_trace
 from armnn_ep.ir.errors import InvalidInput, NoDevice
-from armnn_ep.runtime.devices import NO_DEVICE
+from armnn_ep.runtime.devices import why_no_device
 from armnn_ep.tools import capabilities, checking, measuring
 from armnn_ep.tools.compiling import compile_model
 from armnn_ep.version import VERSION
@@ -32,7 +32,7 @@ def devices(as_json: bool) -> None:
     found = capabilities.devices()
     show(found, tables.devices, as_json)
     if all(device.problem for device in found):
-        raise NoDevice(NO_DEVICE)
+        raise NoDevice(why_no_device())
 
 
 _NEW_FILE = click.Path(dir_okay=False, path_type=Path)

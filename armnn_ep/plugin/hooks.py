@@ -14,7 +14,7 @@ from armnn_ep.plugin import device_memory
 from armnn_ep.plugin.api import ORT_FAIL, get, ort, read_pairs
 from armnn_ep.plugin.provider import Provider
 from armnn_ep.runtime import device_tensors
-from armnn_ep.runtime.devices import NO_DEVICE, working_devices
+from armnn_ep.runtime.devices import why_no_device, working_devices
 from armnn_ep.runtime.native import ffi, library
 from armnn_ep.version import VERSION
 
@@ -54,7 +54,7 @@ def supported_devices(
 ) -> None:
     devices = [device.info for device in working_devices()[:capacity]]
     if not devices:
-        logging.getLogger("armnn_ep").warning("armnn_ep: %s.", NO_DEVICE)
+        logging.getLogger("armnn_ep").warning("armnn_ep: %s.", why_no_device())
     for position, device in enumerate(devices):
         metadata = ffi.gc(get(ort.CreateKeyValuePairs), ort.ReleaseKeyValuePairs)
         for key, value in {
@@ -89,7 +89,7 @@ def create_provider(
         ffi.gc(get(ort.GetSessionOptionsConfigEntries, session_options), ort.ReleaseKeyValuePairs)
     )
     offered = min(int(read_pairs(metadata[i])["index"]) for i in range(device_count))
-    _objects[provider] = Provider(config, offered, bool(with_tensors))
+    _objects[provider] = Provider(config, offered, bool(with_tensors), session_options)
 
 
 @_hook
@@ -104,7 +104,7 @@ def compile(
     compiled = [_objects[provider].compile(graphs[i], fused_nodes[i]) for i in range(count)]
     for i, (partition, places, context_node) in enumerate(compiled):
         compute_infos[i] = library.shim_new_compute_info(
-            len(partition.graph.inputs), places, len(places)
+            len(places) - len(partition.graph.outputs), places, len(places)
         )
         _objects[compute_infos[i]] = partition
         if context_node:

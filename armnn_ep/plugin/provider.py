@@ -49,7 +49,7 @@ class Provider:
         config: Mapping[str, str],
         offered_device: int,
         with_tensors: bool,
-        session_options: Any = None,
+        session_options: Any,
     ) -> None:
         self._config, self._is_observed = config, observer.get() is not None
         self._observer = observer.get() or Observer()
