@@ -10,7 +10,7 @@ os.environ["POCL_WORK_GROUP_SPECIALIZATION"] = "0"
 import pytest
 
 import armnn_ep
-from armnn_ep.kernels import matmul
+from armnn_ep.kernels import matmul, syntax
 from armnn_ep.runtime.devices import select_device
 from tests.emulation import emulate_ptx
 from tests.support import PROFILES
@@ -26,6 +26,9 @@ def pretend(monkeypatch):
     def change(**fields):
         device = select_device(os.getenv("ARMNN_EP_DEVICE"))
         monkeypatch.setattr(device, "info", dataclasses.replace(device.info, **fields))
+        if fields.get("exact_division") is False:  # Both are within OpenCL's bounds.
+            monkeypatch.setitem(syntax._FLOATS, "divide", "{0} * (1 / {1})")
+            monkeypatch.setitem(syntax._FLOATS, "sqrt", "sqrt({0}) * 0.9999999f")
 
     return change
 

@@ -37,6 +37,7 @@ PROFILES = {
         "local_memory": 32768,
         "compute_units": 4,
         "float64": False,
+        "exact_division": False,
         "max_argument_bytes": 1024,
         "max_buffer": 2**24,
     },

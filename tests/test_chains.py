@@ -9,6 +9,7 @@ import pytest
 from armnn_ep.compiler import assembly
 from armnn_ep.kernels import chains
 from armnn_ep.runtime.devices import select_device
+from armnn_ep.runtime.programs import Programs
 from armnn_ep.tools.compiling import compile_model
 from armnn_ep.tools.measuring import open_profiled, profile
 from tests.emulation import emulate_ptx
@@ -195,3 +196,17 @@ def test_a_driver_that_builds_no_chain_gets_single_launches(monkeypatch):
     monkeypatch.setattr(chains, "render", lambda *_, **__: "not OpenCL C")
     proto, feeds = layers(2)
     assert chain_names(assert_matches(proto, *feeds)) == [None] * 4
+
+
+def test_a_wait_that_expires_gives_way_to_single_launches_for_good(monkeypatch, caplog):
+    get = Programs.get
+
+    def never_released(self, source, stores):
+        source = source.replace("release_count(FINISHED(place, place->link));", "")
+        return get(self, source.replace("polls >= MOST_POLLS", "polls >= 1 << 20"), stores)
+
+    monkeypatch.setattr(Programs, "get", never_released)
+    ours = matches(MIRRORS, *({"x": rand(size, size)} for size in (9, 8)), outputs="a b y")
+    assert chain_names(ours) == [None] * 3
+    assert ours.provider.partitions[0].planner.compilations == 2
+    assert caplog.text.count("waited too long") == 1

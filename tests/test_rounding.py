@@ -7,7 +7,7 @@ import pytest
 
 from armnn_ep.ir import scalars
 from armnn_ep.kernels import syntax
-from tests.support import f32, i64, matches, on_cpu, on_opencl, rand, untyped
+from tests.support import f32, i64, launches, matches, on_cpu, on_opencl, rand, untyped
 
 
 @pytest.fixture(autouse=True)
@@ -133,3 +133,36 @@ def test_a_float_range_does_not_drift():
     proto = untyped("y = Range(a, b, d)", feeds)
     (y,), (drifted,) = on_opencl(proto).session.run(None, feeds), on_cpu(proto).run(None, feeds)
     np.testing.assert_allclose(y, 0.7 + 0.1 * np.arange(len(drifted)), rtol=2e-7)
+
+
+def test_quotients_and_roots_are_correctly_rounded_where_the_drivers_are_not(pretend):
+    pretend(exact_division=False)
+    special = [0.0, -0.0, 1, -3, np.inf, -np.inf, np.nan, 1e-20, 1e30]
+    feeds = pairs(special, special, np.float32)
+    whole, count = np.arange(1, 4000, dtype=np.float32), 300_001
+    spread = np.exp2(rand(count) * 6).astype(np.float32)
+    x = np.concatenate([feeds["x"], whole, whole * whole, rand(count, seed=1) * spread])
+    e = np.concatenate([feeds["e"], whole, whole, rand(count, seed=2)])
+    feeds = {"x": x, "e": e}
+    ours = on_opencl(untyped("q = Div(x, e) r = Sqrt(x) i = Reciprocal(e)", feeds, "q r i"))
+    with np.errstate(all="ignore"):
+        expected = x / e, np.sqrt(x), 1 / e
+        assert (x * (1 / e) != x / e).mean() > 0.1
+    for actual, wanted in zip(ours.session.run(None, feeds), expected, strict=True):
+        np.testing.assert_array_equal(actual, wanted)
+
+
+def test_pixels_and_quantised_steps_are_right_where_division_is_not(pretend):
+    pretend(exact_division=False)
+    body = """y = Resize<mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, , , size)
+              q = QuantizeLinear(t, step)"""
+    feeds = {"x": rand(1, 1, 60, 60), "t": (np.arange(255, dtype=np.float32) + 0.5) * f32(0.3)}
+    matches(body, feeds, outputs="y q", size=i64(1, 1, 100, 100), step=np.float32(0.3))
+
+
+@pytest.mark.parametrize("outputs", ["y", "y s"], ids=["fused", "stored"])
+def test_a_product_of_one_node_is_rounded_before_the_sum_of_the_next(outputs):
+    a, b = rand(999), rand(999, seed=1)
+    feeds = {"a": a, "b": b, "c": -(a * b)}
+    ours = matches("p = Mul(a, b) s = Add(p, c) y = Floor(s)", feeds, outputs=outputs)
+    assert "fma(" in launches(ours)[0].source

@@ -76,11 +76,8 @@ def _chain(value: Scalar, kind: type[Tensor]) -> set[Tensor]:
 
 
 def _uncast(value: Scalar) -> Scalar:
-    return (
-        _uncast(value.args[0])
-        if value.op == "cast" and value.dtype.kind == value.args[0].dtype.kind == "f"
-        else value
-    )
+    is_cast = value.op == "cast" and value.dtype.kind == value.args[0].dtype.kind == "f"
+    return _uncast(value.args[0]) if is_cast or value.op == "round_to_half" else value
 
 
 def _unscaled(side: Scalar) -> tuple[Scalar, Scalar]:

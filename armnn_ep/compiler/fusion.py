@@ -34,7 +34,7 @@ MOST_FOLDS = 8
 CHEAP = {
     "read", "choose", "constant", "number", "size", "cast", "where", "add", "subtract", "multiply", "negative",
     "minimum", "maximum", "less", "less_equal", "equal", "bitwise_and", "bitwise_or", "bitwise_xor",
-    "shift_down", "assume_finite",
+    "shift_down", "assume_finite", "round_to_half",
 }  # fmt: skip
 LIGHT = CHEAP | {"divide", "rint"}
 SMALL_PRODUCTS = 2**27  # multiplications

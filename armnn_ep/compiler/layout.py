@@ -5,30 +5,27 @@ channels-last, and everything else follows the largest tensor that it reads.
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from armnn_ep.compiler.fusion import Group, Place
 from armnn_ep.compiler.lowering import Lowered
-from armnn_ep.compiler.precision import roughened
+from armnn_ep.compiler.precision import Precision
 from armnn_ep.ir import sizes
 from armnn_ep.ir.plan import Weight
 from armnn_ep.ir.procedures import Pass
-from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Rewriter, Scalar, call, walk
+from armnn_ep.ir.scalars import FLOAT16, Rewriter, Scalar, walk
 from armnn_ep.ir.sizes import Atom, Index, Size
 from armnn_ep.ir.tensors import Constant, Product, Stored, Tensor
 from armnn_ep.kernels.jobs import Buffer, Contraction, Job, Space, Steps, Store, Sweep, load
 from armnn_ep.kernels.matmul.attention import scores_of
 
-HALF_MAX = 65504
-
 
 class Layouts:
     def __init__(
-        self, lowered: Lowered, places: Mapping[Tensor, Place], halved: Collection[Tensor] | None
+        self, lowered: Lowered, places: Mapping[Tensor, Place], precision: Precision
     ) -> None:
-        """`halved` is None unless the precision is fp16."""
         self.constants: dict[str, Constant] = {}
-        self._places, self._halved = places, halved
+        self._places, self._precision = places, precision
         self._buffers: dict[Tensor, Buffer] = {}
         self._orders = {t: list(range(t.rank)) for t in (*lowered.inputs, *lowered.outputs)}
 
@@ -61,7 +58,7 @@ class Layouts:
         if isinstance(tensor, Constant):
             return self._weight(tensor, range(tensor.rank))
         whole = self._within(tensor, (0,) * tensor.rank)[0]
-        dtype = FLOAT16 if whole in (self._halved or ()) else whole.dtype
+        dtype = self._precision.stored_type(whole)
         return self._buffers.setdefault(whole, Buffer(dtype, whole.count))
 
     def _within(self, tensor: Tensor, index: Index) -> tuple[Tensor, Index]:
@@ -76,13 +73,13 @@ class Layouts:
     def _settle(self, group: Group, preferred: list[int]) -> list[int]:
         return self._orders.setdefault(self._within(group.root, group.index)[0], preferred)
 
-    def job(self, group: Group) -> Job:
+    def job(self, group: Group, expressions: Sequence[Scalar]) -> Job:
         """Call this in the order in which the groups run."""
         if group.product:
-            return self._contraction(group, group.product)
+            return self._contraction(group, group.product, expressions)
         if group.part:
-            return self._pass(group, group.part)
-        (value,) = group.expressions()
+            return self._pass(group, group.part, expressions)
+        (value,) = expressions
         order = self._settle(group, self._inherited_order(group, value))
         space = Space.of(
             [group.index[axis] for axis in order], [group.root.shape[axis] for axis in order]
@@ -93,11 +90,11 @@ class Layouts:
         )
         return Sweep(rows, columns, self._store(group, _Loads(self, space[-1:].loops)(value)))
 
-    def _pass(self, group: Group, part: Pass) -> Job:
+    def _pass(self, group: Group, part: Pass, expressions: Sequence[Scalar]) -> Job:
         self._orders[group.root] = list(range(group.root.rank))
-        _, count, *writes = map(_Loads(self, ()), group.expressions())
+        _, count, *writes = map(_Loads(self, ()), expressions)
         stores = [
-            Store(target.args[0], target.args[1], value)
+            Store(target.args[0], target.args[1], self._precision.stored_value(group.root, value))
             for target, value in zip(writes[::2], writes[1::2], strict=True)
         ]
         space = Space.of(part.axes, part.shape)
@@ -105,8 +102,10 @@ class Layouts:
             return Steps(space, part.step, count, tuple(stores), part.keeps_largest)
         return Sweep(space, Space(), stores[0])
 
-    def _contraction(self, group: Group, product: Product) -> Contraction:
-        value, left, right = group.expressions()
+    def _contraction(
+        self, group: Group, product: Product, expressions: Sequence[Scalar]
+    ) -> Contraction:
+        value, left, right = expressions
         space = Space.of(product.axes, product.shape)
         # Attention's keys, like its values, are shared by the rows of one batch.
         shared = right.loops | (
@@ -124,9 +123,7 @@ class Layouts:
             group,
             sorted(range(group.root.rank), key=lambda axis: -_period(group.index[axis], flat)),
         )
-        left, right = map(
-            _Loads(self, (), self._halved is not None and not product.softmax), (left, right)
-        )
+        left, right = map(_Loads(self, (), not product.softmax), (left, right))
         store, depth = (
             self._store(group, _Loads(self, ())(value)),
             Space.of(product.steps, product.depth),
@@ -149,8 +146,7 @@ class Layouts:
 
     def _store(self, group: Group, value: Scalar) -> Store:
         buffer = self.buffer(group.root)
-        if buffer.dtype != value.dtype:  # A huge finite value, such as a mask's, must stay finite.
-            value = call("minimum", call("maximum", roughened(value), -HALF_MAX), HALF_MAX)
+        value = self._precision.stored_value(self._within(group.root, group.index)[0], value)
         extremes = None
         if group.extremes:
             self._orders[group.extremes], extremes = [0], self.buffer(group.extremes)
@@ -168,11 +164,7 @@ class Layouts:
             return load(self.buffer(tensor), self._offset(tensor, index), tensor.dtype)
         # A weight is packed with the axis that the kernel's vectors run along last.
         order = sorted(range(tensor.rank), key=lambda axis: index[axis] in innermost)
-        half = (
-            half
-            and tensor.dtype == FLOAT32
-            and -HALF_MAX <= tensor.array.min() <= tensor.array.max() <= HALF_MAX
-        )
+        half = half and self._precision.halves_weight(tensor)
         return load(
             self._weight(tensor, order, half), self._offset(tensor, index, order), tensor.dtype
         )
@@ -181,9 +173,7 @@ class Layouts:
         self.constants[tensor.name], shape = tensor, tensor.extents
         kept = [axis for axis in order if shape[axis] != 1]
         strides = tuple(math.prod(shape[axis + 1 :]) for axis in kept)
-        weight = Weight(
-            tensor.name, 0, tuple(shape[axis] for axis in kept), strides, half=bool(half)
-        )
+        weight = Weight(tensor.name, 0, tuple(shape[axis] for axis in kept), strides, half=half)
         return Buffer(FLOAT16 if half else tensor.dtype, tensor.count, weight)
 
 

@@ -82,7 +82,7 @@ def _constant(value: Value, load: Callable[[], Array]) -> Tensor:
 
 def _lower_node(node: Node, operands: list[Any], target: Target) -> Sequence[Tensor]:
     try:
-        result = ops.define(node)(*operands)
+        result = ops.lookup(node).define(node)(*operands)
         if (node.domain, node.op_type) == ("", "Conv"):
             result = faster_convolution(node, target, *operands) or result
         results = [result] if isinstance(result, Tensor) else result

@@ -1,69 +1,97 @@
-"""Which float32 tensors `precision=fp16` stores as float16, and how it computes them faster.
+"""Which tensors lie in memory as float16. Kernels compute those, like all others, in float32.
 
-Those are the activations: what products read and write, and what follows from that at a similar
-size. Statistics, masks, positions and coordinates keep their range and precision.
+They are the activations of a float16 model or of `precision=fp16`: what products read and write, and
+what follows from that at a similar size. Statistics, masks, positions and coordinates keep float32's
+range and precision.
 """
 
-from collections.abc import Callable, Collection, Sequence
-from functools import partial
+import dataclasses
+from collections.abc import Sequence
 
 from armnn_ep.compiler.fusion import Group
+from armnn_ep.compiler.lowering import Lowered
+from armnn_ep.compiler.rough_functions import roughened
 from armnn_ep.ir import sizes
-from armnn_ep.ir.scalars import FLOAT32, Rewriter, Scalar, call, walk
-from armnn_ep.ir.tensors import Computed, Product, Tensor
+from armnn_ep.ir.assumptions import Assumption, assume_half_range
+from armnn_ep.ir.graph import DType
+from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Scalar, arithmetic_type, call, walk
+from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.tensors import Computed, Constant, Input, Product, Softmax, Tensor, Trimmed, needed
+from armnn_ep.kernels.matmul.operands import is_exact_as_half
 
 SHRINKING = 8  # A tensor this much smaller than its source counts as a statistic of it.
+HALF_MAX, HALF_LEAST_NORMAL = 65504, 2**-14
+_MOVES = {"read", "choose", "constant", "assume_finite"}
 
 
-def halved_tensors(groups: Sequence[Group], outputs: Collection[Tensor]) -> set[Tensor]:
-    halved: set[Tensor] = set()
+def with_copied_outputs(lowered: Lowered) -> Lowered:
+    """Float16 outputs become copies, so that other tensors are not made from what overflowed there."""
+
+    def copied(tensor: Tensor) -> Tensor:
+        if tensor.dtype != FLOAT16 or isinstance(tensor, Input | Constant | Trimmed):
+            return tensor
+        copy = Computed(tensor.shape, tensor.__getitem__)
+        copy.node = tensor.node
+        return copy
+
+    return dataclasses.replace(lowered, outputs=list(map(copied, lowered.outputs)))
+
+
+class Precision:
+    def __init__(self, groups: Sequence[Group], lowered: Lowered, settings: Settings) -> None:
+        self._is_fp16, self._ends = settings.half, {*lowered.inputs, *lowered.results}
+        self._read = {source for group in groups for source in group.sources}
+        activations = _activations(groups)
+        # Scores hold masks, which are often at the very end of float16's range.
+        scores = {t.scores for t in needed(lowered.results) if isinstance(t, Softmax)}
+        checked = {t for t in activations - scores if t.dtype == FLOAT16}
+        self._clamped: set[Tensor] = set()
+        if settings.half:
+            copies = {group.root for group in groups if _only_moves_inputs(group)}
+            floats = {t for t in activations if t.dtype == FLOAT32}
+            checked, self._clamped = checked | (floats & copies), floats - copies - self._ends
+        assumes_range = Assumption.HALF_RANGE in settings.assumptions
+        self._halved = self._clamped | checked if assumes_range else self._clamped
+
+    def stored_type(self, tensor: Tensor) -> DType:
+        if tensor in self._ends:
+            return tensor.dtype
+        return FLOAT16 if tensor in self._halved else arithmetic_type(tensor.dtype)
+
+    def stored_value(self, tensor: Tensor, value: Scalar) -> Scalar:
+        if tensor in self._clamped:  # A huge finite value, such as a mask's, must stay finite.
+            return call("minimum", call("maximum", roughened(value), -HALF_MAX), HALF_MAX)
+        is_last_use = tensor in self._ends and tensor not in self._read
+        if self.stored_type(tensor) != FLOAT16 or is_last_use or is_exact_as_half(value):
+            return value
+        return assume_half_range(value)
+
+    def halves_weight(self, weight: Constant) -> bool:
+        if not self._is_fp16 or weight.dtype != FLOAT32:
+            return False
+        largest = max(weight.array.max(), -weight.array.min())
+        return bool(largest == 0 or HALF_LEAST_NORMAL <= largest <= HALF_MAX)
+
+
+def _activations(groups: Sequence[Group]) -> set[Tensor]:
+    found: set[Tensor] = set()
     for group in groups:
         if group.product:
-            halved.add(group.root)
+            found.add(group.root)
             # A mask inside attention's scores is no operand, and its queries, keys and values come from products.
             for side in [] if group.product.softmax else group.expressions()[1:]:
                 parts = walk(side)
                 # What a side is worked out from may have a larger range than the side itself.
-                if all(part.op in ("read", "choose", "constant") for part in parts):
-                    halved.update(part.args[0] for part in parts if part.op == "read")
+                if all(part.op in _MOVES or part.op == "cast" for part in parts):
+                    found.update(part.args[0] for part in parts if part.op == "read")
         elif any(
-            source in halved and sizes.hint(source.count) < SHRINKING * sizes.hint(group.root.count)
+            source in found and sizes.hint(source.count) < SHRINKING * sizes.hint(group.root.count)
             for source in group.sources
         ):
-            halved.add(group.root)
-    return {
-        t
-        for t in halved
-        if isinstance(t, Computed | Product) and t.dtype == FLOAT32 and t not in outputs
-    }
+            found.add(group.root)
+    return {tensor for tensor in found if isinstance(tensor, Computed | Product)}
 
 
-def _rough_erf(x: Scalar) -> Scalar:
-    """Within 4e-5: the tanh of an odd polynomial, fitted up to 4 and straight from there."""
-    square = call("fmin", x * x, 16)
-    slope = call("mad", square, call("mad", square, -0.00515468, 0.30031483), 3.2551337)
-    return call("mad", call("native_recip", 1 + call("native_exp2", x * slope)), -2, 1)
-
-
-_ROUGH: dict[str, Callable[..., Scalar]] = {
-    "divide": partial(call, "native_divide"),
-    "exp": partial(call, "native_exp"),
-    "erf": _rough_erf,
-}
-# A step, as in a rounding or a comparison, would make a small error large.
-_SMOOTH = {
-    *_ROUGH, "add", "subtract", "multiply", "negative", "minimum", "maximum", "tanh",
-    "choose", "fold", "load", "constant", "number", "local",
-}  # fmt: skip
-
-
-def roughened(value: Scalar) -> Scalar:
-    """With faster functions, for a value that is about to be rounded to float16 anyway."""
-    is_smooth = all(part.op in _SMOOTH and part.dtype == FLOAT32 for part in walk(value))
-    return _Roughening()(value) if is_smooth else value
-
-
-class _Roughening(Rewriter):
-    def rewrite(self, value: Scalar) -> Scalar:
-        value = super().rewrite(value)
-        return _ROUGH[value.op](*value.args) if value.op in _ROUGH else value
+def _only_moves_inputs(group: Group) -> bool:
+    reads_inputs = not group.product and any(isinstance(s, Input) for s in group.sources)
+    return reads_inputs and all(part.op in _MOVES for part in walk(*group.expressions()))

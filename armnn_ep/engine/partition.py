@@ -105,8 +105,8 @@ class Partition:
     def _drop_host_copies(self, executable: Executable) -> None:
         weights = self.resources.weights
         weights.drop_host_copies(executable.weights.items())
-        # Device memory that is short is better spent on runs.
-        if not self.resources.options.memory_limit:
+        # Device memory that is short, or that fp16 is to save, is better spent on runs.
+        if not (self.resources.options.memory_limit or self.resources.settings.half):
             with contextlib.suppress(ArmNNError):
                 weights.move_to_device(
                     v.source for node in self.graph.nodes for v in node.inputs if v

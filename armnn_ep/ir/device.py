@@ -24,7 +24,6 @@ class DeviceInfo:
     unified_memory: bool
     float64: bool
     exact_division: bool
-    half_arithmetic: bool
     tensor_cores: bool
     warpgroups: bool  # whether they take the instructions of compute capability 9.0
     tensor_maps: bool  # whether its kernels can describe arrays to its copy engine

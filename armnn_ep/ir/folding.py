@@ -109,6 +109,8 @@ def _evaluate(value: Scalar) -> Number:
     match value.op:
         case "constant":
             return value.literal if value.dtype.kind == "f" else int(value.literal)
+        case "round_to_half":
+            return _apply("cast", [_evaluate(args[0])], value.dtype, value.dtype)
         case "number":
             return _float(args[0], value.dtype) if value.dtype.kind == "f" else args[0]
         case "size":

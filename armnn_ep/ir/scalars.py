@@ -1,7 +1,7 @@
 """Expressions for one element of a tensor.
 
 Within a compilation, equal expressions are one object, so sharing needs no search. float16 is
-computed as float32 and rounded only by a cast or a store.
+computed as float32 and rounded only by `round_to_half` or a store.
 """
 
 import math
@@ -93,10 +93,14 @@ class Scalar:
             return self
         if self.op == "constant":
             with np.errstate(all="ignore"):
-                return constant(
-                    np.array(self.literal, arithmetic_type(self.dtype)).astype(dtype), dtype
-                )
+                array = np.array(self.literal, arithmetic_type(self.dtype))
+                return constant(array.astype(arithmetic_type(dtype)), dtype)
         return Scalar("cast", dtype, self)
+
+    def rounded_to(self, dtype: DType) -> "Scalar":
+        """A cast that the model asks for, which also takes float16's precision and range."""
+        value = self.cast(dtype)
+        return call("round_to_half", value) if dtype == FLOAT16 != self.dtype else value
 
     def equals(self, other: "Operand") -> "Scalar":
         return call("equal", self, other)

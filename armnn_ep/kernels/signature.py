@@ -44,6 +44,8 @@ def program_source(kernels: Mapping[str, str]) -> str:
     preludes = [
         render(file) for file, word in _PRELUDES.items() if any(word in name for name in kernels)
     ]
+    if any("exact_" in source for source in kernels.values()):
+        preludes.append(render("prelude_rounding"))
     return "\n".join([*preludes, *kernels.values()])
 
 

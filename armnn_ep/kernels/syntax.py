@@ -24,6 +24,8 @@ _ANY_TYPE = {
 _FLOATS = {
     **_ANY_TYPE,
     "absolute": "fabs({0})", "power": "pow({0}, {1})", "arctan2": "atan2({0}, {1})",
+    "exact_quotient": "exact_quotient_{t}({0}, {1}, {2})", "exact_root": "exact_root_{t}({0}, {1})",
+    "round_to_half": "round_to_half{n}({0})",
     # Some drivers' tanh stops just short of 1, or overflows, far from zero.
     "tanh": "fabs({0}) > 20 ? copysign(({t})1, {0}) : tanh({0})",
     # fmax and fmin would drop NaN.
@@ -106,7 +108,11 @@ def function(name: str, dtype: DType, operands: Sequence[str], width: int = 1) -
         return f"{name}({', '.join(operands)})"
     unsigned = "u" + type_name(dtype).removeprefix("u")
     return table[name].format(
-        *operands, t=type_name(dtype, width), u=unsigned, bits=8 * dtype.itemsize
+        *operands,
+        t=type_name(dtype, width),
+        n=width if width > 1 else "",
+        u=unsigned,
+        bits=8 * dtype.itemsize,
     )
 
 
@@ -121,8 +127,7 @@ def cast(operand: str, source: DType, target: DType, width: int) -> str:
     suffix = width if width > 1 else ""
     if source.kind == "f" and target.kind != "f" and target.itemsize < 4:
         operand = f"convert_int{suffix}({operand})"  # wraps around, as on the CPU provider
-    converted = f"convert_{type_name(target, width)}({operand})"
-    return f"round_to_half{suffix}({converted})" if target == FLOAT16 else converted
+    return f"convert_{type_name(target, width)}({operand})"
 
 
 def load(pointer: str, offset: str, dtype: DType, width: int, aligned: bool) -> str:

@@ -11,7 +11,7 @@ from armnn_ep.ir.errors import Unsupported
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.scalars import INT64, Scalar, arithmetic_type, call, checked, constant, where
 from armnn_ep.ir.tensors import Tensor
-from armnn_ep.ops.building import converted, input_type, output_type, pointwise
+from armnn_ep.ops.building import input_type, output_type, pointwise
 from armnn_ep.ops.exact import float_power, is_whole
 from armnn_ep.ops.registry import Lowering, choice, operator
 
@@ -135,7 +135,8 @@ def clip(node: Node) -> Lowering:
 
 @operator("Cast", "CastLike", since=6, host="values")
 def cast(node: Node) -> Lowering:
-    return lambda x, *_: converted(x, output_type(node))
+    dtype = output_type(node)
+    return lambda x, *_: x if x.dtype == dtype else pointwise(lambda v: v.rounded_to(dtype), x)
 
 
 @operator("BitCast")

@@ -102,7 +102,7 @@ def dequantize_linear(node: Node) -> Lowering:
             value = (
                 x[i].cast(FLOAT32) - _parameter(zero, x, i, *layout) if zero else x[i].cast(FLOAT32)
             )
-            return (value * _parameter(scale, x, i, *layout)).cast(output_type(node))
+            return (value * _parameter(scale, x, i, *layout)).rounded_to(output_type(node))
 
         return Computed(x.shape, element)
 

@@ -195,7 +195,6 @@ def _describe(raw: Any) -> DeviceInfo:
         vector_width=raw.native_vector_width_float,
         unified_memory=bool(raw.host_unified_memory),
         float64="cl_khr_fp64" in raw.extensions.split(),
-        half_arithmetic="cl_khr_fp16" in raw.extensions.split(),
         tensor_cores=capability >= (8, 0),
         warpgroups=capability == (9, 0),
         # Older drivers lack the instructions, or take strides in other units.

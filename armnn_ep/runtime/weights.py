@@ -34,7 +34,7 @@ def pack(weight: Weight, content: Array) -> Array:
 
 
 def unpack(weight: Weight, data: Array, shape: tuple[int, ...], dtype: DType) -> Array:
-    packed = data.view(np.float16 if weight.half else dtype)
+    packed = data.view(dtype)
     if weight.panels:
         batch, depth, columns = weight.panels
         panels = (batch, -(-columns // weight.width), depth, weight.width)
@@ -98,7 +98,7 @@ class Weights:
 
     def read(self, allocation: Allocation) -> Array:
         data = np.empty(allocation.bytes, np.uint8)
-        cl.enqueue_copy(self._queue, data, allocation.buffer)
+        cl.enqueue_copy(self._queue, data, allocation.buffer).wait()
         return data
 
     def upload(self, weight: Weight, packed: Callable[[Weight], Array]) -> Allocation:
@@ -107,16 +107,16 @@ class Weights:
                 data = packed(weight) if weight.source else np.zeros(weight.shape, np.uint8)
                 allocation = self._allocator.allocate(data.nbytes)
                 if data.nbytes:
-                    cl.enqueue_copy(self._queue, allocation.buffer, data)
+                    cl.enqueue_copy(self._queue, allocation.buffer, data).wait()
                     self._queue.finish()  # Other queues read it.
                 self._uploaded[weight] = allocation
             return allocation
 
     def drop_host_copies(self, uploaded: Iterable[tuple[Weight, Allocation]]) -> None:
-        """Of those that one of these forms holds whole."""
-        for weight, allocation in sorted(uploaded, key=lambda pair: pair[0].half):
+        """Of those that one of these forms holds whole and exactly."""
+        for weight, allocation in uploaded:
             content = self._large_host_copy(weight.source)
-            if content is not None and _holds_all(weight, content.size):
+            if content is not None and not weight.half and _holds_all(weight, content.size):
                 self._constants[weight.source].home = weight, allocation
 
     def move_to_device(self, names: Iterable[str]) -> None:

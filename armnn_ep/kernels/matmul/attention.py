@@ -3,6 +3,7 @@
 import dataclasses
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Replacement, Scalar, Substitution, choose, walk
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.jobs import Contraction, Space
@@ -137,6 +138,7 @@ def generate(job: Contraction, target: Target) -> Kernel:
     )
     heads = Heads(*map(sizes.hint, extents))
     halves = target.settings.half or job.right.dtype == FLOAT16
+    halves &= Assumption.HALF_RANGE in target.settings.assumptions
     whole_fragments = heads.depth % 16 == heads.width % 16 == 0
     if heads.queries >= 8 and target.tensor_cores and halves and whole_fragments:
         rows, stages = tensor_core_tile(heads, target)

@@ -85,6 +85,26 @@ def stored_halves(value: Scalar) -> tuple[Buffer, Size] | None:
     return value.args[0], value.args[1]
 
 
+def is_exact_as_half(value: Scalar) -> bool:
+    """Stored halves, zeros, and 8-bit integers less their zero points."""
+    if value.op == "choose":
+        return all(map(is_exact_as_half, value.args[1:]))
+    if value.op == "subtract" and value.dtype.kind == "i":
+        return all(map(_is_byte, value.args))
+    is_half = stored_halves(value) is not None and value.dtype.itemsize <= 4
+    return is_half or value.op == "round_to_half" or value.literal == 0 or _is_byte(value)
+
+
+def _is_byte(value: Scalar) -> bool:
+    if value.dtype.kind != "i" or value.dtype.itemsize != 4:
+        return False
+    return (
+        -128 <= value.literal <= 255
+        if value.op == "constant"
+        else value.op == "cast" and value.args[0].dtype.itemsize == 1
+    )
+
+
 def _packed(value: Scalar, job: Contraction, width: int) -> Scalar | None:
     buffer, offset = value.args
     if buffer.weight is None:

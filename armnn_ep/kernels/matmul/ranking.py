@@ -4,11 +4,14 @@ import math
 from collections.abc import Iterator
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.guards import holds
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Scalar, arithmetic_type
+from armnn_ep.ir.settings import Settings
 from armnn_ep.kernels.jobs import Contraction
 from armnn_ep.kernels.matmul import tensor_cores, tensor_maps
 from armnn_ep.kernels.matmul.estimates import Shape, microseconds
+from armnn_ep.kernels.matmul.operands import is_exact_as_half
 from armnn_ep.kernels.matmul.schedules import (
     MAP_TILES,
     PARTS,
@@ -64,36 +67,28 @@ def _family(job: Contraction, target: Target) -> str:
     if not target.local_tiles:
         return "blocks"
     if target.tensor_cores and sizes.hint(job.depth.count) >= 16:
-        if all(map(_exact_as_half, (job.left, job.right))) or (
-            job.total.dtype == FLOAT32 and target.settings.half
-        ):
+        if all(_fits_half(side, target.settings) for side in (job.left, job.right)):
             return "half"
-        if job.total.dtype == FLOAT32 and target.settings.fast_math:
+        # TF32 has the precision of float16 and the range of float32.
+        if job.total.dtype == FLOAT16 or (
+            job.total.dtype == FLOAT32 and target.settings.is_relaxed
+        ):
             return "tf32"
     return "tiles"
 
 
-def _exact_as_half(value: Scalar) -> bool:
-    """Halves, and 8-bit integers less their zero points."""
-    if value.op == "choose":
-        return all(map(_exact_as_half, value.args[1:]))
-    if value.op == "subtract" and value.dtype.kind == "i":
-        return all(map(_is_byte, value.args))
-    return (
-        value.dtype == FLOAT16
-        or _is_byte(value)
-        or (value.op == "cast" and value.args[0].dtype == FLOAT16 and value.dtype == FLOAT32)
-    )
-
-
-def _is_byte(value: Scalar) -> bool:
-    if value.dtype.kind != "i" or value.dtype.itemsize != 4:
+def _fits_half(side: Scalar, settings: Settings) -> bool:
+    if is_exact_as_half(side):
+        return True
+    if side.op == "choose":
+        return all(_fits_half(each, settings) for each in side.args[1:])
+    # A weight that could be kept as float16 already is.
+    if Assumption.HALF_RANGE not in settings.assumptions or (
+        side.op == "load" and side.args[0].weight
+    ):
         return False
-    return (
-        -128 <= value.literal <= 255
-        if value.op == "constant"
-        else value.op == "cast" and value.args[0].dtype.itemsize == 1
-    )
+    is_widened = side.op == "cast" and side.args[0].dtype == FLOAT16
+    return side.dtype == FLOAT16 or (side.dtype == FLOAT32 and (is_widened or settings.half))
 
 
 def _fitting(family: str, target: Target, element_bytes: int) -> Iterator[Schedule]:

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.assumptions import assume_half_range
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.jobs import Buffer, Contraction, Space
 from armnn_ep.kernels.long_sums import HALF_RUN, RUN
+from armnn_ep.kernels.matmul.operands import is_exact_as_half
 from armnn_ep.kernels.matmul.schedules import Schedule
 from armnn_ep.kernels.matmul.staging import Piece, Staging
 from armnn_ep.kernels.signature import Kernel, render
@@ -87,7 +89,10 @@ def write_copy(writer: Writer, target: str, lanes: Lanes, dtype: DType) -> None:
             f"copy_async({target}, {writer.signature.name(buffer)} + ({valid} ? {writer.size(offset)} : 0), {valid});"
         )
     else:
-        value = writer.value(tuple(lane.cast(FLOAT32) for lane in lanes))
+        floats = tuple(lane.cast(FLOAT32) for lane in lanes)
+        if dtype == FLOAT16 and not all(map(is_exact_as_half, lanes)):
+            floats = tuple(map(assume_half_range, floats))
+        value = writer.value(floats)
         writer.line(f"*({target}) = {'pack_halves' if dtype == FLOAT16 else 'as_uint4'}({value});")
 
 

@@ -1,0 +1,132 @@
+"""Runs that the caller terminates, and commands that the driver fails."""
+
+import threading
+
+import numpy as np
+import onnxruntime as ort
+import pytest
+
+import armnn_ep
+from armnn_ep import tensors
+from armnn_ep.ir.errors import KernelRefused
+from armnn_ep.runtime.native import ffi, opencl
+from armnn_ep.runtime.programs import for_sm_90a
+from tests.support import EP, assert_close, assert_matches, i64, on_cpu, rand, untyped
+from tests.test_load import slow_session
+
+
+@pytest.fixture
+def replace(monkeypatch):
+    """Puts `function(original, *arguments)` in place of one of OpenCL's."""
+
+    def install(name, function):
+        original = getattr(opencl, name)
+        callback = ffi.callback(ffi.typeof(original), lambda *a: function(original, *a))
+        callbacks.append(callback)
+        monkeypatch.setattr(opencl, name, callback)
+
+    callbacks = []
+    yield install
+    monkeypatch.undo()
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_kernel_that_the_driver_kills_is_an_error_and_the_next_run_works(victim, replace):
+    feeds, events, doomed = {"x": rand(5, 8)}, [], [victim]
+    proto = untyped("h = MatMul(x, w) y = MatMul(h, w)", feeds, w=rand(8, 8) / 4)
+    session = assert_matches(proto, feeds).session
+
+    def launch(original, *arguments):
+        error = original(*arguments)
+        events.append(ffi.cast("void **", arguments[-1])[0])
+        return error
+
+    def status(original, event, what, size, value, returned):
+        error = original(event, what, size, value, returned)
+        if doomed and event == events[victim % len(events)]:
+            ffi.cast("int32_t *", value)[0] = -14
+        return error
+
+    replace("clEnqueueNDRangeKernel", launch)
+    replace("clGetEventInfo", status)
+    with pytest.raises(Exception, match=r"failed to run a kernel.*-14"):
+        session.run(None, feeds)
+    doomed.clear()
+    assert_close(session.run(None, feeds)[0], on_cpu(proto).run(None, feeds)[0])
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_a_size_that_cannot_be_read_from_the_device_is_an_error(is_warm, replace):
+    armnn_ep.register(device_tensors=True)
+    proto = untyped("y = ConstantOfShape(n)", {"n": i64(3)}, dynamic=False)
+    options = ort.SessionOptions()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    session = ort.InferenceSession(
+        proto.SerializeToString(), options, providers=["ArmNNDeviceExecutionProvider"]
+    )
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("n", tensors.from_numpy(i64(3)))
+    tensors.bind_output(binding, "y")
+    if is_warm:
+        session.run_with_iobinding(binding)
+    replace("clEnqueueReadBuffer", lambda *_: -30)
+    with pytest.raises(Exception, match="OpenCL error -30"):
+        session.run_with_iobinding(binding)
+
+
+def test_a_count_that_cannot_be_read_from_the_device_is_an_error(replace):
+    feeds = {"x": rand(9)}
+    session = assert_matches(untyped("y = NonZero(x)", feeds), feeds).session
+    replace("clEnqueueReadBuffer", lambda *_: -30)
+    with pytest.raises(Exception, match="OpenCL error -30"):
+        session.run(None, feeds)
+
+
+def terminated_after(seconds):
+    options = ort.RunOptions()
+    options.log_severity_level = 4
+    threading.Timer(seconds, setattr, (options, "terminate", True)).start()
+    return options
+
+
+def test_terminate_stops_its_own_run_only():
+    session, short, long = slow_session()
+    expected, results, is_done = session.run(None, short)[0], [], threading.Event()
+
+    def serve():
+        while not is_done.is_set():
+            results.append(session.run(None, short)[0])
+
+    (other := threading.Thread(target=serve)).start()
+    with pytest.raises(Exception, match="armnn_ep: exiting due to the terminate flag"):
+        session.run(None, long, terminated_after(2))
+    assert other.is_alive()
+    is_done.set()
+    other.join()
+    assert results and all(np.array_equal(result, expected) for result in results)
+
+
+def test_terminate_stops_a_run_in_parallel_execution():
+    _, short, long = slow_session()
+    options = ort.SessionOptions()
+    options.execution_mode = ort.ExecutionMode.ORT_PARALLEL
+    proto = untyped("y = LSTM<hidden_size=1>(x, w, w)", short, w=rand(1, 4, 1))
+    session = ort.InferenceSession(proto.SerializeToString(), options, providers=[EP])
+    with pytest.raises(Exception, match="armnn_ep: exiting due to the terminate flag"):
+        session.run(None, long, terminated_after(2))
+
+
+PTX = b".version 8.5\n.target sm_90, texmode_independent\ntrap; // sm_90a wgmma.fence;\n"
+
+
+def test_ptx_is_patched_for_hopper():
+    assert for_sm_90a(PTX) == b".version 8.5\n.target sm_90a, texmode_independent\nwgmma.fence;\n"
+
+
+@pytest.mark.parametrize(
+    "binary",
+    [PTX.replace(b"sm_90,", b"sm_100,"), PTX + b"trap;\t// sm_90a wgmma;", PTX[:49], b"\x7fELF"],
+)
+def test_a_binary_that_the_patch_does_not_fit_is_refused(binary):
+    with pytest.raises(KernelRefused):
+        for_sm_90a(binary)
