@@ -60,6 +60,11 @@ def test_masks_do_not_set_the_scale(masks, logits, rule):
     assert not compare("y", f32(*masks, *logits / 5), expected, **rule).passed
 
 
+def test_large_outputs_are_no_masks_for_one_that_is_small_by_chance():
+    expected = f32(*np.geomspace(2e3, 9e5, 99), 100).reshape(10, 10)
+    assert compare("y", expected + 70, expected, HALF_TOLERANCE).passed
+
+
 @pytest.mark.parametrize("rows", [1, 2, 16])
 def test_logits_that_are_near_zero_by_chance_may_be_inexact(rows):
     expected = np.tile(rand(1000), (rows, 1))

@@ -9,6 +9,7 @@ import pytest
 import armnn_ep
 from armnn_ep import tensors
 from armnn_ep.ir.errors import KernelRefused
+from armnn_ep.runtime.devices import Device
 from armnn_ep.runtime.native import ffi, opencl
 from armnn_ep.runtime.programs import for_sm_90a
 from tests.support import EP, assert_close, assert_matches, i64, on_cpu, rand, untyped
@@ -31,7 +32,10 @@ def replace(monkeypatch):
 
 
 @pytest.mark.parametrize("victim", [0, 1])
-def test_a_kernel_that_the_driver_kills_is_an_error_and_the_next_run_works(victim, replace):
+def test_a_kernel_that_the_driver_kills_is_an_error_and_the_next_run_works(
+    victim, replace, monkeypatch
+):
+    monkeypatch.setattr(Device, "hides_failures", True)
     feeds, events, doomed = {"x": rand(5, 8)}, [], [victim]
     proto = untyped("h = MatMul(x, w) y = MatMul(h, w)", feeds, w=rand(8, 8) / 4)
     session = assert_matches(proto, feeds).session

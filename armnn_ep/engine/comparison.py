@@ -96,13 +96,18 @@ def _margin(count: Any) -> Any:
 def _tiers(expected: Array) -> Iterator[Array]:
     """Where masks such as -1e4 stand, largest first, and then where the other values do.
 
-    A mask is huge, and far from whatever is smaller. It must not set the scale for the rest.
+    Masks are huge, alike, and far from whatever is smaller. It must not set the scale for the rest.
     """
     magnitude, ceiling = np.abs(expected), np.inf
     huge = magnitude >= MASK_MAGNITUDE
     steps = np.append(np.unique(magnitude[huge])[::-1], magnitude[~huge].max(initial=0))
     for floor in steps[:-1][(steps[:-1] / MASK_GAP >= steps[1:]) & (steps[1:] > 0)]:
-        yield (magnitude >= floor) & (magnitude < ceiling)
+        tier = (magnitude >= floor) & (magnitude < ceiling)
+        if (
+            magnitude[tier].max() / MASK_GAP > floor
+        ):  # Ordinary values: the gap below them is chance.
+            break
+        yield tier
         ceiling = floor
     yield magnitude < ceiling
 

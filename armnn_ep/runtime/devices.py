@@ -79,6 +79,11 @@ class Device:
         except (cl.Error, UnicodeError, ArmNNError) as error:
             self.info = dataclasses.replace(self.info, problem=str(error).splitlines()[0])
 
+    @property
+    def hides_failures(self) -> bool:
+        """Whether only a command's event may tell. NVIDIA's clFinish does, and its events take 4 µs."""
+        return self.info.platform != _NVIDIA
+
     def _probe(self) -> None:
         """Some drivers list a device on which nothing builds."""
         number = np.ones(1, np.int32)

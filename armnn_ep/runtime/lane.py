@@ -50,6 +50,7 @@ class Lane:
             handle(self._queue),
             self._error_word.slot[0],
         )
+        native.queue.hides_failures = self._device.hides_failures
         native.error_word_bytes = ErrorWord.BYTES
         native.blocks, native.block_bytes = self._block_slots, self._block_bytes
         native.profiles, native.shares_memory = profiles, self._device.info.unified_memory

@@ -1,4 +1,4 @@
-// clFinish succeeds even if the driver killed a command, as Linux does to a GPU job that takes too
+// clFinish may succeed even if the driver killed a command, as Linux does to a GPU job that takes too
 // long. Only the command's event tells, so a queue keeps them all until it is finished.
 #include <pthread.h>
 #include <stdlib.h>
@@ -9,7 +9,13 @@
 enum { CL_OUT_OF_HOST_MEMORY = -6, CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11D3 };
 enum { EVENTS_PER_ALLOCATION = 256 };
 
+void **queue_event(const Queue *queue, void **event) {
+  *event = NULL;
+  return queue->hides_failures ? event : NULL;
+}
+
 int32_t queue_keep(Queue *queue, void *event) {
+  if (!event) return 0;
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;  // Several threads enqueue a large copy.
   pthread_mutex_lock(&lock);
   void **events = queue->events;
@@ -29,6 +35,6 @@ int32_t queue_finish(Queue *queue) {
     CL.clReleaseEvent(queue->events[i]);
   }
   free(queue->events);
-  *queue = (Queue){queue->handle};
+  *queue = (Queue){queue->handle, queue->hides_failures};
   return error;
 }

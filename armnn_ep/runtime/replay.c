@@ -12,7 +12,7 @@ enum { LAUNCHES_PER_FLUSH = 24 };  // Mobile drivers start nothing until they ar
 // A long run waits for the device now and then, which bounds the queue and lets it be cancelled.
 #define SECONDS_PER_WAIT 0.1
 #define LEAST_WORK_PER_WAIT 1e10  // operations
-enum { OPERATIONS_PER_BYTE = 16, MOST_EVENTS = 4096 };
+enum { OPERATIONS_PER_BYTE = 16, LAUNCHES_PER_WAIT = 4096 };
 enum { CANCELLED = 1, CL_OUT_OF_RESOURCES = -5, CL_INVALID_WORK_GROUP_SIZE = -54 };
 
 OpenCL replay_opencl;
@@ -116,8 +116,8 @@ static int32_t launch_kernel(Lane *lane, const Binding *binding, Launch *launch,
   if (!global) return 0;
   if (launch->event) collect_time(launch);
   int32_t error = launch->round_argument < 0 ? 0 : CL.clSetKernelArg(launch->kernel, launch->round_argument, sizeof round, &round);
-  void *event;
-  if (!error) error = CL.clEnqueueNDRangeKernel(lane->queue.handle, launch->kernel, 1, NULL, &global, &launch->group_size, 0, 0, &event);
+  void *event, **wanted = lane->profiles ? &event : queue_event(&lane->queue, &event);
+  if (!error) error = CL.clEnqueueNDRangeKernel(lane->queue.handle, launch->kernel, 1, NULL, &global, &launch->group_size, 0, 0, wanted);
   if (error) return error;
   if (lane->profiles) CL.clRetainEvent(launch->event = event);
   return queue_keep(&lane->queue, event);
@@ -156,12 +156,12 @@ static int32_t launch_kernels(Lane *lane, Binding *binding, IsCancelled is_cance
     const int64_t span = first->span ? first->span : 1, times = first->span ? binding->registers[first->times] : 1;
     for (int64_t i = 0; !error && i < span * times; ++i) {
       Launch *launch = first + i % span;
-      if ((work > LEAST_WORK_PER_WAIT && work > lane->work_per_wait) || lane->queue.event_count > MOST_EVENTS) {
+      if ((work > LEAST_WORK_PER_WAIT && work > lane->work_per_wait) || launched == LAUNCHES_PER_WAIT) {
         if ((error = await_kernels(lane))) return error;
         adapt_waits(lane, work, replay_seconds() - started);
         if (is_cancelled && is_cancelled(context)) return CANCELLED;
         if (lane->takes_turns) turn_take();
-        work = 0, started = replay_seconds();
+        launched = work = 0, started = replay_seconds();
       }
       error = launch_kernel(lane, binding, launch, i / span);
       if (error == CL_OUT_OF_RESOURCES || error == CL_INVALID_WORK_GROUP_SIZE) binding->refused = 1 + (launch - binding->launches);

@@ -53,7 +53,8 @@ typedef struct {
 
 typedef struct {
   void *handle;
-  void **events;  // of the commands since it was last finished
+  int32_t hides_failures;  // from clFinish
+  void **events;           // If so, those of the commands since it was last finished.
   size_t event_count;
 } Queue;
 
@@ -162,7 +163,8 @@ int32_t transfer_in(Lane *lane, Binding *binding, const HostTensor *inputs, Make
 int32_t transfer_out(Lane *lane, Binding *binding, MakeOutput make_output, void *context);
 void transfer_finish(Binding *binding);
 
-// In queue.c. Each returns an OpenCL error code, that of a failed command too.
+// In queue.c. They return OpenCL error codes, those of failed commands too.
+void **queue_event(const Queue *queue, void **event);  // for a command's last argument
 int32_t queue_keep(Queue *queue, void *event);
 int32_t queue_finish(Queue *queue);
 

@@ -30,15 +30,15 @@ static int32_t copy(Queue *queue, Place to, void *target, Place from, const void
   if (!bytes) return 0;
   if (!to.memory && !from.memory) return memmove(target, source, bytes), 0;
   if (!to.memory || !from.memory) __atomic_fetch_add(&replay_bytes_copied[!to.memory], bytes, __ATOMIC_RELAXED);
-  void *event;
-  const int32_t error = !from.memory ? CL.clEnqueueWriteBuffer(queue->handle, to.memory, 0, to.offset, bytes, source, 0, 0, &event)
-                        : !to.memory ? CL.clEnqueueReadBuffer(queue->handle, from.memory, 0, from.offset, bytes, target, 0, 0, &event)
-                        : CL.clEnqueueCopyBuffer(queue->handle, from.memory, to.memory, from.offset, to.offset, bytes, 0, 0, &event);
+  void *event, **wanted = queue_event(queue, &event);
+  const int32_t error = !from.memory ? CL.clEnqueueWriteBuffer(queue->handle, to.memory, 0, to.offset, bytes, source, 0, 0, wanted)
+                        : !to.memory ? CL.clEnqueueReadBuffer(queue->handle, from.memory, 0, from.offset, bytes, target, 0, 0, wanted)
+                        : CL.clEnqueueCopyBuffer(queue->handle, from.memory, to.memory, from.offset, to.offset, bytes, 0, 0, wanted);
   return error ? error : queue_keep(queue, event);
 }
 
 int32_t transfer_copy(void *handle, void *target, const void *source, size_t bytes) {
-  Queue queue = {handle};
+  Queue queue = {handle, .hides_failures = true};
   const int32_t error = copy(&queue, place_of(target), target, place_of(source), source, bytes);
   return queue.event_count ? queue_finish(&queue) : error;
 }
@@ -46,7 +46,7 @@ int32_t transfer_copy(void *handle, void *target, const void *source, size_t byt
 // Waits for all that is queued. Not a tensor, so it does not count as bytes copied.
 static int32_t read_now(Queue *queue, void *target, Place from, size_t bytes) {
   void *event;
-  int32_t error = CL.clEnqueueReadBuffer(queue->handle, from.memory, 0, from.offset, bytes, target, 0, 0, &event);
+  int32_t error = CL.clEnqueueReadBuffer(queue->handle, from.memory, 0, from.offset, bytes, target, 0, 0, queue_event(queue, &event));
   if (!error) error = queue_keep(queue, event);
   const int32_t late_error = queue_finish(queue);
   return error ? error : late_error;
@@ -174,7 +174,7 @@ static int32_t read_trimmed(Lane *lane, const Binding *binding, Transfer *t, Mak
 // Mapping is what makes the host see a result that was written in place.
 static int32_t map_and_unmap(Queue *queue, void *memory, size_t bytes) {
   int32_t error;
-  void *event, *mapped = CL.clEnqueueMapBuffer(queue->handle, memory, 0, CL_MAP_READ, 0, bytes, 0, 0, &event, &error);
+  void *event, *mapped = CL.clEnqueueMapBuffer(queue->handle, memory, 0, CL_MAP_READ, 0, bytes, 0, 0, queue_event(queue, &event), &error);
   if (!error) error = queue_keep(queue, event);
   return error ? error : CL.clEnqueueUnmapMemObject(queue->handle, memory, mapped, 0, 0, 0);
 }
