@@ -8,8 +8,8 @@ from typing import Any
 import onnx
 import onnxruntime
 from onnx import TensorProto, helper
-from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
+from armnn_ep.plugin import plain_copy
 from armnn_ep.tools.sessions import CPU, Model
 
 _ORT_MARK = b"ORTM"  # a FlatBuffer's identifier, after its first four bytes
@@ -17,26 +17,24 @@ _ORT_MARK = b"ORTM"  # a FlatBuffer's identifier, after its first four bytes
 
 def read_model(model: Model) -> onnx.ModelProto:
     """Only for a model that ONNX Runtime has loaded, and whose weights' paths it has so accepted."""
-    folder = Path()
+    path = Path("model")  # Weights of a model from memory lie in the working folder.
     if isinstance(model, bytes):
         data = model
     elif hasattr(model, "SerializeToString"):
         data = model.SerializeToString()
     else:
-        data, folder = Path(model).read_bytes(), Path(model).parent
+        data, path = Path(model).read_bytes(), Path(model)
     proto = onnx.load_from_string(_from_ort_format(data) if data[4:8] == _ORT_MARK else data)
-    for tensor in filter(uses_external_data, tensors(proto.graph)):
-        _read_weights(tensor, folder)
+    # onnx.load refuses links, and every file of a Hugging Face snapshot is one.
+    for tensor in tensors(proto.graph):
+        plain_copy.embed(tensor, path)
     return proto
 
 
 def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
     """The graph, and all the bodies inside it."""
     yield graph
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from graphs(attribute.g)
+    yield from plain_copy.bodies(graph.node)
 
 
 def tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
@@ -69,13 +67,3 @@ def _from_ort_format(data: bytes) -> bytes:
         options.optimized_model_filepath = str(file := Path(folder, "model.onnx"))
         onnxruntime.InferenceSession(data, options, providers=[CPU], enable_fallback=0)
         return file.read_bytes()
-
-
-def _read_weights(tensor: onnx.TensorProto, folder: Path) -> None:
-    """onnx.load refuses links, and every file of a Hugging Face snapshot is one."""
-    place = ExternalDataInfo(tensor)
-    with (folder / place.location).open("rb") as file:
-        file.seek(place.offset or 0)
-        tensor.raw_data = file.read(place.length or -1)
-    tensor.ClearField("external_data")
-    tensor.ClearField("data_location")
