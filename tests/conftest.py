@@ -12,8 +12,8 @@ import pytest
 import armnn_ep
 from armnn_ep.kernels import matmul, syntax
 from armnn_ep.runtime.devices import select_device
-from tests.emulation import emulate_ptx
 from tests.support import PROFILES
+from tests.targets.nvidia.emulation import emulate_ptx
 
 
 @pytest.fixture(scope="session", autouse=True)

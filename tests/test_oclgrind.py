@@ -16,21 +16,21 @@ TOO_LARGE = "not long_sums and not tensor_core and not fast_math"
 @pytest.mark.parametrize(
     ("file", "selection"),
     [
-        ("test_kernels.py", "cpu"),
-        ("test_kernels.py", "desktop"),
-        ("test_kernels.py", "mali"),
-        ("test_schedules.py", "test"),
-        ("test_chains.py", "not concurrent and not tuner and not expires"),
-        ("test_assumptions.py", "mali or desktop"),
-        ("test_bad_input.py", "test"),
-        ("test_workloads.py", "lstm or detection or recurrent or n_bits"),
-        ("test_compiler.py", "winograd or nan_in"),
+        ("kernels/test_kernels.py", "cpu"),
+        ("kernels/test_kernels.py", "desktop"),
+        ("kernels/test_kernels.py", "mali"),
+        ("kernels/test_schedules.py", "test"),
+        ("targets/nvidia/test_chains.py", "not concurrent and not tuner and not expires"),
+        ("engine/test_assumptions.py", "mali or desktop"),
+        ("ops/test_bad_input.py", "test"),
+        ("ops/test_workloads.py", "lstm or detection or recurrent or n_bits"),
+        ("compiler/test_compiler.py", "winograd or nan_in"),
     ],
 )
 def test_clean_under_oclgrind(file, selection, tmp_path):
     log = tmp_path / "oclgrind.log"
     # The largest tiles are chosen only on devices with 48 KB.
-    local_memory = (48 if file == "test_schedules.py" else 32) * 1024
+    local_memory = (48 if file == "kernels/test_schedules.py" else 32) * 1024
     run = [
         *OCLGRIND,
         "--local-mem-size",

@@ -1,4 +1,4 @@
-"""Arm NN's backend capabilities, as they stand here. Each has a test in tests/test_memory.py."""
+"""Arm NN's backend capabilities, as they stand here. Each has a test in tests/runtime/test_memory.py."""
 
 _CAPABILITIES = {
     "NonConstWeights": True,  # Weights may be inputs.

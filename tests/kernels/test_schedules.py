@@ -8,6 +8,7 @@ from armnn_ep.kernels.matmul import schedules
 from armnn_ep.kernels.matmul.attention_tiles import Tile
 from armnn_ep.kernels.matmul.schedules import Schedule
 from armnn_ep.runtime.programs import Program
+from tests.kernels.test_kernels import ATTENTION, attention_feeds
 from tests.support import (
     PROFILES,
     assert_matches,
@@ -21,7 +22,6 @@ from tests.support import (
     rand,
     untyped,
 )
-from tests.test_kernels import ATTENTION, attention_feeds
 
 # A padded convolution with packed weights, and two inputs that lie the other way round.
 BODY = "c = Conv<pads=[1,1,1,1]>(x, w, b) r = Relu(c) y = Conv(r, v) z = Gemm<transA=1, transB=1>(p, q)"

@@ -6,9 +6,9 @@ import onnxruntime as ort
 import pytest
 
 from armnn_ep.tools.compiling import compile_model
+from tests.plugin.test_bodies import BODIES, FEEDS, branch, graph, saved
 from tests.support import EP, assert_close, i64, on_cpu, python, rand
-from tests.test_bodies import BODIES, FEEDS, branch, graph, saved
-from tests.test_compiling import MODELS, by_config, session_options, with_own_weights
+from tests.tools.test_compiling import MODELS, by_config, session_options, with_own_weights
 
 DENSE = "m = MatMul(x, w) y = Add(m, u)"
 OTHER = {"w": rand(32, 32, seed=1) / 5, "u": rand(32, seed=1)}
@@ -110,7 +110,7 @@ def test_device_tensors_are_refused():
     python(
         """
         import armnn_ep
-        from tests.test_supplied import *
+        from tests.plugin.test_supplied import *
         armnn_ep.register(device_tensors=True)
         with pytest.raises(Exception, match="does not copy it to a device"):
             opened(graph(DENSE), OTHER, "ArmNNDeviceExecutionProvider")""",

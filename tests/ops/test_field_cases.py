@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.field_cases import CASES
+from tests.ops.field_cases import CASES
 from tests.support import assert_close, assert_matches, on_opencl
 
 LEFT_TO_CPU = {"partition_cycle": ["Cast", "Cast"], "if_reads_outer_scope": ["If", "If"]}

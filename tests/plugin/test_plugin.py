@@ -12,7 +12,7 @@ MODEL = model("(float[N] x) => (float[N] y) { [first] t = Relu(x) [second] y = N
 FEEDS = {"x": rand(5)}
 RUN = """
 import numpy as np, onnxruntime as ort
-from tests.test_plugin import MODEL
+from tests.plugin.test_plugin import MODEL
 def run(name="ArmNNExecutionProvider"):
     options = ort.SessionOptions()
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")

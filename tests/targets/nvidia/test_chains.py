@@ -12,7 +12,6 @@ from armnn_ep.runtime.devices import select_device
 from armnn_ep.runtime.programs import Programs
 from armnn_ep.tools.compiling import compile_model
 from armnn_ep.tools.measuring import open_profiled, profile
-from tests.emulation import emulate_ptx
 from tests.support import (
     assert_close,
     assert_matches,
@@ -26,6 +25,7 @@ from tests.support import (
     rand,
     untyped,
 )
+from tests.targets.nvidia.emulation import emulate_ptx
 
 
 @pytest.fixture(autouse=True)

@@ -8,8 +8,8 @@ import pyopencl as cl
 import pytest
 
 from armnn_ep.runtime import devices, pocl
+from tests.plugin.test_plugin import RUN
 from tests.support import python
-from tests.test_plugin import RUN
 
 on_pocl = pytest.mark.skipif(
     not devices.select_device(None).is_pocl_cpu, reason="it is about PoCL's CPU device"

@@ -10,6 +10,7 @@ from armnn_ep.compiler.memory import ALIGNMENT, plan_memory
 from armnn_ep.compiler.program import Program
 from armnn_ep.ir.guards import Guards
 from armnn_ep.kernels.jobs import Buffer
+from tests.ir.test_sizes import replay, symbols
 from tests.support import (
     PROFILES,
     assert_matches,
@@ -23,7 +24,6 @@ from tests.support import (
     rand,
     untyped,
 )
-from tests.test_sizes import replay, symbols
 
 
 def test_a_spelled_out_layer_norm_is_one_kernel():

@@ -135,7 +135,7 @@ def under_constant_ifs(condition, place):
 
 def test_functions_under_constant_ifs_do_not_crash():
     python("""
-    from tests.test_bodies import *
+    from tests.plugin.test_bodies import *
     for condition in ("f = CastLike(k, o)", "f = CastLike(k, x)", "f = Mish(k)", "f = HardSwish(k)"):
         for place in ("in a function", "beside a function", "beside one that is not called"):
             proto = under_constant_ifs(condition, place)

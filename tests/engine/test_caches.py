@@ -46,7 +46,7 @@ MODEL, FIXED = (
 FEEDS = {"x": rand(4, 3, 9, 4)}
 CHILD = """
 import sys, armnn_ep
-from tests.test_caches import *
+from tests.engine.test_caches import *
 programs = select_device(None).programs
 before = programs.builds
 check(open_observed(sys.argv[1] or MODEL, json.loads(sys.argv[2])))
@@ -120,7 +120,7 @@ def test_a_binary_taken_while_the_drivers_own_cache_changed_does_not_crash_later
     code = """
     import pathlib, sys
     from armnn_ep.runtime.programs import Program
-    from tests.test_caches import MODEL, check, open_observed
+    from tests.engine.test_caches import MODEL, check, open_observed
     binary = Program.binary
     def racing(self):
         for file in pathlib.Path(sys.argv[1]).rglob("program.bc"):
@@ -357,7 +357,7 @@ def test_onnx_runtimes_own_ways_to_compile(way, tmp_path):
 
 
 def test_a_compiled_model_with_cpu_nodes_and_bodies(tmp_path):
-    from tests.field_cases import CASES
+    from tests.ops.field_cases import CASES
 
     for name in ("partition_cycle", "if_reads_outer_scope", "odd_names"):
         proto, feeds = CASES[name]()

@@ -11,8 +11,8 @@ from armnn_ep import get_capabilities
 from armnn_ep.plugin import saving
 from armnn_ep.tools.compiling import compile_model
 from armnn_ep.tools.sessions import open_observed
+from tests.plugin.test_bodies import BODIES, FEEDS, assert_runs_like, branch, graph, loop, saved
 from tests.support import EP, rand
-from tests.test_bodies import BODIES, FEEDS, assert_runs_like, branch, graph, loop, saved
 
 WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 PRODUCT = "f (p, q) => (s) { s = MatMul(p, q) }"
