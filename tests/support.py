@@ -144,8 +144,9 @@ def plans(ours):
 
 
 def launches(ours):
-    """Of the newest Plan, without the second halves of split sums."""
-    return [launch for launch in plans(ours)[-1].unchained().launches if not launch.ends_split_sum]
+    """Of the newest Plan, without the second halves of split sums or the audit of ranges."""
+    found = plans(ours)[-1].unchained().launches
+    return [each for each in found if not (each.ends_split_sum or each.name.startswith("audit"))]
 
 
 def python(code, *arguments, prefix=(), check=True, **environment):

@@ -37,5 +37,5 @@ def compile_plan(
         layouts.favour_columns(groups)
     expressions = exact_expressions(groups, settings.device)
     jobs = [layouts.job(group, expressions[group]) for group in groups]
-    steps = list(generation.generate(groups, jobs, target))
+    steps = generation.with_range_audit(list(generation.generate(groups, jobs, target)), target)
     return Assembly(lowered, layouts, steps, settings).plan(), layouts.constants

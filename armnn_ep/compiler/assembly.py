@@ -32,7 +32,7 @@ from armnn_ep.ir.settings import Settings
 from armnn_ep.ir.sizes import MAX_ELEMENTS
 from armnn_ep.ir.tensors import Tensor, Trimmed
 from armnn_ep.kernels.jobs import Buffer
-from armnn_ep.kernels.signature import Bits, BufferOffset, Fault, Integer, Parameter
+from armnn_ep.kernels.signature import Bits, BufferOffset, Fault, Integer, Parameter, RangeNumber
 
 
 class Assembly:
@@ -46,6 +46,7 @@ class Assembly:
             steps,
         )
         self._faults: dict[str, int] = {}
+        self._range_numbers = itertools.count()
         self._program, self._device = Program(), settings.device
         self._may_chain = Assumption.SHORT_WAITS in settings.assumptions
         self._guard()
@@ -154,6 +155,8 @@ class Assembly:
                 return Number(size(value), 4)
             case Fault(message):
                 return Number(size(self._faults.setdefault(message, len(self._faults) + 1)), 4)
+            case RangeNumber():
+                return Number(size(next(self._range_numbers)), 4)
         return parameter
 
     def _place(self, buffer: Buffer) -> tuple[Memory, Register]:

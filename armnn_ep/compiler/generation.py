@@ -1,5 +1,6 @@
 """Jobs to kernels. Equal work is generated once, and equal products of one input share a launch."""
 
+import dataclasses
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -7,8 +8,9 @@ from armnn_ep import kernels
 from armnn_ep.compiler.fingerprint import Fingerprint
 from armnn_ep.compiler.fusion import Group
 from armnn_ep.ir.scalars import Scalar, walk
+from armnn_ep.kernels import half_range
 from armnn_ep.kernels.jobs import Buffer, Contraction, Job
-from armnn_ep.kernels.signature import Kernel
+from armnn_ep.kernels.signature import Kernel, RangeNumber
 from armnn_ep.kernels.targets import Target
 
 MOST_CLEARED = 64  # With their offsets, they fill the 1,024 bytes that any kernel can take.
@@ -47,6 +49,14 @@ def generate(groups: Sequence[Group], jobs: Sequence[Job], target: Target) -> It
         done.update(twins)
         for first, *others in zip(*(prints[i].adopt(*made[key]) for i in twins), strict=True):
             yield Step(first.joined(others), [groups[i] for i in twins])
+
+
+def with_range_audit(steps: Sequence[Step], target: Target) -> list[Step]:
+    tested = [s for s in steps for p in s.kernel.parameters if isinstance(p, RangeNumber)]
+    if not tested:
+        return list(steps)
+    owner = dataclasses.replace(tested[-1].groups[0], part=None)
+    return [*steps, Step(half_range.audit(len(tested), target.group), [owner])]
 
 
 def _clearings(groups: Sequence[Group], jobs: Sequence[Job]) -> Iterator[Step]:

@@ -64,7 +64,7 @@ class Precision:
         is_last_use = tensor in self._ends and tensor not in self._read
         if self.stored_type(tensor) != FLOAT16 or is_last_use or is_exact_as_half(value):
             return value
-        return assume_half_range(value)
+        return assume_half_range(value, "result")
 
     def halves_weight(self, weight: Constant) -> bool:
         if not self._is_fp16 or weight.dtype != FLOAT32:

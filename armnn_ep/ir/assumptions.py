@@ -16,12 +16,9 @@ class Assumption(IntFlag):
     SHORT_WAITS = 4  # for chains
 
 
-# Scalar functions that return their operand, and test it on the way.
-ASSUMING = {"assume_finite": Assumption.FINITE, "assume_half_range": Assumption.HALF_RANGE}
-
 _FINDINGS = {
     Assumption.FINITE: "a convolution met infinity or NaN",
-    Assumption.HALF_RANGE: "a value is too large for float16",
+    Assumption.HALF_RANGE: "a tensor is too large or too small for float16",
     Assumption.SHORT_WAITS: "a kernel waited too long for the one before it in its chain",
 }
 
@@ -36,6 +33,6 @@ def assume_finite(value: Scalar) -> Scalar:
     return call("assume_finite", value)
 
 
-def assume_half_range(value: Scalar) -> Scalar:
-    """Infinity and NaN are in range: float16 has them."""
-    return call("assume_half_range", value)
+def assume_half_range(value: Scalar, tensor: str) -> Scalar:
+    """`tensor` tells apart those that one kernel rounds. Infinity and NaN are in range."""
+    return Scalar("assume_half_range", value.dtype, value, tensor)

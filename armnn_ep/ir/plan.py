@@ -66,10 +66,12 @@ class Block:
 class ErrorWord:
     """The int that a kernel sets to 1 + the position of a message in `Plan.faults`.
 
-    After it lie the bits of refuted assumptions, and the counters of `kernels/prelude_chains.cl`.
+    After it lie the bits of refuted assumptions, the counters of `kernels/prelude_chains.cl`, and
+    the bits of `kernels/half_range.py`.
     """
 
-    BYTES = 128 * (1 + MOST_LINKS)
+    FIRST_RANGE_WORD, RANGE_WORDS = 32 * (1 + MOST_LINKS), 1024
+    BYTES = 4 * (FIRST_RANGE_WORD + RANGE_WORDS)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import jinja2
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.plan import ErrorWord, Round
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels import syntax
@@ -46,6 +47,11 @@ def program_source(kernels: Mapping[str, str]) -> str:
     ]
     if any("exact_" in source for source in kernels.values()):
         preludes.append(render("prelude_rounding"))
+    if any("_range(" in source for source in kernels.values()):
+        words = {"first_word": ErrorWord.FIRST_RANGE_WORD, "words": ErrorWord.RANGE_WORDS}
+        preludes.append(
+            render("prelude_half_range", **words, refutation=Assumption.HALF_RANGE.value)
+        )
     return "\n".join([*preludes, *kernels.values()])
 
 
@@ -78,7 +84,16 @@ class Fault:
     message: str
 
 
-Parameter: TypeAlias = Buffer | BufferOffset | Integer | Bits | Fault | ErrorWord | Round
+@dataclass(frozen=True)
+class RangeNumber:
+    """Which of a run's tensors a test of float16's range is about."""
+
+    tensor: str
+
+
+Parameter: TypeAlias = (
+    Buffer | BufferOffset | Integer | Bits | Fault | RangeNumber | ErrorWord | Round
+)
 
 
 class Slot(NamedTuple):
@@ -197,6 +212,7 @@ class Signature:
                 Integer: "size",
                 Bits: "number",
                 Fault: "fault",
+                RangeNumber: "tensor",
                 ErrorWord: "error",
                 Round: "round",
             }
@@ -204,6 +220,10 @@ class Signature:
         if writes and isinstance(parameter, Buffer):
             self._written.add(parameter)
         return self._names[parameter]
+
+    def largest(self, tensor: str) -> str:
+        """The variable for the largest magnitude that a work-item rounds to float16 in a tensor."""
+        return f"largest_{self.name(RangeNumber(tensor))}"
 
     def reserve(self, type_name: str, name: str, length: int, alignment: int = 0) -> None:
         """An array in local memory."""
@@ -217,6 +237,11 @@ class Signature:
         if self.assumes:
             report = f"if (refuted) atomic_or({self.name(ErrorWord())} + 1, refuted);"
             body = f"int refuted = 0;\n{body}\n{report}"
+        for number in [name for p, name in self._names.items() if isinstance(p, RangeNumber)]:
+            arguments = (
+                f"{self.name(ErrorWord())}, {number}, largest_{number}, group_id, {group_size}"
+            )
+            body = f"float largest_{number} = 0;\n{body}\nreport_range({arguments});"
         slots = []
         for parameter, name in self._names.items():
             slots.append(Slot(parameter, self._type(parameter), name))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.scalars import BOOL, FLOAT16, FLOAT64, Scalar
 
@@ -57,10 +56,6 @@ _INTEGER_VECTORS = {
     "bitwise_or",
     "bitwise_xor",
     "shift_down",
-}
-_REFUTATIONS = {
-    Assumption.FINITE: "!isfinite({0})",
-    Assumption.HALF_RANGE: "fabs({0}) >= 65520.0f && isfinite({0})",  # It would round to infinity.
 }
 
 
@@ -114,11 +109,6 @@ def function(name: str, dtype: DType, operands: Sequence[str], width: int = 1) -
         u=unsigned,
         bits=8 * dtype.itemsize,
     )
-
-
-def refutes(assumption: Assumption, operand: str, width: int) -> str:
-    test = _REFUTATIONS[assumption].format(operand)
-    return f"any({test})" if width > 1 else f"({test})"
 
 
 def cast(operand: str, source: DType, target: DType, width: int) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.assumptions import ASSUMING
+from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.plan import ErrorWord, Round
 from armnn_ep.ir.scalars import INT64, Scalar, Substitution, identity
@@ -267,10 +267,14 @@ class Writer:
                 )
                 self.line(f"if (!{valid}) atomic_max({error}, {fault});")
                 return f"{valid} ? {value} : ({syntax.type_name(first.dtype, width)})1"
-            case op if op in ASSUMING:
+            case "assume_finite":
                 value, self.signature.assumes = self.value(operand(lanes, 0)), True
-                fails = syntax.refutes(ASSUMING[op], value, width)
-                self.line(f"refuted |= {fails} ? {ASSUMING[op]:d} : 0;")
+                fails = f"{'any' * (width > 1)}(!isfinite({value}))"
+                self.line(f"refuted |= {fails} ? {Assumption.FINITE:d} : 0;")
+                return value
+            case "assume_half_range":
+                value = self.value(operand(lanes, 0))
+                self._track_largest(value, width, self.signature.largest(first.args[1]))
                 return value
             case "where":
                 sides = [self.value(operand(lanes, side)) for side in (1, 2)]
@@ -278,6 +282,14 @@ class Writer:
                     "where", first.dtype, [self._mask(operand(lanes, 0)), *sides]
                 )
         return self._call(lanes)
+
+    def _track_largest(self, value: str, width: int, largest: str) -> None:
+        # Zero times infinity is NaN, which fmax drops.
+        top = f"fabs({value}) + 0 * {value}"
+        while width > 1:
+            vector = self.declare(f"const float{width}", top)
+            top, width = f"fmax({vector}.lo, {vector}.hi)", width // 2
+        self.line(f"{largest} = fmax({largest}, {top});")
 
     def _call(self, lanes: Lanes) -> str:
         first = lanes[0]

@@ -62,6 +62,39 @@ def test_halves_that_overflow_go_on_with_tf32_on_tensor_cores(tensor_cores):
         assert families(ours) == expected
 
 
+def tiny_products(rows):
+    feeds = [{"x": np.full((rows, 32), value, HALF)} for value in (1, 0, 1e-4, 2)]
+    weights = {"w": np.full((32, 32), 4e-6, HALF), "v": np.full((32, 4), 6e4, HALF)}
+    gain = 1024 * float(weights["w"][0, 0]) * 6e4
+    return untyped("h = MatMul(x, w) y = MatMul(h, v)", feeds[0], **weights), feeds, gain
+
+
+@pytest.mark.parametrize("rows", [3, 700])
+def test_an_activation_that_underflows_is_stored_as_float32_from_then_on(rows, every_schedule):
+    proto, feeds, gain = tiny_products(rows)
+    ours = on_opencl(proto)
+    for feed, count in zip(feeds, (1, 1, 2, 2), strict=True):
+        expected = np.full((rows, 4), gain * float(feed["x"][0, 0]))
+        np.testing.assert_allclose(ours.session.run(None, feed)[0], expected, 1e-3)
+        assert compilations(ours) == count
+
+
+def test_one_tiny_element_among_zeros_is_noticed(every_schedule):
+    proto, _, gain = tiny_products(700)
+    x = np.zeros((700, 32), HALF)
+    x[611] = 1e-4
+    actual = on_opencl(proto).session.run(None, {"x": x})[0]
+    np.testing.assert_allclose(actual, gain * x[:, :4].astype(float), 1e-3)
+
+
+def test_tiny_values_among_normal_ones_stay_halves(every_schedule):
+    x = rand(700, 32, dtype=HALF)
+    x[:300], x[400:500] = 0, 1e-7
+    weights = {"w": rand(32, 32, dtype=HALF) / 8, "v": rand(32, 4, dtype=HALF)}
+    proto = untyped("h = MatMul(x, w) r = Relu(h) y = MatMul(r, v)", {"x": x}, **weights)
+    assert compilations(assert_nearly_matches(proto, {"x": x})) == 1
+
+
 def test_the_tuner_meets_an_overflow(tmp_path):
     proto, (_, feed, _) = two_products("y")
     ours = on_opencl(proto, tuning_level=1, tuning_file=tmp_path / "tuning.json")
@@ -88,7 +121,7 @@ def test_only_a_cast_of_the_models_own_rounds_to_half():
     assert mean == 2 and (ratio == 1).all() and is_infinite.tolist() == [False, True]
 
 
-@pytest.mark.parametrize(("x", "w"), [(1e5, 1), (1, 1e5), (300, 300), (1e3, 1e-9)])
+@pytest.mark.parametrize(("x", "w"), [(1e5, 1), (1e-9, 1e4), (1, 1e5), (300, 300), (1e3, 1e-9)])
 def test_fp16_takes_inputs_and_weights_beyond_its_range_on_tensor_cores(x, w, tensor_cores):
     feeds = {"x": rand(9, 32) * np.float32(x)}
     proto = untyped("y = MatMul(x, w)", feeds, w=rand(32, 8) * np.float32(w))
@@ -102,8 +135,9 @@ def test_fp16_attention_takes_large_values_on_tensor_cores(tensor_cores):
     assert_nearly_matches(untyped(body, feeds, dynamic=False), feeds, precision="fp16")
 
 
-def test_fp16_takes_a_bright_image(every_schedule):
-    feeds = {"x": rand(1, 3, 9, 8) * 1e5}
+@pytest.mark.parametrize("scale", [1e5, 1e-9])
+def test_fp16_takes_a_bright_or_a_faint_image(scale, every_schedule):
+    feeds = {"x": rand(1, 3, 9, 8) * scale}
     assert_nearly_matches(
         untyped("y = Conv(x, w)", feeds, w=rand(4, 3, 3, 3)), feeds, precision="fp16"
     )

@@ -77,7 +77,11 @@ class _Attention:
             with self.writer.scope(conditional=True) as scope:
                 exists, lanes = self._features(name, 8)
                 write_copy(
-                    self.writer, "target", tuple(choose(exists, lane, 0) for lane in lanes), FLOAT16
+                    self.writer,
+                    "target",
+                    tuple(choose(exists, lane, 0) for lane in lanes),
+                    FLOAT16,
+                    name,
                 )
             statements[name] = str(scope)
         return statements

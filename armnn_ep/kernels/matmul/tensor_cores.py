@@ -74,13 +74,13 @@ def copies(staging: Staging, dtype: DType, place: Callable[[Piece], str]) -> dic
         width=16 // dtype.itemsize,
         run=8,
         deposit=lambda piece: write_copy(
-            staging.writer, f"filling + {place(piece)}", piece.lanes, dtype
+            staging.writer, f"filling + {place(piece)}", piece.lanes, dtype, piece.side.name
         ),
         is_direct=lambda piece: _plain(piece.lanes, dtype) is not None,
     )
 
 
-def write_copy(writer: Writer, target: str, lanes: Lanes, dtype: DType) -> None:
+def write_copy(writer: Writer, target: str, lanes: Lanes, dtype: DType, tensor: str) -> None:
     """Puts 16 bytes in local memory: without waiting for them, if they need no arithmetic."""
     if plain := _plain(lanes, dtype):
         inside, buffer, offset = plain
@@ -91,7 +91,7 @@ def write_copy(writer: Writer, target: str, lanes: Lanes, dtype: DType) -> None:
     else:
         floats = tuple(lane.cast(FLOAT32) for lane in lanes)
         if dtype == FLOAT16 and not all(map(is_exact_as_half, lanes)):
-            floats = tuple(map(assume_half_range, floats))
+            floats = tuple(assume_half_range(lane, tensor) for lane in floats)
         value = writer.value(floats)
         writer.line(f"*({target}) = {'pack_halves' if dtype == FLOAT16 else 'as_uint4'}({value});")
 
