@@ -61,8 +61,8 @@ def judge_model(name: str) -> ModelResult:
 
 def memory_overhead(partition: Partition) -> float:
     """Of the last run: the memory that its Plan takes, over the most that is alive at once."""
-    (lane,) = partition._lanes.values()
-    plan, registers = lane.executable_of(lane.native.bindings).plan, lane.native.bindings.registers
+    (stream,) = partition._streams.values()
+    plan, registers = stream.executable_of(stream.native.bindings).plan, stream.native.bindings.registers
     return float(
         sum(registers[block] for block in plan.blocks)
         / max(registers[launch.cost.live_bytes] for launch in plan.launches)

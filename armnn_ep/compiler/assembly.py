@@ -13,8 +13,8 @@ from armnn_ep.compiler.program import Program
 from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.guards import require
 from armnn_ep.ir.plan import (
+    Arena,
     Argument,
-    Block,
     Cost,
     Intermediate,
     Launch,
@@ -66,7 +66,7 @@ class Assembly:
     def plan(self) -> Plan:
         size, buffers = self._program.size, enumerate(map(self._buffer, self._lowered.inputs))
         parts = (
-            tuple(self._memory.blocks),
+            tuple(self._memory.arenas),
             tuple(Port(*self._place(b), size(b.bytes), b.dtype.itemsize) for b in self._ports),
             tuple(
                 Transfer(position, self._ports[b]) for position, b in buffers if b in self._ports
@@ -162,8 +162,8 @@ class Assembly:
     def _place(self, buffer: Buffer) -> tuple[Memory, Register]:
         if buffer.weight:
             return buffer.weight, self._program.size(0)
-        block, offset = self._memory.places[buffer]
-        return Block(block), offset
+        arena, offset = self._memory.places[buffer]
+        return Arena(arena), offset
 
     def _outputs(self) -> Iterator[Transfer]:
         taken = set(map(self._buffer, self._lowered.inputs))

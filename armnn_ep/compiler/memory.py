@@ -1,4 +1,4 @@
-"""Places buffers in a few large blocks, so that those never alive together share memory.
+"""Places buffers in a few large arenas, so that those never alive together share memory.
 
 The present sizes decide which buffer lies above which. The offsets that follow from that order are
 computed at each run, so the placement is valid for any sizes.
@@ -27,7 +27,7 @@ class _Slot:
     first: int
     last: int
     bytes: sizes.Size
-    block: int = 0
+    arena: int = 0
     start: int = 0
     end: int = 0
     neighbours: list["_Slot"] = field(default_factory=list)  # alive at the same time
@@ -35,13 +35,13 @@ class _Slot:
 
 @dataclass
 class MemoryPlan:
-    blocks: list[Register]  # bytes
-    places: dict[Buffer, tuple[int, Register]]  # block and offset in bytes
+    arenas: list[Register]  # bytes
+    places: dict[Buffer, tuple[int, Register]]  # arena and offset in bytes
     live_bytes: list[Register]  # at each launch
 
 
 def plan_memory(
-    lifetimes: Mapping[Buffer, tuple[int, int]], program: Program, block_limit: int
+    lifetimes: Mapping[Buffer, tuple[int, int]], program: Program, arena_limit: int
 ) -> MemoryPlan:
     slots = [
         _Slot(buffer, first, last, sizes.round_up(buffer.bytes, ALIGNMENT))
@@ -56,16 +56,16 @@ def plan_memory(
         alive.append(slot)
 
     placed: set[_Slot] = set()
-    spare = block_limit // max(sum(sizes.hint(slot.bytes) for slot in slots), 1)
+    spare = arena_limit // max(sum(sizes.hint(slot.bytes) for slot in slots), 1)
     growth = max(1, min(GROWTH, spare))
     room = {s: sizes.hint(s.bytes) * (1 if isinstance(s.bytes, int) else growth) for s in slots}
     for slot in sorted(slots, key=lambda slot: -room[slot]):
-        _place(slot, room[slot], [o for o in slot.neighbours if o in placed], block_limit)
+        _place(slot, room[slot], [o for o in slot.neighbours if o in placed], arena_limit)
         placed.add(slot)
 
     zero = program.size(0)
     plan = MemoryPlan(
-        [zero] * (1 + max((slot.block for slot in slots), default=-1)),
+        [zero] * (1 + max((slot.arena for slot in slots), default=-1)),
         {},
         _live_bytes(slots, program),
     )
@@ -73,14 +73,14 @@ def plan_memory(
     for slot in sorted(slots, key=lambda slot: slot.start):
         offset = zero
         for end in sorted(
-            {ends[o] for o in slot.neighbours if o in ends and o.block == slot.block}
+            {ends[o] for o in slot.neighbours if o in ends and o.arena == slot.arena}
         ):
             offset = program.emit(Op.MAX, offset, end)
         ends[slot] = program.emit(Op.ADD, offset, program.size(slot.bytes))
-        plan.places[slot.buffer] = slot.block, offset
-        plan.blocks[slot.block] = program.emit(Op.MAX, plan.blocks[slot.block], ends[slot])
-    for block in plan.blocks:
-        excess = program.emit(Op.ADD, block, program.size(-block_limit - 1))
+        plan.places[slot.buffer] = slot.arena, offset
+        plan.arenas[slot.arena] = program.emit(Op.MAX, plan.arenas[slot.arena], ends[slot])
+    for arena in plan.arenas:
+        excess = program.emit(Op.ADD, arena, program.size(-arena_limit - 1))
         program.emit(Op.GUARD, program.emit(Op.NEGATIVE, excess))
     return plan
 
@@ -96,19 +96,19 @@ def _live_bytes(slots: list[_Slot], program: Program) -> list[Register]:
     return list(itertools.accumulate(steps, functools.partial(program.emit, Op.ADD)))
 
 
-def _place(slot: _Slot, size: int, placed: list[_Slot], block_limit: int) -> None:
-    """The lowest gap, in the first block that has one."""
-    if size > block_limit:
+def _place(slot: _Slot, size: int, placed: list[_Slot], arena_limit: int) -> None:
+    """The lowest gap, in the first arena that has one."""
+    if size > arena_limit:
         raise InvalidInput(
-            f"a tensor of {size} bytes exceeds the device's largest buffer, {block_limit}"
+            f"a tensor of {size} bytes exceeds the device's largest buffer, {arena_limit}"
         )
     while True:
         slot.start = 0
-        for other in sorted((o for o in placed if o.block == slot.block), key=lambda o: o.start):
+        for other in sorted((o for o in placed if o.arena == slot.arena), key=lambda o: o.start):
             if other.start >= slot.start + size:
                 break
             slot.start = max(slot.start, other.end)
         slot.end = slot.start + size
-        if slot.end <= block_limit:
+        if slot.end <= arena_limit:
             return
-        slot.block += 1
+        slot.arena += 1

@@ -23,12 +23,12 @@ class DeferredPartition(Partition):
     def compile_if_fixed(self) -> None:
         """Nothing can be compiled before the first run."""
 
-    def prepare(self, native_lane: Any, inputs: Any) -> None:
+    def prepare(self, native_stream: Any, inputs: Any) -> None:
         with self._arrival:
             for position, value in enumerate(self._awaited, len(self.graph.inputs)):
                 self._keep(value, inputs[position])
             self._awaited = ()
-        super().prepare(native_lane, inputs)
+        super().prepare(native_stream, inputs)
 
     def _keep(self, value: Value, tensor: Any) -> None:
         shape = tuple(tensor.shape[axis] for axis in range(tensor.rank))

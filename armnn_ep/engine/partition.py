@@ -17,8 +17,8 @@ from armnn_ep.ir.errors import ArmNNError, InvalidInput, KernelRefused
 from armnn_ep.ir.graph import Graph
 from armnn_ep.runtime.binding import KernelTime
 from armnn_ep.runtime.executable import Executable
-from armnn_ep.runtime.lane import Lane
 from armnn_ep.runtime.native import ffi
+from armnn_ep.runtime.stream import Stream
 
 
 class Partition:
@@ -26,12 +26,12 @@ class Partition:
         self.graph, self.resources, self.device = graph, resources, resources.device
         self.planner = Planner(graph, resources)
         self.executables = self.planner.executables
-        self._lanes: dict[Any, Lane] = {}
+        self._streams: dict[Any, Stream] = {}
         self._lock = threading.Lock()
 
     @property
     def has_run(self) -> bool:
-        return bool(self._lanes)
+        return bool(self._streams)
 
     def compile_if_fixed(self) -> None:
         shapes = [shape for value in self.graph.inputs if (shape := value.fixed_shape) is not None]
@@ -53,39 +53,41 @@ class Partition:
             (ffi.cast("void *", a.ctypes.data), shape, a.ndim, a.itemsize)
             for a, shape in zip(arrays, shapes, strict=True)
         ]
-        lane, inputs = Lane(self.resources.allocator), ffi.new("HostTensor[]", tensors)
-        if found := self._find(lane, inputs):
-            lane.prepare(*found, ())
+        stream, inputs = Stream(self.resources.allocator), ffi.new("HostTensor[]", tensors)
+        if found := self._find(stream, inputs):
+            stream.prepare(*found, ())
             with contextlib.suppress(ArmNNError):  # Zeros may be no valid input.
-                lane.run(inputs, self.graph.output_types)
+                stream.run(inputs, self.graph.output_types)
 
-    def new_lane(self) -> Any:
-        lane = Lane(self.resources.allocator, self.resources.options.kernel_profiling)
-        self._lanes[lane.native] = lane
-        return lane.native
+    def new_stream(self) -> Any:
+        stream = Stream(self.resources.allocator, self.resources.options.kernel_profiling)
+        self._streams[stream.native] = stream
+        return stream.native
 
-    def prepare(self, native_lane: Any, inputs: Any) -> None:
-        """The lane has no Plan, or too little memory, for these inputs."""
-        lane = self._lanes[native_lane]
-        executable, registers = self._find(lane, inputs) or self._find_or_compile(lane, inputs)
-        lane.prepare(executable, registers, tuple(self.executables))
+    def prepare(self, native_stream: Any, inputs: Any) -> None:
+        """The stream has no Plan, or too little memory, for these inputs."""
+        stream = self._streams[native_stream]
+        executable, registers = self._find(stream, inputs) or self._find_or_compile(stream, inputs)
+        stream.prepare(executable, registers, tuple(self.executables))
 
-    def after_run(self, native_lane: Any, binding: Any) -> None:
+    def after_run(self, native_stream: Any, binding: Any) -> None:
         """Called after a binding's first run, and after every one under the debug option."""
-        lane = self._lanes[native_lane]
-        executable = lane.executable_of(binding)
+        stream = self._streams[native_stream]
+        executable = stream.executable_of(binding)
         binding.reports_run = self.resources.options.debug
         with self._lock:
             if executable.program:
                 executable.program.save(self.resources.stores)
             self._drop_host_copies(executable)
         if self.resources.options.debug:
-            dump(self.resources.options.cache_dir, executable.plan, lane.intermediates(executable))
+            dump(
+                self.resources.options.cache_dir, executable.plan, stream.intermediates(executable)
+            )
 
-    def after_failed_attempt(self, native_lane: Any, binding: Any) -> None:
+    def after_failed_attempt(self, native_stream: Any, binding: Any) -> None:
         """Drops the Plan, so that the run starts again with simpler kernels."""
-        lane = self._lanes[native_lane]
-        executable = lane.executable_of(binding)
+        stream = self._streams[native_stream]
+        executable = stream.executable_of(binding)
         with self._lock:
             if executable not in self.executables:  # Another run has seen to it.
                 pass
@@ -97,10 +99,10 @@ class Partition:
                 self.executables.remove(executable)
             else:
                 self.planner.give_up(Refuted(Assumption(binding.report.refuted)))
-        lane.native.bindings = ffi.NULL
+        stream.native.bindings = ffi.NULL
 
     def take_times(self) -> list[KernelTime]:
-        return [time for lane in tuple(self._lanes.values()) for time in lane.take_times()]
+        return [time for stream in tuple(self._streams.values()) for time in stream.take_times()]
 
     def _drop_host_copies(self, executable: Executable) -> None:
         weights = self.resources.weights
@@ -112,26 +114,26 @@ class Partition:
                     v.source for node in self.graph.nodes for v in node.inputs if v
                 )
 
-    def _find(self, lane: Lane, inputs: Any) -> tuple[Executable, Any] | None:
+    def _find(self, stream: Stream, inputs: Any) -> tuple[Executable, Any] | None:
         for executable in tuple(self.executables):
-            if (registers := lane.fits(executable, inputs)) is not None:
+            if (registers := stream.fits(executable, inputs)) is not None:
                 return executable, registers
         return None
 
-    def _find_or_compile(self, lane: Lane, inputs: Any) -> tuple[Executable, Any]:
+    def _find_or_compile(self, stream: Stream, inputs: Any) -> tuple[Executable, Any]:
         with self._lock:
-            if found := self._find(lane, inputs):  # Another thread was faster.
+            if found := self._find(stream, inputs):  # Another thread was faster.
                 return found
             tensors = [inputs[i] for i in range(len(self.graph.inputs))]
-            weak_lane = weakref.proxy(lane)  # The compiler's garbage may outlive the session.
+            weak_stream = weakref.proxy(stream)  # The compiler's garbage may outlive the session.
             samples = [
                 Sample(
                     tuple(t.shape[axis] for axis in range(t.rank)),
-                    functools.partial(Lane.element, weak_lane, t),
+                    functools.partial(Stream.element, weak_stream, t),
                 )
                 for t in tensors
             ]
             self.planner.compile(samples, inputs)
-            if found := self._find(lane, inputs):
+            if found := self._find(stream, inputs):
                 return found
         raise ArmNNError("a size computed from these inputs does not fit in 64 bits")

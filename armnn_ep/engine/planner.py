@@ -19,8 +19,8 @@ from armnn_ep.ir.plan import Plan, Weight
 from armnn_ep.ir.settings import Settings
 from armnn_ep.kernels.signature import program_source
 from armnn_ep.runtime.executable import Executable
-from armnn_ep.runtime.lane import Lane
 from armnn_ep.runtime.program_stores import ProgramStore
+from armnn_ep.runtime.stream import Stream
 from armnn_ep.runtime.weights import pack
 
 MOST_PLANS = 32
@@ -64,12 +64,12 @@ class Planner:
         return Executable(plan, program.result(), weights)
 
     def _tune(self, samples: Sequence[Sample], inputs: Any) -> None:
-        lane = Lane(self.resources.allocator, profiles=True)
+        stream = Stream(self.resources.allocator, profiles=True)
 
         def measure(executable: Executable) -> tuple[list[Array], list[int]]:
-            lane.prepare(executable, lane.fits(executable, inputs), ())
-            return lane.run(inputs, self.graph.output_types), [
-                time.nanoseconds for time in lane.take_times()
+            stream.prepare(executable, stream.fits(executable, inputs), ())
+            return stream.run(inputs, self.graph.output_types), [
+                time.nanoseconds for time in stream.take_times()
             ]
 
         try:

@@ -56,7 +56,7 @@ class Weight:
 
 
 @dataclass(frozen=True)
-class Block:
+class Arena:
     """One of the run's own buffers, which hold its inputs, intermediates and outputs."""
 
     index: int
@@ -95,7 +95,7 @@ class PortOffset:
     port: int  # in elements, as a long
 
 
-Memory: TypeAlias = Weight | Block | ErrorWord
+Memory: TypeAlias = Weight | Arena | ErrorWord
 Argument: TypeAlias = Memory | Number | Round | PortMemory | PortOffset
 
 
@@ -144,7 +144,7 @@ class Intermediate:
     """A stored tensor, for the debug option."""
 
     node: str
-    block: int
+    arena: int
     offset: Register
     dtype: str
     shape: tuple[Register, ...]
@@ -154,7 +154,7 @@ class Intermediate:
 @dataclass(frozen=True)
 class Plan:
     program: tuple[Instruction, ...]
-    blocks: tuple[Register, ...]  # bytes
+    arenas: tuple[Register, ...]  # bytes
     ports: tuple[Port, ...]
     inputs: tuple[Transfer, ...]
     launches: tuple[Launch, ...]

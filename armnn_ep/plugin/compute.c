@@ -11,7 +11,7 @@
 typedef struct {
   OrtNodeComputeInfo base;
   size_t input_count;
-  Lane *idle;
+  Stream *idle;
   int32_t places[];
 } Partition;
 
@@ -58,30 +58,30 @@ static void *read_input(void *kernel_context, size_t place, HostTensor *tensor) 
 }
 
 // NULL if the run's status says why there is none.
-static Binding *find_or_prepare(Lane **lane, Run *run, const HostTensor *inputs) {
+static Binding *find_or_prepare(Stream **stream, Run *run, const HostTensor *inputs) {
   Binding *binding = NULL;
-  int32_t error = *lane ? replay_find(*lane, inputs, &binding) : 0;
+  int32_t error = *stream ? replay_find(*stream, inputs, &binding) : 0;
   if (!binding && !error) {
-    if ((run->status = IN_PYTHON(prepare, run->partition, lane, inputs))) return NULL;
+    if ((run->status = IN_PYTHON(prepare, run->partition, stream, inputs))) return NULL;
     if (is_cancelled(run) && run->status) return NULL;  // A build takes seconds.
-    error = replay_find(*lane, inputs, &binding);
+    error = replay_find(*stream, inputs, &binding);
   }
   if (!binding) run->status = CreateStatus(ORT_FAIL, error ? replay_describe(error) : "armnn_ep: no Plan fits");
   return binding;
 }
 
-static void *run_on(Lane **lane, Run *run, const HostTensor *inputs) {
+static void *run_on(Stream **stream, Run *run, const HostTensor *inputs) {
   for (;;) {
-    Binding *binding = find_or_prepare(lane, run, inputs);
+    Binding *binding = find_or_prepare(stream, run, inputs);
     if (!binding) return run->status;
 
     ++active_runs;
-    const char *error = exiting ? "armnn_ep: the process is exiting" : replay_run(*lane, binding, inputs, make_output, is_cancelled, run);
+    const char *error = exiting ? "armnn_ep: the process is exiting" : replay_run(*stream, binding, inputs, make_output, is_cancelled, run);
     --active_runs;
     if (run->status) return run->status;
-    if (!error) return binding->reports_run ? IN_PYTHON(after_run, run->partition, *lane, binding) : NULL;
+    if (!error) return binding->reports_run ? IN_PYTHON(after_run, run->partition, *stream, binding) : NULL;
     if (!(binding->refused || binding->report.refuted) || exiting) return CreateStatus(ORT_FAIL, error);
-    if ((run->status = IN_PYTHON(after_failed_attempt, run->partition, *lane, binding))) return run->status;
+    if ((run->status = IN_PYTHON(after_failed_attempt, run->partition, *stream, binding))) return run->status;
   }
 }
 
@@ -101,9 +101,9 @@ static void *compute(Partition *partition, void *state, void *kernel_context) {
   void *status = NULL;
   for (size_t i = 0; !status && i < partition->input_count; ++i) status = read_input(kernel_context, partition->places[i], &inputs[i]);
   if (status) return status;
-  Lane *lane = replay_take_lane(&partition->idle);
-  status = run_on(&lane, &(Run){partition, kernel_context, .polled = replay_seconds()}, inputs);
-  if (lane) replay_return_lane(&partition->idle, lane);
+  Stream *stream = replay_take_stream(&partition->idle);
+  status = run_on(&stream, &(Run){partition, kernel_context, .polled = replay_seconds()}, inputs);
+  if (stream) replay_return_stream(&partition->idle, stream);
   park_if_too_late();
   return status;
 }

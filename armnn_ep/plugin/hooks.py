@@ -112,20 +112,20 @@ def compile(
 
 
 @_hook
-def prepare(compute_info: Any, lane: Any, inputs: Any) -> None:
+def prepare(compute_info: Any, stream: Any, inputs: Any) -> None:
     partition = _objects[compute_info]
-    lane[0] = lane[0] or partition.new_lane()
-    partition.prepare(lane[0], inputs)
+    stream[0] = stream[0] or partition.new_stream()
+    partition.prepare(stream[0], inputs)
 
 
 @_hook
-def after_run(compute_info: Any, lane: Any, binding: Any) -> None:
-    _objects[compute_info].after_run(lane, binding)
+def after_run(compute_info: Any, stream: Any, binding: Any) -> None:
+    _objects[compute_info].after_run(stream, binding)
 
 
 @_hook
-def after_failed_attempt(compute_info: Any, lane: Any, binding: Any) -> None:
-    _objects[compute_info].after_failed_attempt(lane, binding)
+def after_failed_attempt(compute_info: Any, stream: Any, binding: Any) -> None:
+    _objects[compute_info].after_failed_attempt(stream, binding)
 
 
 @_hook

@@ -12,9 +12,9 @@ typedef struct {
   void *(*create_provider)(void *provider, int with_tensors, void **ep_metadata, size_t device_count, void *options);
   void *(*get_capability)(void *provider, void *graph, void *support_info);
   void *(*compile)(void *provider, void **graphs, void **fused_nodes, size_t count, void **compute_infos, void **context_nodes);
-  void *(*prepare)(void *compute_info, Lane **lane, const HostTensor *inputs);
-  void *(*after_run)(void *compute_info, Lane *lane, Binding *binding);
-  void *(*after_failed_attempt)(void *compute_info, Lane *lane, Binding *binding);
+  void *(*prepare)(void *compute_info, Stream **stream, const HostTensor *inputs);
+  void *(*after_run)(void *compute_info, Stream *stream, Binding *binding);
+  void *(*after_failed_attempt)(void *compute_info, Stream *stream, Binding *binding);
   void *(*poll_signals)(void);
   void *(*create_allocator)(void *allocator, void *provider, void *memory_info);
   void *(*allocate)(void *allocator, size_t bytes, uintptr_t *address);

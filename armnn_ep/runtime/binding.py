@@ -1,10 +1,10 @@
-"""Writes a Plan out as the C structures of `replay.h`, with kernel objects for one lane."""
+"""Writes a Plan out as the C structures of `replay.h`, with kernel objects for one stream."""
 
 from typing import Any, NamedTuple
 
 from armnn_ep.ir.plan import (
+    Arena,
     Argument,
-    Block,
     ErrorWord,
     Launch,
     Memory,
@@ -31,8 +31,8 @@ class KernelTime(NamedTuple):
 
 
 class Binding:
-    def __init__(self, executable: Executable, block_slots: Any, error_slot: Any) -> None:
-        self._executable, self._block_slots, self._error_slot = executable, block_slots, error_slot
+    def __init__(self, executable: Executable, arena_slots: Any, error_slot: Any) -> None:
+        self._executable, self._arena_slots, self._error_slot = executable, arena_slots, error_slot
         self._owned: list[Any] = []  # C holds plain pointers to these
         plan, array = executable.plan, self._array
         self._ports = array(
@@ -43,7 +43,7 @@ class Binding:
         native.registers = array("int64_t", len(plan.program))
         native.ports, native.port_count = self._ports, len(plan.ports)
         for name, plural, kind, items in (
-            ("block", "blocks", "int32_t", plan.blocks),
+            ("arena", "arenas", "int32_t", plan.arenas),
             ("input", "inputs", "Transfer", list(map(self._transfer, plan.inputs))),
             ("output", "outputs", "Transfer", list(map(self._transfer, plan.outputs))),
             ("launch", "launches", "Launch", list(map(self._launch, plan.launches))),
@@ -83,8 +83,8 @@ class Binding:
         return self._owned[-1]
 
     def _slot(self, memory: Memory) -> Any:
-        if isinstance(memory, Block):
-            return self._block_slots + memory.index
+        if isinstance(memory, Arena):
+            return self._arena_slots + memory.index
         return (
             self._executable.weights[memory].slot
             if isinstance(memory, Weight)

@@ -16,31 +16,31 @@ enum { OPERATIONS_PER_BYTE = 16, LAUNCHES_PER_WAIT = 4096 };
 enum { CANCELLED = 1, CL_OUT_OF_RESOURCES = -5, CL_INVALID_WORK_GROUP_SIZE = -54 };
 
 OpenCL replay_opencl;
-static pthread_mutex_t lanes_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t streams_lock = PTHREAD_MUTEX_INITIALIZER;
 
-Lane *replay_take_lane(Lane **idle) {
-  pthread_mutex_lock(&lanes_lock);
-  Lane *lane = *idle;
-  if (lane) *idle = lane->next;
-  pthread_mutex_unlock(&lanes_lock);
-  return lane;
+Stream *replay_take_stream(Stream **idle) {
+  pthread_mutex_lock(&streams_lock);
+  Stream *stream = *idle;
+  if (stream) *idle = stream->next;
+  pthread_mutex_unlock(&streams_lock);
+  return stream;
 }
 
-void replay_return_lane(Lane **idle, Lane *lane) {
-  pthread_mutex_lock(&lanes_lock);
-  lane->next = *idle;
-  *idle = lane;
-  pthread_mutex_unlock(&lanes_lock);
+void replay_return_stream(Stream **idle, Stream *stream) {
+  pthread_mutex_lock(&streams_lock);
+  stream->next = *idle;
+  *idle = stream;
+  pthread_mutex_unlock(&streams_lock);
 }
 
 // The integer program
 
-int32_t replay_element(Lane *lane, const HostTensor *tensor, int64_t position, int64_t *element) {
+int32_t replay_element(Stream *stream, const HostTensor *tensor, int64_t position, int64_t *element) {
   int64_t count = 1;
   for (size_t axis = 0; axis < tensor->rank; ++axis) count *= tensor->shape[axis];
   if (position >= count) return *element = 0;
   uint64_t bits = 0;  // Its low bytes come first on every supported processor.
-  const int32_t error = transfer_copy(lane->queue.handle, &bits, (const char *)tensor->data + position * tensor->element_bytes, tensor->element_bytes);
+  const int32_t error = transfer_copy(stream->queue.handle, &bits, (const char *)tensor->data + position * tensor->element_bytes, tensor->element_bytes);
   const int spare = 64 - 8 * tensor->element_bytes;
   *element = tensor->is_signed ? (int64_t)(bits << spare) >> spare : (int64_t)bits;
   return error;
@@ -60,14 +60,14 @@ static int64_t arithmetic(int64_t op, int64_t a, int64_t b) {
   }
 }
 
-int replay_evaluate(Lane *lane, const Instruction *program, int32_t length, const HostTensor *inputs, int64_t *registers) {
+int replay_evaluate(Stream *stream, const Instruction *program, int32_t length, const HostTensor *inputs, int64_t *registers) {
   for (int32_t i = 0, error; i < length; ++i) {
     const int64_t a = program[i].a, b = program[i].b;
     switch (program[i].op) {
       case LITERAL: registers[i] = a; break;
       case RANK: registers[i] = inputs[a].rank; break;
       case SIZE: registers[i] = (size_t)b < inputs[a].rank ? inputs[a].shape[b] : 0; break;
-      case ELEMENT: if ((error = replay_element(lane, &inputs[a], b, &registers[i]))) return error; break;
+      case ELEMENT: if ((error = replay_element(stream, &inputs[a], b, &registers[i]))) return error; break;
       case GUARD: if (!registers[a]) return 0; break;
       default: registers[i] = arithmetic(program[i].op, registers[a], registers[b]);
     }
@@ -75,14 +75,14 @@ int replay_evaluate(Lane *lane, const Instruction *program, int32_t length, cons
   return 1;
 }
 
-int32_t replay_find(Lane *lane, const HostTensor *inputs, Binding **found) {
+int32_t replay_find(Stream *stream, const HostTensor *inputs, Binding **found) {
   *found = NULL;
-  for (Binding *binding = lane->bindings; binding; binding = binding->next) {
-    const int holds = replay_evaluate(lane, binding->program, binding->program_length, inputs, binding->registers);
+  for (Binding *binding = stream->bindings; binding; binding = binding->next) {
+    const int holds = replay_evaluate(stream, binding->program, binding->program_length, inputs, binding->registers);
     if (holds < 0) return holds;
     if (!holds) continue;
-    for (int32_t i = 0; i < binding->block_count; ++i)
-      if (binding->registers[binding->blocks[i]] > lane->block_bytes[i]) return 0;
+    for (int32_t i = 0; i < binding->arena_count; ++i)
+      if (binding->registers[binding->arenas[i]] > stream->arena_bytes[i]) return 0;
     *found = binding;
     break;
   }
@@ -111,16 +111,16 @@ static void collect_time(Launch *launch) {
   launch->event = NULL;
 }
 
-static int32_t launch_kernel(Lane *lane, const Binding *binding, Launch *launch, int32_t round) {
+static int32_t launch_kernel(Stream *stream, const Binding *binding, Launch *launch, int32_t round) {
   const size_t global = binding->registers[launch->groups] * launch->group_size;
   if (!global) return 0;
   if (launch->event) collect_time(launch);
   int32_t error = launch->round_argument < 0 ? 0 : CL.clSetKernelArg(launch->kernel, launch->round_argument, sizeof round, &round);
-  void *event, **wanted = lane->profiles ? &event : queue_event(&lane->queue, &event);
-  if (!error) error = CL.clEnqueueNDRangeKernel(lane->queue.handle, launch->kernel, 1, NULL, &global, &launch->group_size, 0, 0, wanted);
+  void *event, **wanted = stream->profiles ? &event : queue_event(&stream->queue, &event);
+  if (!error) error = CL.clEnqueueNDRangeKernel(stream->queue.handle, launch->kernel, 1, NULL, &global, &launch->group_size, 0, 0, wanted);
   if (error) return error;
-  if (lane->profiles) CL.clRetainEvent(launch->event = event);
-  return queue_keep(&lane->queue, event);
+  if (stream->profiles) CL.clRetainEvent(launch->event = event);
+  return queue_keep(&stream->queue, event);
 }
 
 double replay_seconds(void) {
@@ -129,19 +129,19 @@ double replay_seconds(void) {
   return now.tv_sec + now.tv_nsec * 1e-9;
 }
 
-static int32_t await_kernels(Lane *lane) {
-  const int32_t error = queue_finish(&lane->queue);
-  if (lane->takes_turns) turn_end();
+static int32_t await_kernels(Stream *stream) {
+  const int32_t error = queue_finish(&stream->queue);
+  if (stream->runs_alone) ticket_unlock();
   return error;
 }
 
 // Follows the device's pace, but slowly upwards: the kernels to come may do less in a second.
-static void adapt_waits(Lane *lane, double work, double seconds) {
+static void adapt_waits(Stream *stream, double work, double seconds) {
   const double growth = SECONDS_PER_WAIT / seconds;
-  lane->work_per_wait = work * (growth < 4 ? growth : 4);
+  stream->work_per_wait = work * (growth < 4 ? growth : 4);
 }
 
-static int32_t launch_kernels(Lane *lane, Binding *binding, IsCancelled is_cancelled, void *context) {
+static int32_t launch_kernels(Stream *stream, Binding *binding, IsCancelled is_cancelled, void *context) {
   const Launch *end = binding->launches + binding->launch_count;
   int32_t error = 0;
   for (Launch *launch = binding->launches; launch < end; ++launch)
@@ -151,25 +151,25 @@ static int32_t launch_kernels(Lane *lane, Binding *binding, IsCancelled is_cance
 
   int64_t launched = 0;
   double work = 0, started = replay_seconds();
-  if (lane->takes_turns) turn_take();
+  if (stream->runs_alone) ticket_lock();
   for (Launch *first = binding->launches; first < end; first += first->span ? first->span : 1) {
     const int64_t span = first->span ? first->span : 1, times = first->span ? binding->registers[first->times] : 1;
     for (int64_t i = 0; !error && i < span * times; ++i) {
       Launch *launch = first + i % span;
-      if ((work > LEAST_WORK_PER_WAIT && work > lane->work_per_wait) || launched == LAUNCHES_PER_WAIT) {
-        if ((error = await_kernels(lane))) return error;
-        adapt_waits(lane, work, replay_seconds() - started);
+      if ((work > LEAST_WORK_PER_WAIT && work > stream->work_per_wait) || launched == LAUNCHES_PER_WAIT) {
+        if ((error = await_kernels(stream))) return error;
+        adapt_waits(stream, work, replay_seconds() - started);
         if (is_cancelled && is_cancelled(context)) return CANCELLED;
-        if (lane->takes_turns) turn_take();
+        if (stream->runs_alone) ticket_lock();
         launched = work = 0, started = replay_seconds();
       }
-      error = launch_kernel(lane, binding, launch, i / span);
+      error = launch_kernel(stream, binding, launch, i / span);
       if (error == CL_OUT_OF_RESOURCES || error == CL_INVALID_WORK_GROUP_SIZE) binding->refused = 1 + (launch - binding->launches);
-      if (!error && ++launched % LAUNCHES_PER_FLUSH == 0) error = CL.clFlush(lane->queue.handle);
+      if (!error && ++launched % LAUNCHES_PER_FLUSH == 0) error = CL.clFlush(stream->queue.handle);
       work += binding->registers[launch->operations] + (double)OPERATIONS_PER_BYTE * binding->registers[launch->bytes];
     }
   }
-  const int32_t late_error = lane->takes_turns ? await_kernels(lane) : 0;
+  const int32_t late_error = stream->runs_alone ? await_kernels(stream) : 0;
   return error ? error : late_error;
 }
 
@@ -181,16 +181,16 @@ const char *replay_describe(int32_t error) {
   return message;
 }
 
-const char *replay_run(Lane *lane, Binding *binding, const HostTensor *inputs, MakeOutput make_output, IsCancelled is_cancelled, void *context) {
+const char *replay_run(Stream *stream, Binding *binding, const HostTensor *inputs, MakeOutput make_output, IsCancelled is_cancelled, void *context) {
   static const int32_t zero = 0;
   const Report *report = &binding->report;
   binding->refused = 0, binding->report = (Report){0};
-  int32_t error = transfer_in(lane, binding, inputs, make_output, context);
-  if (!error) error = launch_kernels(lane, binding, is_cancelled, context);
-  if (!error) error = transfer_out(lane, binding, make_output, context);
+  int32_t error = transfer_in(stream, binding, inputs, make_output, context);
+  if (!error) error = launch_kernels(stream, binding, is_cancelled, context);
+  if (!error) error = transfer_out(stream, binding, make_output, context);
   if (error || report->fault || report->refuted) {
-    CL.clEnqueueFillBuffer(lane->queue.handle, lane->error_word, &zero, sizeof zero, 0, lane->error_word_bytes, 0, 0, 0);
-    queue_finish(&lane->queue);  // The queue may still hold pointers into the caller's memory.
+    CL.clEnqueueFillBuffer(stream->queue.handle, stream->error_word, &zero, sizeof zero, 0, stream->error_word_bytes, 0, 0, 0);
+    queue_finish(&stream->queue);  // The queue may still hold pointers into the caller's memory.
   }
   transfer_finish(binding);
   for (int32_t i = 0; i < binding->launch_count; ++i)

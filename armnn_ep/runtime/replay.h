@@ -68,7 +68,7 @@ typedef struct { int64_t op, a, b; } Instruction;
 
 // An input or output. In a Binding, each int32_t that is a size is an index into `registers`.
 typedef struct {
-  void **home;  // its place in the lane's memory, which is used unless the caller's own can be
+  void **home;  // its place in the stream's memory, which is used unless the caller's own can be
   int32_t home_offset, bytes, element_bytes;
   void *memory;  // its place in this run
   int64_t offset;
@@ -106,39 +106,39 @@ typedef struct Binding {
   struct Binding *next;
   const Instruction *program;
   int64_t *registers;
-  const int32_t *blocks;
+  const int32_t *arenas;
   Port *ports;
   Transfer *inputs, *outputs;
   Launch *launches;
   const char *const *faults;
-  int32_t program_length, block_count, port_count, input_count, output_count, launch_count, fault_count;
+  int32_t program_length, arena_count, port_count, input_count, output_count, launch_count, fault_count;
   int32_t arguments_set, reports_run, reads_report;
   Report report;    // of the last run
   int32_t refused;  // 1 + the launch that the driver refused in the last run, or 0
   int64_t runs;
 } Binding;
 
-// All that one run changes. A run takes a lane for itself, so nothing in it needs a lock.
-typedef struct Lane {
-  struct Lane *next;
+// All that one run changes. A run takes a stream for itself, so nothing in it needs a lock.
+typedef struct Stream {
+  struct Stream *next;
   Queue queue;
   void *context, *error_word;
   size_t error_word_bytes;
-  void **blocks;
-  const int64_t *block_bytes;
+  void **arenas;
+  const int64_t *arena_bytes;
   Binding *bindings;
-  int32_t profiles, shares_memory, takes_turns;
+  int32_t profiles, shares_memory, runs_alone;
   char *pinned;  // host memory that the device reaches at full speed
   size_t pinned_bytes, pinned_used;
   double work_per_wait;  // operations
-} Lane;
+} Stream;
 
 typedef void *(*MakeOutput)(void *context, int32_t position, const int64_t *shape, size_t rank);
 
 typedef int32_t (*IsCancelled)(void *context);  // asked about ten times a second; may be NULL
 
-Lane *replay_take_lane(Lane **idle);
-void replay_return_lane(Lane **idle, Lane *lane);
+Stream *replay_take_stream(Stream **idle);
+void replay_return_stream(Stream **idle, Stream *stream);
 
 double replay_seconds(void);
 
@@ -146,21 +146,21 @@ double replay_seconds(void);
 const char *replay_describe(int32_t error);
 
 // An element of an input as an integer, or its bits if it is a float. Returns an error code.
-int32_t replay_element(Lane *lane, const HostTensor *tensor, int64_t position, int64_t *element);
+int32_t replay_element(Stream *stream, const HostTensor *tensor, int64_t position, int64_t *element);
 
 // Fills the registers. Returns whether all guards hold, or else an error code, which is negative.
-int replay_evaluate(Lane *lane, const Instruction *program, int32_t length, const HostTensor *inputs, int64_t *registers);
+int replay_evaluate(Stream *stream, const Instruction *program, int32_t length, const HostTensor *inputs, int64_t *registers);
 
-// Finds a binding that can run these inputs in the lane's present memory, or NULL. Returns an error code.
-int32_t replay_find(Lane *lane, const HostTensor *inputs, Binding **found);
+// Finds a binding that can run these inputs in the stream's present memory, or NULL. Returns an error code.
+int32_t replay_find(Stream *stream, const HostTensor *inputs, Binding **found);
 
 // Returns NULL or an error message. A run whose assumption was refuted leaves its inputs as they were.
-const char *replay_run(Lane *lane, Binding *binding, const HostTensor *inputs, MakeOutput make_output, IsCancelled is_cancelled, void *context);
+const char *replay_run(Stream *stream, Binding *binding, const HostTensor *inputs, MakeOutput make_output, IsCancelled is_cancelled, void *context);
 
 // In transfers.c. Each returns an OpenCL error code.
 int32_t transfer_copy(void *queue, void *target, const void *source, size_t bytes);
-int32_t transfer_in(Lane *lane, Binding *binding, const HostTensor *inputs, MakeOutput make_output, void *context);
-int32_t transfer_out(Lane *lane, Binding *binding, MakeOutput make_output, void *context);
+int32_t transfer_in(Stream *stream, Binding *binding, const HostTensor *inputs, MakeOutput make_output, void *context);
+int32_t transfer_out(Stream *stream, Binding *binding, MakeOutput make_output, void *context);
 void transfer_finish(Binding *binding);
 
 // In queue.c. They return OpenCL error codes, those of failed commands too.
@@ -168,10 +168,10 @@ void **queue_event(const Queue *queue, void **event);  // for a command's last a
 int32_t queue_keep(Queue *queue, void *event);
 int32_t queue_finish(Queue *queue);
 
-// In crew.c: a few threads that share large copies.
-void crew_wake(void);
-void crew_run(void (*work)(void *), void *shared);
+// In thread_pool.c: a few threads that share large copies.
+void pool_wake(void);
+void pool_run(void (*work)(void *), void *shared);
 
-// In turns.c: for drivers on which the kernels of two runs must not overlap.
-void turn_take(void);
-void turn_end(void);
+// In ticket_lock.c: for drivers on which the kernels of two runs must not overlap.
+void ticket_lock(void);
+void ticket_unlock(void);

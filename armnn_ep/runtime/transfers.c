@@ -88,26 +88,26 @@ static void stage_chunks(void *staging) {
 }
 
 static int32_t stage(Staging staging) {
-  if (staging.bytes >= LARGE) crew_run(stage_chunks, &staging);
+  if (staging.bytes >= LARGE) pool_run(stage_chunks, &staging);
   else stage_chunks(&staging);
   return staging.error;
 }
 
-static void *take_pinned(Lane *lane, size_t bytes) {
+static void *take_pinned(Stream *stream, size_t bytes) {
   bytes = (bytes + 255) / 256 * 256;
-  if (!bytes || bytes > lane->pinned_bytes - lane->pinned_used) return NULL;
-  lane->pinned_used += bytes;
-  return lane->pinned + lane->pinned_used - bytes;
+  if (!bytes || bytes > stream->pinned_bytes - stream->pinned_used) return NULL;
+  stream->pinned_used += bytes;
+  return stream->pinned + stream->pinned_used - bytes;
 }
 
 // Ports
 
-static bool use_in_place(Lane *lane, Port *port, const void *address, size_t bytes, uint64_t access) {
+static bool use_in_place(Stream *stream, Port *port, const void *address, size_t bytes, uint64_t access) {
   const size_t alignment = port->element_bytes == 8 ? 128 : 64;  // that of the widest vector
   if (!bytes || (uintptr_t)address % alignment) return false;
   Place place = place_of(address);
-  if (!place.memory && lane->shares_memory)
-    place.memory = port->wrapper = CL.clCreateBuffer(lane->context, access | CL_MEM_USE_HOST_PTR, bytes, (void *)address, NULL);
+  if (!place.memory && stream->shares_memory)
+    place.memory = port->wrapper = CL.clCreateBuffer(stream->context, access | CL_MEM_USE_HOST_PTR, bytes, (void *)address, NULL);
   if (place.memory) port->memory = place.memory, port->offset = place.offset;
   return place.memory;
 }
@@ -126,10 +126,10 @@ static void *make(const Binding *binding, const Transfer *t, int64_t length, Mak
   return make_output(context, t->position, shape, t->rank);
 }
 
-int32_t transfer_in(Lane *lane, Binding *binding, const HostTensor *inputs, MakeOutput make_output, void *context) {
+int32_t transfer_in(Stream *stream, Binding *binding, const HostTensor *inputs, MakeOutput make_output, void *context) {
   const int64_t *registers = binding->registers;
   int32_t error = 0;
-  lane->pinned_used = 0;
+  stream->pinned_used = 0;
   for (Port *port = binding->ports; port < binding->ports + binding->port_count; ++port)
     port->memory = *port->home, port->offset = registers[port->home_offset];
 
@@ -137,9 +137,9 @@ int32_t transfer_in(Lane *lane, Binding *binding, const HostTensor *inputs, Make
     Transfer *t = &binding->inputs[i];
     const size_t bytes = registers[t->port->bytes];
     const Place home = {t->port->memory, t->port->offset}, from = place_of(t->data = (void *)inputs[t->position].data);
-    if (!overlaps(binding, binding->inputs, i, t->data, bytes) && use_in_place(lane, t->port, t->data, bytes, CL_MEM_READ_ONLY)) continue;
-    char *pinned = from.memory ? NULL : take_pinned(lane, bytes);
-    error = pinned ? stage((Staging){pinned, t->data, bytes, &lane->queue, home}) : copy(&lane->queue, home, NULL, from, t->data, bytes);
+    if (!overlaps(binding, binding->inputs, i, t->data, bytes) && use_in_place(stream, t->port, t->data, bytes, CL_MEM_READ_ONLY)) continue;
+    char *pinned = from.memory ? NULL : take_pinned(stream, bytes);
+    error = pinned ? stage((Staging){pinned, t->data, bytes, &stream->queue, home}) : copy(&stream->queue, home, NULL, from, t->data, bytes);
   }
   for (int32_t i = 0; i < binding->output_count; ++i) {
     Transfer *t = &binding->outputs[i];
@@ -148,16 +148,16 @@ int32_t transfer_in(Lane *lane, Binding *binding, const HostTensor *inputs, Make
     t->data = t->length ? NULL : make(binding, t, 0, make_output, context);
     if (t->is_direct && t->data && !overlaps(binding, binding->inputs, binding->input_count, t->data, bytes) &&
         !overlaps(binding, binding->outputs, i, t->data, bytes))
-      use_in_place(lane, t->port, t->data, bytes, CL_MEM_READ_WRITE);
+      use_in_place(stream, t->port, t->data, bytes, CL_MEM_READ_WRITE);
   }
   return error;
 }
 
-static int32_t read_trimmed(Lane *lane, const Binding *binding, Transfer *t, MakeOutput make_output, void *context) {
+static int32_t read_trimmed(Stream *stream, const Binding *binding, Transfer *t, MakeOutput make_output, void *context) {
   const int64_t *registers = binding->registers;
   const int64_t most = registers[t->shape[t->trimmed_axis]];
   int32_t length = 0;
-  int32_t error = read_now(&lane->queue, &length, (Place){t->length->memory, t->length->offset}, sizeof length);
+  int32_t error = read_now(&stream->queue, &length, (Place){t->length->memory, t->length->offset}, sizeof length);
   if (error) return error;
   if (length < 0 || length > most) length = 0;  // only after a fault, which is reported
   char *target = make(binding, t, length, make_output, context);
@@ -166,7 +166,7 @@ static int32_t read_trimmed(Lane *lane, const Binding *binding, Transfer *t, Mak
   for (size_t row = 0; target && bytes && !error && row < rows; ++row) {
     const size_t pitch = bytes / rows, kept = pitch / most * length;
     const Place from = {t->port->memory, t->port->offset + row * pitch};
-    error = copy(&lane->queue, place_of(target + row * kept), target + row * kept, from, NULL, kept);
+    error = copy(&stream->queue, place_of(target + row * kept), target + row * kept, from, NULL, kept);
   }
   return error;
 }
@@ -179,10 +179,10 @@ static int32_t map_and_unmap(Queue *queue, void *memory, size_t bytes) {
   return error ? error : CL.clEnqueueUnmapMemObject(queue->handle, memory, mapped, 0, 0, 0);
 }
 
-static int32_t finish_and_read_report(Lane *lane, Binding *binding) {
-  if (!binding->reads_report) return queue_finish(&lane->queue);
-  Report *pinned = take_pinned(lane, sizeof *pinned);
-  const int32_t error = read_now(&lane->queue, pinned ? pinned : &binding->report, (Place){lane->error_word}, sizeof *pinned);
+static int32_t finish_and_read_report(Stream *stream, Binding *binding) {
+  if (!binding->reads_report) return queue_finish(&stream->queue);
+  Report *pinned = take_pinned(stream, sizeof *pinned);
+  const int32_t error = read_now(&stream->queue, pinned ? pinned : &binding->report, (Place){stream->error_word}, sizeof *pinned);
   if (pinned) binding->report = *pinned;
   return error;
 }
@@ -194,25 +194,25 @@ static bool delivery_is_final(const Binding *binding) {
   return false;
 }
 
-int32_t transfer_out(Lane *lane, Binding *binding, MakeOutput make_output, void *context) {
+int32_t transfer_out(Stream *stream, Binding *binding, MakeOutput make_output, void *context) {
   const bool reads_first = binding->reads_report && delivery_is_final(binding);
-  int32_t error = reads_first ? finish_and_read_report(lane, binding) : 0;
+  int32_t error = reads_first ? finish_and_read_report(stream, binding) : 0;
   if (binding->report.refuted) return error;
   for (Transfer *t = binding->outputs; !error && t < binding->outputs + binding->output_count; ++t) {
     const size_t bytes = binding->registers[t->port->bytes];
     const Place from = {t->port->memory, t->port->offset}, to = place_of(t->data);
     if (t->length) {
-      error = read_trimmed(lane, binding, t, make_output, context);
+      error = read_trimmed(stream, binding, t, make_output, context);
     } else if (t->is_direct && t->port->wrapper) {
-      error = map_and_unmap(&lane->queue, from.memory, bytes);
+      error = map_and_unmap(&stream->queue, from.memory, bytes);
     } else if (t->data && (to.memory != from.memory || to.offset != from.offset)) {
-      t->staged = to.memory ? NULL : take_pinned(lane, bytes);
+      t->staged = to.memory ? NULL : take_pinned(stream, bytes);
       // Threads take about as long to wake as this output takes to arrive.
-      if (t->staged && bytes >= LARGE && !(error = queue_finish(&lane->queue))) crew_wake();
-      if (!error) error = copy(&lane->queue, to, t->staged ? t->staged : t->data, from, NULL, bytes);
+      if (t->staged && bytes >= LARGE && !(error = queue_finish(&stream->queue))) pool_wake();
+      if (!error) error = copy(&stream->queue, to, t->staged ? t->staged : t->data, from, NULL, bytes);
     }
   }
-  if (!error) error = reads_first ? queue_finish(&lane->queue) : finish_and_read_report(lane, binding);
+  if (!error) error = reads_first ? queue_finish(&stream->queue) : finish_and_read_report(stream, binding);
   for (Transfer *t = binding->outputs; !error && t < binding->outputs + binding->output_count; ++t)
     if (t->staged) stage((Staging){t->data, t->staged, binding->registers[t->port->bytes]});
   return error;

@@ -167,10 +167,10 @@ def test_nan_in_an_image_reaches_only_the_windows_that_hold_it(every_schedule):
     matches("y = Conv<strides=[2,2], pads=[1,1,1,1]>(x, w)", {"x": x}, w=rand(4, 3, 3, 3))
 
 
-def test_tensors_spread_over_blocks_on_a_device_with_small_buffers(pretend):
+def test_tensors_spread_over_arenas_on_a_device_with_small_buffers(pretend):
     pretend(max_buffer=2**16)
     feeds = {name: rand(100, 120, seed=seed) for seed, name in enumerate("abc")}
-    assert len(plans(matches("s = Add(a, b) y = Mul(s, c)", feeds))[0].blocks) == 4
+    assert len(plans(matches("s = Add(a, b) y = Mul(s, c)", feeds))[0].arenas) == 4
 
 
 @settings(max_examples=200, deadline=None, derandomize=True)
@@ -199,7 +199,7 @@ def test_buffers_alive_together_never_overlap_at_any_size(shapes, actual):
     registers = replay(program, list(actual))
     spans = [(registers[memory.places[buffer][1]], *life) for buffer, life in buffers.items()]
     for i, (start, first, last, size) in enumerate(spans):
-        assert start % ALIGNMENT == 0 and start + size <= registers[memory.blocks[0]]
+        assert start % ALIGNMENT == 0 and start + size <= registers[memory.arenas[0]]
         for other, other_first, other_last, other_size in spans[:i]:
             assert (
                 last < other_first
@@ -219,4 +219,4 @@ def test_a_plan_made_for_a_short_cache_stays_tight_as_it_grows(past):
         lives[Buffer(float32, 192 * (names["m"] + 1))] = (layer, 62)
     memory = plan_memory(lives, program, 2**30)
     registers = replay(program, [past, 1])
-    assert registers[memory.blocks[0]] <= 1.2 * max(registers[r] for r in memory.live_bytes)
+    assert registers[memory.arenas[0]] <= 1.2 * max(registers[r] for r in memory.live_bytes)

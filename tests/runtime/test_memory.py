@@ -206,8 +206,10 @@ def test_the_pool_reuses_buffers():
 def test_tensors_share_a_block_in_space_and_in_time():
     """MultiAxisPacking and SingleAxisPacking: six tensors of one size take one block of two."""
     ours = assert_matches(MODEL, {"x": X})
-    (lane,) = ours.provider.partitions[0]._lanes.values()
-    assert len(plans(ours)[0].blocks) == 1 and X.nbytes < lane.native.block_bytes[0] <= 4 * X.nbytes
+    (stream,) = ours.provider.partitions[0]._streams.values()
+    assert (
+        len(plans(ours)[0].arenas) == 1 and X.nbytes < stream.native.arena_bytes[0] <= 4 * X.nbytes
+    )
 
 
 def test_weights_as_inputs_and_inputs_as_constants():

@@ -51,7 +51,7 @@ static void start(void) {
 }
 
 // The helpers then watch for work for a moment.
-void crew_wake(void) {
+void pool_wake(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, start);
   pthread_mutex_lock(&lock);
@@ -61,11 +61,11 @@ void crew_wake(void) {
 }
 
 // Calls `work` on this thread and on any helper that is free. It must take its share from `shared`.
-void crew_run(void (*work)(void *), void *shared) {
+void pool_run(void (*work)(void *), void *shared) {
   if (pthread_mutex_trylock(&in_use)) return work(shared);
   task = work, argument = shared;
   is_open = true;
-  crew_wake();
+  pool_wake();
   work(shared);
   is_open = false;
   while (working) sched_yield();

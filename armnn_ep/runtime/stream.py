@@ -16,7 +16,7 @@ from armnn_ep.runtime.binding import Binding, KernelTime
 from armnn_ep.runtime.executable import Executable
 from armnn_ep.runtime.native import ffi, handle, library
 
-MOST_BLOCKS = 1024
+MOST_ARENAS = 1024
 GROWTH = 1.25  # so that a size that creeps up does not allocate at every run
 MOST_PINNED = 256 * 2**20  # bytes; what does not fit is copied by the driver
 
@@ -29,7 +29,7 @@ def _unless_error(result: int) -> int:
     return result
 
 
-class Lane:
+class Stream:
     def __init__(self, allocator: PoolAllocator, profiles: bool = False) -> None:
         self._allocator, self._device = allocator, allocator.device
         self._queue = cl.CommandQueue(
@@ -37,14 +37,14 @@ class Lane:
         )
         self._error_word = allocator.allocate(ErrorWord.BYTES)
         cl.enqueue_copy(self._queue, self._error_word.buffer, np.zeros(ErrorWord.BYTES, np.uint8))
-        self._blocks: dict[int, Allocation] = {}
+        self._arenas: dict[int, Allocation] = {}
         self._bindings: dict[Executable, Binding] = {}
-        self._block_slots, self._block_bytes = (
-            ffi.new("void *[]", MOST_BLOCKS),
-            ffi.new("int64_t[]", [-1] * MOST_BLOCKS),
+        self._arena_slots, self._arena_bytes = (
+            ffi.new("void *[]", MOST_ARENAS),
+            ffi.new("int64_t[]", [-1] * MOST_ARENAS),
         )
         self._pinned: Array | None = None
-        self.native = native = ffi.new("Lane *")
+        self.native = native = ffi.new("Stream *")
         native.context, native.queue.handle, native.error_word = (
             handle(self._device.context),
             handle(self._queue),
@@ -52,9 +52,9 @@ class Lane:
         )
         native.queue.hides_failures = self._device.hides_failures
         native.error_word_bytes = ErrorWord.BYTES
-        native.blocks, native.block_bytes = self._block_slots, self._block_bytes
+        native.arenas, native.arena_bytes = self._arena_slots, self._arena_bytes
         native.profiles, native.shares_memory = profiles, self._device.info.unified_memory
-        native.takes_turns = self._device.is_pocl_cpu
+        native.runs_alone = self._device.is_pocl_cpu
 
     def fits(self, executable: Executable, inputs: Any) -> Any:
         """The registers for these HostTensors, or None if they fail a guard."""
@@ -72,15 +72,15 @@ class Lane:
     def prepare(
         self, executable: Executable, registers: Any, current: Collection[Executable]
     ) -> None:
-        """Makes this the lane's first choice, with memory enough, and forgets what is not current."""
+        """Makes this the stream's first choice, with memory enough, and forgets what is not current."""
         plan = executable.plan
-        for index, block in enumerate(plan.blocks):
-            if registers[block] > self._block_bytes[index]:
-                self._grow(index, registers[block])
+        for index, arena in enumerate(plan.arenas):
+            if registers[arena] > self._arena_bytes[index]:
+                self._grow(index, registers[arena])
         if not self._device.info.unified_memory:
             self._pin(sum(registers[port.bytes] + 256 for port in plan.ports) + 256)
         binding = self._bindings.get(executable) or Binding(
-            executable, self._block_slots, self._error_word.slot
+            executable, self._arena_slots, self._error_word.slot
         )
         others = {e: b for e, b in self._bindings.items() if e in current and e is not executable}
         self._bindings = {executable: binding, **others}
@@ -126,21 +126,21 @@ class Lane:
                 cl.enqueue_copy(
                     self._queue,
                     data,
-                    self._blocks[tensor.block].buffer,
+                    self._arenas[tensor.arena].buffer,
                     src_offset=registers[tensor.offset],
                 )
             yield tensor, data.transpose(np.argsort(tensor.order))
 
     def _grow(self, index: int, size: int) -> None:
-        roomy = int(self._block_bytes[index] * GROWTH)
-        self._blocks.pop(index, None)
-        self._block_bytes[index] = -1
+        roomy = int(self._arena_bytes[index] * GROWTH)
+        self._arenas.pop(index, None)
+        self._arena_bytes[index] = -1
         for binding in self._bindings.values():
             binding.native.arguments_set = 0
         with contextlib.suppress(ArmNNError):
-            self._blocks[index] = self._allocator.allocate(max(size, roomy))
-        block = self._blocks[index] = self._blocks.get(index) or self._allocator.allocate(size)
-        self._block_slots[index], self._block_bytes[index] = block.slot[0], block.bytes
+            self._arenas[index] = self._allocator.allocate(max(size, roomy))
+        arena = self._arenas[index] = self._arenas.get(index) or self._allocator.allocate(size)
+        self._arena_slots[index], self._arena_bytes[index] = arena.slot[0], arena.bytes
 
     def _pin(self, size: int) -> None:
         if min(size, MOST_PINNED) > self.native.pinned_bytes:
