@@ -1,6 +1,9 @@
 // prelude_ptx.cl in portable OpenCL C, so that the tensor-core schedules run without NVIDIA's GPUs.
 // Lanes exchange values through `exchange`, which the test declares in each kernel.
 
+// For the rest of the program. PoCL would take minutes to optimise the unrolled barriers.
+#pragma clang optimize off
+
 #define LANE (get_local_id(0) % 32)
 #define WARP (exchange + get_local_id(0) / 32 * 32)
 #define COMMIT_COPIES()
