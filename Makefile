@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 NATIVE := $(wildcard armnn_ep/*/*.c armnn_ep/*/*.h)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint conformance conformance-all soak oclgrind versions pipelines driver
+.PHONY: demo test lint conformance conformance-all soak oclgrind versions abi pipelines driver
 
 demo: driver
 	$(BIN)/python -m examples.demo
@@ -36,6 +36,24 @@ oclgrind: $(VENV)/installed
 # The wheel on other versions of ONNX Runtime and Python. NEWEST_PYTHON is an interpreter's path.
 versions: driver
 	$(BIN)/python -m pytest -q -m versions
+
+# Our declarations of the ABI against ONNX Runtime's headers, and the C example. The headers come from
+# conda-forge, unless ONNXRUNTIME_INCLUDE names a folder that has them, of version 1.24 or later.
+HEADERS := .headers/include/onnxruntime/core/session
+ONNXRUNTIME_INCLUDE ?= $(HEADERS)
+abi: driver $(ONNXRUNTIME_INCLUDE)/onnxruntime_c_api.h
+	@test -e "$$($(BIN)/python -c 'import sysconfig; print(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"), sep="/")')" || { \
+	  echo "The C example needs Python's shared library, so Debian's libpython3-dev is being installed."; \
+	  sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+	  $$sudo apt-get update -q && $$sudo apt-get install -qy libpython3-dev; }
+	ONNXRUNTIME_INCLUDE="$(ONNXRUNTIME_INCLUDE)" $(BIN)/python -m pytest -q -m abi tests/plugin
+
+$(HEADERS)/onnxruntime_c_api.h:
+	@command -v micromamba >/dev/null || { \
+	  echo "Install micromamba to fetch ONNX Runtime's headers, or set ONNXRUNTIME_INCLUDE to their folder."; \
+	  exit 1; }
+	rm -rf .headers
+	micromamba create -qy --no-deps -p "$(CURDIR)/.headers" --override-channels -c conda-forge 'onnxruntime-cpp=1.24.2=*cpu'
 
 # Needs Debian's chromium.
 pipelines: driver .venv-pipelines/installed

@@ -1,6 +1,6 @@
 """Our declarations against ONNX Runtime's headers, which its wheel lacks.
 
-Set ONNXRUNTIME_INCLUDE to the folder with onnxruntime_c_api.h, of version 1.24 or later.
+`make abi` fetches them, and sets ONNXRUNTIME_INCLUDE to the folder with onnxruntime_c_api.h.
 """
 
 import os
@@ -15,9 +15,6 @@ from armnn_ep.plugin import api
 from tests.support import ROOT
 
 OURS = (ROOT / "armnn_ep/plugin/abi.h").read_text()
-needs_headers = pytest.mark.skipif(
-    "ONNXRUNTIME_INCLUDE" not in os.environ, reason="the headers are not at hand"
-)
 
 
 def members(struct):
@@ -50,7 +47,7 @@ def letter(parameter):
     )
 
 
-@needs_headers
+@pytest.mark.abi
 @pytest.mark.parametrize(
     ("struct", "table"),
     [
@@ -68,7 +65,7 @@ def test_functions_called_from_python(struct, table):
         )
 
 
-@needs_headers
+@pytest.mark.abi
 def test_functions_and_structures_in_c():
     for name, table, slot in re.findall(r"#define (\w+)\s+(EP_API|API)\((\d+)", OURS):
         assert members("OrtApi" if table == "API" else "OrtEpApi")[int(slot)][0] == name
