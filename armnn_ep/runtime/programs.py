@@ -12,7 +12,7 @@ import pyopencl as cl
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.errors import KernelRefused
-from armnn_ep.runtime.native import ffi, handle, opencl
+from armnn_ep.runtime.native import ffi, handle, opencl, program_api
 from armnn_ep.runtime.program_stores import ProgramStore
 
 _ONLY_90A = b"trap; // sm_90a "  # See kernels/prelude_warpgroups.cl.
@@ -27,6 +27,32 @@ def for_sm_90a(ptx: bytes) -> bytes:
     return patched
 
 
+def _check(error: int, action: str) -> None:
+    if error:
+        raise KernelRefused(f"cannot {action} (OpenCL error {error})")
+
+
+def _binary_of(raw: Any) -> bytes:
+    size, info = ffi.new("size_t *"), cl.program_info
+    error = program_api.clGetProgramInfo(
+        raw, info.BINARY_SIZES, ffi.sizeof("size_t"), size, ffi.NULL
+    )
+    _check(error, "measure a program's binary")
+    binary = ffi.new("char[]", size[0])
+    places = ffi.new("char *[]", [binary])
+    error = program_api.clGetProgramInfo(raw, info.BINARIES, ffi.sizeof(places), places, ffi.NULL)
+    _check(error, "read a program's binary")
+    return bytes(ffi.buffer(binary))
+
+
+def _build_log(raw: Any, device: Any) -> str:
+    size, what = ffi.new("size_t *"), cl.program_build_info.LOG
+    program_api.clGetProgramBuildInfo(raw, device, what, 0, ffi.NULL, size)
+    log = ffi.new("char[]", size[0] + 1)
+    program_api.clGetProgramBuildInfo(raw, device, what, size[0], log, ffi.NULL)
+    return str(ffi.string(log).decode(errors="replace"))
+
+
 class Program:
     def __init__(self, name: str, raw: Any, device: cl.Device) -> None:
         self.name, self._raw, self._device = name, raw, device
@@ -34,9 +60,8 @@ class Program:
     def kernel(self, name: str) -> Any:
         """A kernel object for one caller: arguments are set on it, and that is not thread-safe."""
         error = ffi.new("int32_t *")
-        kernel = opencl.clCreateKernel(handle(self._raw), name.encode(), error)
-        if error[0]:
-            raise KernelRefused(f"cannot create kernel {name} (OpenCL error {error[0]})")
+        kernel = opencl.clCreateKernel(self._raw, name.encode(), error)
+        _check(error[0], f"create kernel {name}")
         return ffi.gc(kernel, opencl.clReleaseKernel)
 
     def largest_group(self, name: str) -> int:
@@ -52,7 +77,7 @@ class Program:
 
     def binary(self) -> bytes:
         """Take it after a run: PoCL finishes compiling a kernel only when it is launched."""
-        return bytes(self._raw.get_info(cl.program_info.BINARIES)[0])
+        return _binary_of(self._raw)
 
     def save(self, stores: Sequence[ProgramStore]) -> None:
         if (lacking := [store for store in stores if store.lacks(self.name)]) and (
@@ -84,7 +109,7 @@ class Programs:
             if binary := store.get(name):
                 try:
                     return self._from_binary(binary)
-                except (cl.Error, KernelRefused):
+                except KernelRefused:
                     logging.getLogger("armnn_ep").warning(
                         "armnn_ep: rebuilding a program that the driver no longer loads."
                     )
@@ -93,24 +118,35 @@ class Programs:
 
     def _compile(self, source: str) -> Any:
         self.builds += 1
-        raw = self._built(cl._cl._Program(self._context, source))
+        text, error = ffi.new("char[]", source.encode()), ffi.new("int32_t *")
+        raw = program_api.clCreateProgramWithSource(
+            handle(self._context), 1, [text], ffi.NULL, error
+        )
+        _check(error[0], "create a program")
+        raw = self._built(raw)
         if _ONLY_90A.decode() in source:
-            return self._from_binary(for_sm_90a(bytes(raw.get_info(cl.program_info.BINARIES)[0])))
+            return self._from_binary(for_sm_90a(_binary_of(raw)))
         return raw
 
     def _from_binary(self, binary: bytes) -> Any:
         # PoCL omits a file that another process is just replacing, and later aborts for lack of it.
         if binary.startswith(b"poclbin") and b"/program." not in binary:
             raise KernelRefused("the binary lacks its program")
-        return self._built(cl._cl._Program(self._context, self._context.devices, [binary]))
+        data, error = ffi.new("char[]", binary), ffi.new("int32_t *")
+        context, device = handle(self._context), handle(self._context.devices[0])
+        raw = program_api.clCreateProgramWithBinary(
+            context, 1, [device], [len(binary)], [data], ffi.NULL, error
+        )
+        _check(error[0], "load a program's binary")
+        return self._built(raw)
 
     def _built(self, raw: Any) -> Any:
-        # pyopencl's Program.build would add its own cache, and turn a driver's remarks into warnings.
-        try:
-            raw._build(options=self._options.encode(), devices=self._context.devices)
-        except cl.Error as error:
-            log = raw.get_build_info(self._context.devices[0], cl.program_build_info.LOG)
+        """Takes over a new program, and releases it with the result."""
+        raw, device = ffi.gc(raw, program_api.clReleaseProgram), handle(self._context.devices[0])
+        options = self._options.encode()
+        if error := program_api.clBuildProgram(raw, 1, [device], options, ffi.NULL, ffi.NULL):
             raise KernelRefused(
-                f"the OpenCL driver failed to build a kernel: {error}\n{log}"
-            ) from None
+                f"the OpenCL driver failed to build a kernel (OpenCL error {error}):\n"
+                + _build_log(raw, device)
+            )
         return raw
