@@ -87,7 +87,7 @@ def _work(ours: Observed) -> dict[str, int]:
     times = ours.provider.partitions[0].take_times()
     return {
         "launches": len(times),
-        "kernels": sum(len(time.launch.links) or 1 for time in times),
+        "kernels": sum(len(time.launch.stages) or 1 for time in times),
         "operations": sum(time.operations for time in times),
         "bytes": sum(time.bytes for time in times),
     }

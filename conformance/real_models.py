@@ -64,7 +64,7 @@ def memory_overhead(partition: Partition) -> float:
     (stream,) = partition._streams.values()
     plan, registers = stream.executable_of(stream.native.bindings).plan, stream.native.bindings.registers
     return float(
-        sum(registers[block] for block in plan.blocks)
+        sum(registers[arena] for arena in plan.arenas)
         / max(registers[launch.cost.live_bytes] for launch in plan.launches)
     )
 

@@ -145,8 +145,8 @@ def plans(ours):
 
 def launches(ours):
     """Of the newest Plan, without the second halves of split sums or the audit of ranges."""
-    found = plans(ours)[-1].unchained().launches
-    return [each for each in found if not (each.ends_split_sum or each.name.startswith("audit"))]
+    found = plans(ours)[-1].unmerged().launches
+    return [each for each in found if not (each.ends_split_k or each.name.startswith("audit"))]
 
 
 def python(code, *arguments, prefix=(), check=True, **environment):

@@ -11,7 +11,8 @@ from armnn_ep.cli.report import write_report
 from armnn_ep.engine.profiling import write_trace
 from armnn_ep.ir.errors import InvalidInput, NoDevice
 from armnn_ep.runtime.devices import why_no_device
-from armnn_ep.tools import capabilities, checking, measuring
+from armnn_ep.targets import described_devices
+from armnn_ep.tools import capabilities, checking, dumping, measuring
 from armnn_ep.tools.compiling import compile_model
 from armnn_ep.version import VERSION
 
@@ -45,16 +46,38 @@ _html = click.option(
 @arguments.model
 @arguments.inputs
 @_html
+@click.option(
+    "--dump",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    help="Also write the IR after each pass, and the OpenCL programs, to a new folder.",
+)
+@click.option(
+    "--for",
+    "described",
+    metavar="NAME",
+    help=f"For a device that is not present: {', '.join(described_devices())}.",
+)
 def inspect(
-    model: str, options: dict[str, str], as_json: bool, html: Path | None, **given: Any
+    model: str,
+    options: dict[str, str],
+    as_json: bool,
+    html: Path | None,
+    dump: Path | None,
+    described: str | None,
+    **given: Any,
 ) -> None:
     """Show MODEL's partitions, and why any node is left to the CPU.
 
-    With --html the model is also run, on the given or generated inputs.
+    With --html or --dump the model is also run, on the given or generated inputs.
     """
     arguments.refuse_to_overwrite(model, html)
+    if html and described:
+        raise InvalidInput("--html times the present device, so it cannot be given with --for")
     with working("Reading the model"):
-        found = capabilities.get_capabilities(model, options)
+        found = capabilities.get_capabilities(model, options, described)
+        if dump:
+            dumping.dump(model, dump, options=options, described=described, **given)
         if html:
             ours = measuring.open_profiled(model, options)
             try:

@@ -1,41 +1,50 @@
 """Compiles one partition into one Plan, for the inputs at hand and all that meet its guards."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias, TypeVar
 
-from armnn_ep.compiler import generation
-from armnn_ep.compiler.assembly import Assembly
+from armnn_ep.compiler.assembly import assemble
 from armnn_ep.compiler.attention import fuse_attention
+from armnn_ep.compiler.bufferisation import bufferise
+from armnn_ep.compiler.codegen import generate_kernels
 from armnn_ep.compiler.fusion import fuse
-from armnn_ep.compiler.layout import Layouts
+from armnn_ep.compiler.horizontal_fusion import fuse_horizontally
+from armnn_ep.compiler.layout import choose_layouts
 from armnn_ep.compiler.lowering import Sample, lower
-from armnn_ep.compiler.precision import Precision, with_copied_outputs
-from armnn_ep.compiler.rounding import exact_expressions
+from armnn_ep.compiler.precision import choose_storage, copy_float16_outputs
+from armnn_ep.compiler.rounding import round_exactly
 from armnn_ep.compiler.workload import guard_workload
-from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.graph import Graph
 from armnn_ep.ir.plan import Plan
+from armnn_ep.ir.printer import Printable
 from armnn_ep.ir.scalars import own_expressions
-from armnn_ep.ir.settings import Settings
 from armnn_ep.ir.tensors import Constant
-from armnn_ep.kernels.targets import target_for
+from armnn_ep.kernels.target import Target
+
+Before = TypeVar("Before")
+After = TypeVar("After", bound=Printable)
+Trace: TypeAlias = Callable[[str, Printable], None]  # takes each pass's name and result
 
 
 @own_expressions()
 def compile_plan(
-    graph: Graph, samples: Sequence[Sample], settings: Settings
+    graph: Graph, samples: Sequence[Sample], target: Target, trace: Trace = lambda *_: None
 ) -> tuple[Plan, Mapping[str, Constant]]:
-    """The Plan, and the constants that its weights are packed from."""
-    target = target_for(settings)
-    lowered = lower(graph, samples, target)
-    if Assumption.HALF_RANGE not in settings.assumptions:
-        lowered = with_copied_outputs(lowered)
-    fuse_attention(lowered.results, target)
-    groups, places = fuse(lowered.results, target)
-    guard_workload(groups)
-    layouts = Layouts(lowered, places, Precision(groups, lowered, settings))
-    if not target.local_tiles:
-        layouts.favour_columns(groups)
-    expressions = exact_expressions(groups, settings.device)
-    jobs = [layouts.job(group, expressions[group]) for group in groups]
-    steps = generation.with_range_audit(list(generation.generate(groups, jobs, target)), target)
-    return Assembly(lowered, layouts, steps, settings).plan(), layouts.constants
+    """The Plan, and the constants that its weights are packed from. No pass changes its input."""
+
+    def run(compiler_pass: Callable[[Before, Target], After], ir: Before) -> After:
+        trace(compiler_pass.__name__, result := compiler_pass(ir, target))
+        return result
+
+    trace("lower", tensors := lower(graph, samples, target))
+    tensors = run(copy_float16_outputs, tensors)
+    tensors = run(fuse_attention, tensors)
+    fused = run(fuse, tensors)
+    fused = run(guard_workload, fused)
+    fused = run(choose_storage, fused)
+    fused = run(round_exactly, fused)
+    fused = run(choose_layouts, fused)
+    nests = run(bufferise, fused)
+    nests = run(fuse_horizontally, nests)
+    kernels = run(generate_kernels, nests)
+    return run(assemble, kernels), nests.buffers.constants

@@ -4,14 +4,11 @@ import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 
-from armnn_ep.compiler.chaining import chained
-from armnn_ep.compiler.generation import Step
-from armnn_ep.compiler.layout import Layouts
-from armnn_ep.compiler.lowering import Lowered
+from armnn_ep.compiler.codegen import KernelGraph
 from armnn_ep.compiler.memory import plan_memory
-from armnn_ep.compiler.program import Program
-from armnn_ep.ir.assumptions import Assumption
-from armnn_ep.ir.guards import require
+from armnn_ep.ir import sizes
+from armnn_ep.ir.errors import InvalidInput
+from armnn_ep.ir.nests import Buffer
 from armnn_ep.ir.plan import (
     Arena,
     Argument,
@@ -28,49 +25,59 @@ from armnn_ep.ir.plan import (
     Register,
     Transfer,
 )
-from armnn_ep.ir.settings import Settings
-from armnn_ep.ir.sizes import MAX_ELEMENTS
+from armnn_ep.ir.size_program import SizeProgram
+from armnn_ep.ir.sizes import MAX_ELEMENTS, Size
 from armnn_ep.ir.tensors import Tensor, Trimmed
-from armnn_ep.kernels.jobs import Buffer
-from armnn_ep.kernels.signature import Bits, BufferOffset, Fault, Integer, Parameter, RangeNumber
+from armnn_ep.kernels.kernel import (
+    Bits,
+    BufferOffset,
+    Fault,
+    Integer,
+    Kernel,
+    Parameter,
+    RangeNumber,
+)
+from armnn_ep.kernels.target import Target
 
 
-class Assembly:
-    def __init__(
-        self, lowered: Lowered, layouts: Layouts, steps: Sequence[Step], settings: Settings
-    ) -> None:
-        self._lowered, self._layouts, self._buffer, self._steps = (
-            lowered,
-            layouts,
-            layouts.buffer,
-            steps,
-        )
+def assemble(kernels: KernelGraph, target: Target) -> Plan:
+    return _Assembly(kernels, target).plan()
+
+
+def _guards_of(kernel: Kernel) -> Iterator[Size]:
+    yield from kernel.guards
+    narrow = [p.value for p in kernel.parameters if isinstance(p, Integer) and p.bytes == 4]
+    for size in narrow + [buffer.count for buffer in kernel.buffers]:
+        if abs(sizes.hint(size)) > MAX_ELEMENTS:
+            raise InvalidInput(f"{kernel.nodes[-1]}: a size exceeds 2^31 - 1")
+        yield (size >= -MAX_ELEMENTS) * (size <= MAX_ELEMENTS)
+
+
+class _Assembly:
+    def __init__(self, kernels: KernelGraph, target: Target) -> None:
+        self._kernels, self._buffers, self._target = kernels.kernels, kernels.buffers, target
+        graph, buffer_of = kernels.buffers.graph, kernels.buffers.of
+        self._inputs = [buffer_of[tensor] for tensor in graph.inputs]
+        self._results = [buffer_of[tensor] for tensor in graph.results]
+        ends = {*graph.inputs, *graph.results}
+        self._kept = [t for t in buffer_of if t not in ends] if target.settings.debug else []
         self._faults: dict[str, int] = {}
         self._range_numbers = itertools.count()
-        self._program, self._device = Program(), settings.device
-        self._may_chain = Assumption.SHORT_WAITS in settings.assumptions
-        self._guard()
-        ends = {*lowered.inputs, *lowered.results}
-        self._kept = (
-            [tensor for tensor in layouts.stored if tensor not in ends] if settings.debug else []
-        )
-        self._memory = plan_memory(self._lifetimes(), self._program, settings.device.max_buffer)
+        self._program = SizeProgram()
+        for condition in (*graph.guards, *(c for k in self._kernels for c in _guards_of(k))):
+            if condition != 1:
+                self._program.emit(Op.GUARD, self._program.size(condition))
+        self._memory = plan_memory(self._lifetimes(), self._program, target.device.max_buffer)
         # An input that no kernel reads, such as a shape, is not copied.
-        fed = [
-            buffer for buffer in map(self._buffer, lowered.inputs) if buffer in self._memory.places
-        ]
-        self._ports = {
-            b: n for n, b in enumerate(dict.fromkeys([*fed, *map(self._buffer, lowered.results)]))
-        }
+        fed = [buffer for buffer in self._inputs if buffer in self._memory.places]
+        self._ports = {b: n for n, b in enumerate(dict.fromkeys([*fed, *self._results]))}
 
     def plan(self) -> Plan:
-        size, buffers = self._program.size, enumerate(map(self._buffer, self._lowered.inputs))
+        size, ports = self._program.size, self._ports
         parts = (
             tuple(self._memory.arenas),
-            tuple(Port(*self._place(b), size(b.bytes), b.dtype.itemsize) for b in self._ports),
-            tuple(
-                Transfer(position, self._ports[b]) for position, b in buffers if b in self._ports
-            ),
+            tuple(Port(*self._place(b), size(b.bytes), b.dtype.itemsize) for b in ports),
+            tuple(Transfer(n, ports[b]) for n, b in enumerate(self._inputs) if b in ports),
             tuple(self._launches()),
             tuple(self._outputs()),
             tuple(self._faults),
@@ -78,61 +85,40 @@ class Assembly:
         )
         return Plan(tuple(self._program.registers), *parts)
 
-    def _guard(self) -> None:
-        for step in self._steps:
-            kernel = step.kernel
-            narrow = [p.value for p in kernel.parameters if isinstance(p, Integer) and p.bytes == 4]
-            for size in narrow + [p.count for p in kernel.parameters if isinstance(p, Buffer)]:
-                require(
-                    (size >= -MAX_ELEMENTS) * (size <= MAX_ELEMENTS),
-                    f"{step.nodes[-1]}: a size exceeds 2^31 - 1",
-                )
-        for condition in self._lowered.guards.conditions:
-            self._program.emit(Op.GUARD, self._program.size(condition))
-
     def _lifetimes(self) -> dict[Buffer, tuple[int, int]]:
         """The first and last launch that needs each buffer."""
-        fed = set(map(self._buffer, self._lowered.inputs))
-        needs: list[Sequence[Parameter]] = [
-            *(step.kernel.parameters for step in self._steps),
-            list(map(self._buffer, self._lowered.results + self._kept)),
-        ]
-        lifetimes: dict[Buffer, tuple[int, int]] = {}
-        for time, parameters in enumerate(needs):
-            for buffer in parameters:
-                if isinstance(buffer, Buffer) and not buffer.weight:
-                    lifetimes[buffer] = (
-                        -1 if buffer in fed else lifetimes.get(buffer, (time,))[0],
-                        time,
-                    )
-        return lifetimes
+        needs: list[Sequence[Buffer]] = [kernel.buffers for kernel in self._kernels]
+        needs.append(self._results + [self._buffers.of[tensor] for tensor in self._kept])
+        first_use = dict.fromkeys(self._inputs, -1)
+        return {
+            buffer: (first_use.setdefault(buffer, time), time)
+            for time, buffers in enumerate(needs)
+            for buffer in buffers
+            if not buffer.weight
+        }
 
     def _launches(self) -> Iterator[Launch]:
         live = iter(self._memory.live_bytes)
-        for repeat, run in itertools.groupby(
-            self._steps, lambda step: step.groups[0].part.repeat if step.groups[0].part else None
-        ):
-            steps = list(run)
-            body = [self._launch(step, next(live)) for step in steps]
-            if self._may_chain:
-                body = list(chained([s.kernel for s in steps], body, self._program, self._device))
-            if repeat:
-                times = self._program.size(repeat.times)
-                body[0] = dataclasses.replace(body[0], repeats=(len(body), times))
-            yield from body
+        for repeat, run in itertools.groupby(self._kernels, lambda kernel: kernel.repeat):
+            kernels = list(run)
+            single = [self._launch(kernel, next(live)) for kernel in kernels]
+            first, *rest = self._target.merge_launches(kernels, single, self._program)
+            repeats = repeat and (1 + len(rest), self._program.size(repeat.times))
+            yield from (dataclasses.replace(first, repeats=repeats), *rest)
 
-    def _launch(self, step: Step, live_bytes: Register) -> Launch:
-        size, kernel = self._program.size, step.kernel
+    def _launch(self, kernel: Kernel, live_bytes: Register) -> Launch:
+        size = self._program.size
         return Launch(
             name=kernel.name,
             source=kernel.source,
+            preludes=kernel.preludes,
             arguments=tuple(map(self._argument, kernel.parameters)),
             groups=size(kernel.groups),
             group_size=kernel.group_size,
-            nodes=step.nodes,
+            nodes=kernel.nodes,
             cost=Cost(size(kernel.operations), size(kernel.bytes), live_bytes),
             choice=kernel.choice,
-            ends_split_sum=kernel.ends_split_sum,
+            ends_split_k=kernel.ends_split_k,
         )
 
     def _argument(self, parameter: Parameter) -> Argument:
@@ -145,10 +131,8 @@ class Assembly:
             case Buffer():
                 return self._place(parameter)[0]
             case BufferOffset(buffer):
-                return Number(
-                    self._program.emit(Op.DIV, self._place(buffer)[1], size(buffer.dtype.itemsize)),
-                    8,
-                )
+                _, offset = self._place(buffer)
+                return Number(self._program.emit(Op.DIV, offset, size(buffer.dtype.itemsize)), 8)
             case Integer(value, width):
                 return Number(size(value), width)
             case Bits(value):
@@ -166,29 +150,17 @@ class Assembly:
         return Arena(arena), offset
 
     def _outputs(self) -> Iterator[Transfer]:
-        taken = set(map(self._buffer, self._lowered.inputs))
-        for position, tensor in enumerate(self._lowered.outputs):
-            buffer, shape = self._buffer(tensor), tuple(map(self._program.size, tensor.shape))
-            trim = (
-                (tensor.axis, self._ports[self._buffer(tensor.length)])
-                if isinstance(tensor, Trimmed)
-                else None
-            )
-            yield Transfer(
-                position,
-                self._ports[buffer],
-                shape,
-                not (buffer in taken or buffer.weight or trim),
-                trim,
-            )
+        taken, buffer_of = set(self._inputs), self._buffers.of
+        for position, tensor in enumerate(self._buffers.graph.outputs):
+            buffer, shape = buffer_of[tensor], tuple(map(self._program.size, tensor.shape))
+            trim = None
+            if isinstance(tensor, Trimmed):
+                trim = tensor.axis, self._ports[buffer_of[tensor.length]]
+            is_direct = not (buffer in taken or buffer.weight or trim)
+            yield Transfer(position, self._ports[buffer], shape, is_direct, trim)
             taken.add(buffer)
 
     def _intermediate(self, tensor: Tensor) -> Intermediate:
-        buffer, shape = self._buffer(tensor), tuple(map(self._program.size, tensor.shape))
-        return Intermediate(
-            tensor.node,
-            *self._memory.places[buffer],
-            buffer.dtype.name,
-            shape,
-            tuple(self._layouts.stored[tensor]),
-        )
+        buffer, shape = self._buffers.of[tensor], tuple(map(self._program.size, tensor.shape))
+        place, layout = self._memory.places[buffer], self._buffers.layouts[tensor]
+        return Intermediate(tensor.node, *place, buffer.dtype.name, shape, layout)

@@ -1,30 +1,81 @@
-"""Finds attention, however an exporter spelled it: a product, a softmax of it, and a product again.
+"""Finds attention, however an exporter spelled it: a GEMM, a softmax of it, and a second GEMM.
 
-The second product takes over the first two, which are then needed only if something else reads them.
+An `Attention` replaces the second GEMM. The first and the softmax stay only if others read them.
 """
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.rewriting import Replacement, Rewriter, Substitution
 from armnn_ep.ir.scalars import (
     FLOAT32,
-    Replacement,
-    Rewriter,
+    Call,
+    Cast,
+    Placeholder,
+    Read,
     Scalar,
-    Substitution,
+    Select,
     arithmetic_type,
     constant,
-    fold,
-    walk,
+    find,
 )
-from armnn_ep.ir.tensors import Computed, Product, Softmax, Tensor, needed
-from armnn_ep.kernels.matmul import attention
-from armnn_ep.kernels.targets import Target
+from armnn_ep.ir.tensor_graph import TensorGraph
+from armnn_ep.ir.tensors import Attention, Computed, Dot, Gemm, Softmax, Tensor
+from armnn_ep.kernels import attention
+from armnn_ep.kernels.target import Target
 
-LONGEST_CHAIN = (
-    12  # tensors between the first product and the softmax, or the softmax and the second
-)
+MOST_BETWEEN = 12  # tensors between the first GEMM and the softmax, or that and the second
+
+
+def fuse_attention(graph: TensorGraph, target: Target) -> TensorGraph:
+    if not target.attention_families or not any(isinstance(t, Softmax) for t in graph.tensors):
+        return graph
+    return graph.with_replacements(_as_attention)
+
+
+def _as_attention(second: Tensor) -> Attention | None:
+    if not isinstance(second, Gemm) or not _is_plain(second):
+        return None
+    weights, clears_nan = _without_nan_test(_inlined_up_to(Softmax, second.a))
+    if not isinstance(weights, Read) or not isinstance(softmax := weights.tensor, Softmax):
+        return None
+    (key,), index = second.k, weights.index
+    keys = sizes.loops_in(key)
+    is_over_keys = index[-1] == key and softmax.shape[-1] == second.k_shape[0]
+    if not (keys and is_over_keys) or sizes.loops_in(*index[:-1]) & keys:
+        return None
+
+    score = _inlined_up_to(Gemm, softmax.scores[index])
+    dots = [r for r in find(Read, score) if isinstance(r.tensor, Gemm) and r.loops & keys]
+    if len(dots) != 1 or not isinstance(first := dots[0].tensor, Gemm) or not _is_plain(first):
+        return None
+    # The kernel reads queries and keys for every score, so the index must be valid for every one.
+    if sizes.flatten(dots[0].index, first.shape) != sizes.flatten(index, softmax.shape):
+        return None
+    pairs = zip(second.axes, second.shape, strict=True)
+    columns = [extent for axis, extent in pairs if not sizes.loops_in(axis) <= score.loops]
+    if len(columns) != 1 or not attention.fits(first.k_shape[0], columns[0]):
+        return None
+    a, b = map(Substitution(first.axes, dots[0].index), first.expressions)
+    query, other = (b, a) if a.loops & keys else (a, b)
+    if query.loops & keys:
+        return None
+
+    (query, query_scale), (other, key_scale) = _unscaled(query), _unscaled(other)
+    loops = sorted(dots[0].loops, key=lambda loop: loop.serial)
+    total = Placeholder(first.dtype, 0, tuple(map(sizes.as_size, loops)))
+    return Attention(
+        second,
+        Replacement({dots[0]: total * (query_scale * key_scale)})(score),
+        Dot(first.k[0], first.k_shape[0], query, other, total),
+        "zero if nan" if clears_nan else softmax.mode,
+    )
+
+
+def _is_plain(gemm: Gemm) -> bool:
+    is_float = arithmetic_type(gemm.dtype) == FLOAT32
+    return is_float and len(gemm.k) == 1 and not isinstance(gemm, Attention)
 
 
 class _Inliner(Rewriter):
@@ -33,121 +84,56 @@ class _Inliner(Rewriter):
         self._tensors = tensors
 
     def rewrite(self, value: Scalar) -> Scalar:
-        if value.op == "read" and value.args[0] in self._tensors:
-            return self(value.args[0].at(value.args[1]))
+        if isinstance(value, Read) and value.tensor in self._tensors:
+            assert isinstance(value.tensor, Computed)
+            return self(value.tensor.at(value.index))
         return super().rewrite(value)
 
 
-def fuse_attention(outputs: Sequence[Tensor], target: Target) -> None:
-    for tensor in needed(outputs):
-        if (
-            isinstance(tensor, Product)
-            and len(tensor.depth) == 1
-            and arithmetic_type(tensor.dtype) == FLOAT32
-        ):
-            _fuse(tensor, target)
-
-
-def _chain(value: Scalar, kind: type[Tensor]) -> set[Tensor]:
-    """The element-wise tensors through which `value` reads a tensor of this kind."""
-    found: set[Tensor] = set()
+def _inlined_up_to(kind: type[Tensor], value: Scalar) -> Scalar:
+    """Inlines the element-wise tensors through which `value` reads a tensor of this kind."""
+    on_the_way: set[Tensor] = set()
 
     @functools.cache
     def leads(tensor: Tensor, reach: int) -> bool:
-        if (
-            isinstance(tensor, kind | Softmax)
-            or not isinstance(tensor, Computed)
-            or tensor.reduces
-            or not reach
-        ):
+        is_end = not reach or isinstance(tensor, kind | Softmax)
+        if is_end or not isinstance(tensor, Computed) or tensor.reduces:
             return isinstance(tensor, kind)
-        large = [
-            source
-            for source in tensor.sources
-            if sizes.hint(source.count) == sizes.hint(tensor.count)
-        ]
-        if is_on_the_way := any([leads(source, reach - 1) for source in large]):  # noqa: C419 (visit all)
-            found.add(tensor)
-        return is_on_the_way
+        large = [s for s in tensor.sources if sizes.hint(s.count) == sizes.hint(tensor.count)]
+        if leading := [source for source in large if leads(source, reach - 1)]:
+            on_the_way.add(tensor)
+        return bool(leading)
 
-    if value.op == "read":
-        leads(value.args[0], LONGEST_CHAIN)
-    return found
+    if isinstance(value, Read):
+        leads(value.tensor, MOST_BETWEEN)
+    return _Inliner(on_the_way)(value)
+
+
+def _without_nan_test(weights: Scalar) -> tuple[Scalar, bool]:
+    """Takes off `where(isnan(w), 0, w)`, which exporters put after a softmax of masked rows."""
+    match weights := _uncast(weights):
+        case Select(condition=Call(function="isnan", arguments=[tested])) if (
+            weights.then.literal == 0 and _uncast(tested) is _uncast(weights.otherwise)
+        ):
+            return _uncast(tested), True
+    return weights, False
 
 
 def _uncast(value: Scalar) -> Scalar:
-    is_cast = value.op == "cast" and value.dtype.kind == value.args[0].dtype.kind == "f"
-    return _uncast(value.args[0]) if is_cast or value.op == "round_to_half" else value
+    is_cast = isinstance(value, Cast) and value.dtype.kind == value.value.dtype.kind == "f"
+    return _uncast(value.children[0]) if is_cast or value.op == "round_to_half" else value
 
 
 def _unscaled(side: Scalar) -> tuple[Scalar, Scalar]:
-    """Exporters scale queries and keys. Scaling the scores instead leaves Q, K and V the same work."""
+    """Exporters scale queries and keys. If the scores are scaled instead, Q, K and V fuse horizontally."""
     value = side
-    for _ in range(LONGEST_CHAIN):
-        if value.op == "read" and isinstance(value.args[0], Computed) and value.args[0].is_view:
-            value = value.args[0].at(value.args[1])
-    if value.op == "read" and isinstance(value.args[0], Computed):
-        scaled = value.args[0].at(value.args[1])
-        if scaled.op == "multiply" and not scaled.args[1].loops:
-            return scaled.args[0], scaled.args[1]
+    for _ in range(MOST_BETWEEN):
+        if not isinstance(value, Read) or not isinstance(tensor := value.tensor, Computed):
+            break
+        value = tensor.at(value.index)
+        match value:
+            case Call(function="multiply", arguments=[unscaled, scale]) if not scale.loops:
+                return unscaled, scale
+        if not tensor.is_view:
+            break
     return side, constant(1, side.dtype)
-
-
-def _fuse(product: Product, target: Target) -> None:
-    weights, clears_nan = _uncast(_Inliner(_chain(product.left, Softmax))(product.left)), False
-    if weights.op == "where" and weights.args[0].op == "isnan" and weights.args[1].literal == 0:
-        if _uncast(weights.args[0].args[0]) is not _uncast(weights.args[2]):
-            return
-        weights, clears_nan = _uncast(weights.args[2]), True
-    if weights.op != "read" or not isinstance(softmax := weights.args[0], Softmax):
-        return
-    (key,), index = product.steps, weights.args[1]
-    keys = sizes.loops_in(key)
-    if (
-        not keys
-        or index[-1] != key
-        or sizes.loops_in(*index[:-1]) & keys
-        or softmax.shape[-1] != product.depth[0]
-    ):
-        return
-
-    score = _Inliner(_chain(softmax.scores[index], Product))(softmax.scores[index])
-    dots = [
-        v
-        for v in walk(score)
-        if v.op == "read" and isinstance(v.args[0], Product) and v.loops & keys
-    ]
-    # The kernel reads queries and keys for every score, so the index must be valid for every one.
-    if len(dots) != 1 or sizes.flatten(dots[0].args[1], dots[0].args[0].shape) != sizes.flatten(
-        index, softmax.shape
-    ):
-        return
-    first: Product = dots[0].args[0]
-    columns = [
-        extent
-        for axis, extent in zip(product.axes, product.shape, strict=True)
-        if not sizes.loops_in(axis) <= score.loops
-    ]
-    if (
-        first.softmax
-        or len(first.depth) != 1
-        or arithmetic_type(first.dtype) != FLOAT32
-        or len(columns) != 1
-    ):
-        return
-    if not attention.fits(first.depth[0], columns[0], target):
-        return
-    query, other = (Substitution(first.axes, dots[0].args[1])(side) for side in first.expressions)
-    query, other = (other, query) if query.loops & keys else (query, other)
-    if query.loops & keys:
-        return
-    (query, first_factor), (other, second_factor) = _unscaled(query), _unscaled(other)
-    dot = fold(
-        "add",
-        first.depth,
-        lambda k: Substitution(first.steps, k)(Scalar("multiply", first.dtype, query, other)),
-    )
-    product.become_attention(
-        Replacement({dots[0]: dot * (first_factor * second_factor)})(score),
-        "zero if nan" if clears_nan else softmax.mode,
-    )

@@ -1,62 +1,57 @@
-"""Tells when two jobs are the same work on other buffers, as the layers of a network are."""
+"""Tells when two loop nests are the same work on other buffers, as the layers of a network are."""
 
 import dataclasses
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from armnn_ep.ir.scalars import Scalar
-from armnn_ep.ir.sizes import Atom, Expr
-from armnn_ep.kernels.jobs import Buffer, Job
-from armnn_ep.kernels.signature import Bits, BufferOffset, Fault, Kernel, Parameter
+from armnn_ep.ir.nests import Buffer, Nest
+from armnn_ep.ir.scalars import Checked, Param, Scalar
+from armnn_ep.ir.sizes import Atom, Expr, Gathered, Loop, Operation
+from armnn_ep.kernels.kernel import Bits, BufferOffset, Fault, Kernel, Parameter
 
 
 class Fingerprint:
-    """`key` is the job with its loops, buffers, numbers and messages numbered in the order that they appear."""
+    """`key` is the nest with its loops, buffers, numbers and messages numbered as they appear."""
 
-    def __init__(self, job: Job) -> None:
-        self._numbers: dict[Any, int] = {}
+    def __init__(self, nest: Nest) -> None:
+        self._numbers: dict[Scalar | Buffer | Atom, int] = {}
         self._parts: list[Hashable] = []
         self._buffers: list[Buffer] = []
         self._sources: dict[str, int] = {}
         self._values: dict[Fault | Bits, int] = {}
-        self.key = self._of(job), tuple(self._parts)
+        self.key = self._of(nest), tuple(self._parts)
 
     def adopt(self, kernels: Sequence[Kernel], other: "Fingerprint") -> list[Kernel]:
-        """The kernels of a job with the same key, pointed at this job's buffers."""
+        """The kernels of a nest with the same key, pointed at this nest's buffers."""
         buffers = dict(zip(other._buffers, self._buffers, strict=True))
         sources = dict(zip(other._sources, self._sources, strict=True))
         values = dict(zip(other._values, self._values, strict=True))
 
-        def own(parameter: Parameter) -> Any:
+        def own_buffer(buffer: Buffer) -> Buffer:
+            if weight := buffer.weight:  # perhaps packed anew
+                source = sources.get(weight.source, weight.source)
+                return Buffer(
+                    buffer.dtype, buffer.count, dataclasses.replace(weight, source=source)
+                )
+            return buffers.setdefault(
+                buffer, Buffer(buffer.dtype, buffer.count)
+            )  # or scratch space
+
+        def own(parameter: Parameter) -> Parameter:
             match parameter:
-                case Buffer(dtype, count) if weight := parameter.weight:  # perhaps packed anew
-                    return Buffer(
-                        dtype,
-                        count,
-                        dataclasses.replace(
-                            weight, source=sources.get(weight.source, weight.source)
-                        ),
-                    )
-                case Buffer(dtype, count):  # or the kernels' own scratch space
-                    return buffers.setdefault(parameter, Buffer(dtype, count))
+                case Buffer():
+                    return own_buffer(parameter)
                 case BufferOffset(buffer):
-                    return BufferOffset(own(buffer))
+                    return BufferOffset(own_buffer(buffer))
                 case Fault() | Bits():
                     return values[parameter]
             return parameter
 
-        return [
-            dataclasses.replace(
-                k, slots=tuple(s._replace(parameter=own(s.parameter)) for s in k.slots)
-            )
-            for k in kernels
-        ]
+        return [kernel.with_parameters(own) for kernel in kernels]
 
     def _of(self, part: Any) -> Hashable:
         if isinstance(part, Expr):
-            return frozenset(
-                (tuple(map(self._of, monomial)), c) for monomial, c in part.terms.items()
-            )
+            return frozenset((tuple(map(self._of, m)), c) for m, c in part.terms.items())
         if isinstance(part, tuple):
             return tuple(map(self._of, part))
         if isinstance(part, Scalar | Buffer) or (isinstance(part, Atom) and not part.on_host):
@@ -69,21 +64,26 @@ class Fingerprint:
         return part  # type: ignore[no-any-return]
 
     def _describe(self, part: Scalar | Buffer | Atom) -> Hashable:
-        if isinstance(part, Atom):
-            return part.op, part.is_round, self._of(part.args)
-        if isinstance(part, Scalar):
-            if part.op in ("checked", "number"):
-                value = Fault(part.args[-1]) if part.op == "checked" else Bits(part.args[-1])
-                return (
-                    part.op,
-                    part.dtype,
-                    self._of(part.args[:-1]),
-                    self._values.setdefault(value, len(self._values)),
-                )
-            return part.op, part.dtype, self._of(part.args)
+        match part:
+            case Checked():
+                return Checked, self._of(part.children), self._number(Fault(part.message))
+            case Param():
+                return Param, part.dtype, self._number(Bits(part.bits))
+            case Scalar():
+                return type(part).__name__, self._of(part.fields)
+            case Loop():
+                return Loop, part.is_round, self._of(part.extent)
+            case Gathered():
+                return Gathered, self._of((part.extent, part.value))
+            case Operation():
+                return part.operator, self._of(part.operands)
+        assert isinstance(part, Buffer)
         self._buffers.append(part)
         weight = part.weight and (
             dataclasses.replace(part.weight, source=""),
             self._sources.setdefault(part.weight.source, len(self._sources)),
         )
         return part.dtype, part.count, weight
+
+    def _number(self, value: Fault | Bits) -> int:
+        return self._values.setdefault(value, len(self._values))

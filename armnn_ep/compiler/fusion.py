@@ -1,85 +1,101 @@
 """Decides which tensors are stored. Every other one is computed inside the kernels that read it.
 
-Tensors are visited from the outputs back, so all readers of a tensor are placed before it is.
+Tensors are visited from the outputs back, so all readers of a tensor are settled before it is.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from armnn_ep.compiler.epilogues import Epilogue, find_epilogues
 from armnn_ep.ir import sizes
-from armnn_ep.ir.procedures import Pass, Procedure
-from armnn_ep.ir.scalars import FLOAT32, Replacement, Scalar, count_paths
-from armnn_ep.ir.sizes import Atom, Index, Size
+from armnn_ep.ir.fusions import FusedGraph, Fusion, Slice
+from armnn_ep.ir.procedures import Phase, Procedure
+from armnn_ep.ir.rewriting import Replacement
+from armnn_ep.ir.scalars import (
+    FLOAT32,
+    AssumeFinite,
+    Branch,
+    Cast,
+    Const,
+    Op,
+    Param,
+    Read,
+    Scalar,
+    Select,
+    SizeValue,
+    count_paths,
+)
+from armnn_ep.ir.sizes import Index, Loop
+from armnn_ep.ir.tensor_graph import TensorGraph
 from armnn_ep.ir.tensors import (
+    Attention,
     Computed,
     Concatenation,
     Constant,
-    Extremes,
+    Gemm,
     Input,
-    Product,
-    Stored,
+    Materialised,
+    MinMax,
     Tensor,
-    needed,
 )
-from armnn_ep.kernels.targets import Target
+from armnn_ep.kernels.target import Target
 
-DEEPEST = 96  # operations in a chain; the generators recurse along it
+DEEPEST = 96  # operations, one inside the other; the generators recurse along them
 MOST_PATHS = 4096  # from a result to one value; the time that LLVM takes can grow with them
 MOST_COPIES = 4  # of one tensor's expression in one kernel
-MOST_FOLDS = 8
+MOST_REDUCTIONS = 8
 
-CHEAP = {
-    "read", "choose", "constant", "number", "size", "cast", "where", "add", "subtract", "multiply", "negative",
-    "minimum", "maximum", "less", "less_equal", "equal", "bitwise_and", "bitwise_or", "bitwise_xor",
-    "shift_down", "assume_finite", "round_to_half",
+CHEAP: set[Op] = {
+    Read, Branch, Const, Param, SizeValue, Cast, Select, AssumeFinite,
+    "add", "subtract", "multiply", "negative", "minimum", "maximum", "less", "less_equal", "equal",
+    "bitwise_and", "bitwise_or", "bitwise_xor", "shift_down", "round_to_half",
 }  # fmt: skip
-LIGHT = CHEAP | {"divide", "rint"}
-SMALL_PRODUCTS = 2**27  # multiplications
+LIGHT: set[Op] = {*CHEAP, "divide", "rint"}
+
+
+def fuse(graph: TensorGraph, target: Target) -> FusedGraph:
+    fuser = _Fuser(graph, target)
+    return FusedGraph(graph, tuple(draft.finished() for draft in fuser.run()), fuser.slices)
 
 
 @dataclass(eq=False)
-class Group:
-    """One kernel's work. It stores `root` at `index`, for each value of its own axes."""
+class _Draft:
+    """A `Fusion` that is still taking in the tensors that it reads."""
 
     root: Tensor
+    reason: str
     index: Index
     value: Scalar
-    product: Product | None = None
-    part: Pass | None = None  # of a root that is a Procedure
-    rows: frozenset[Atom] | None = None  # the axes that its reductions depend on
-    extremes: Extremes | None = None  # of the root, which it finds on the way
+    gemm: Gemm | None = None
+    phase: Phase | None = None
+    rows: frozenset[Loop] | None = None
+    min_max: MinMax | None = None
     members: list[Tensor] = field(default_factory=list)
     sources: set[Tensor] = field(default_factory=set)
     inlined: dict[Scalar, Scalar] = field(default_factory=dict)
 
-    @staticmethod
-    def of(tensor: Computed) -> "Group":
-        return Group(tensor, tensor.axes, tensor.value, members=[tensor])
-
-    @property
-    def nodes(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(tensor.node for tensor in reversed(self.members)))
-
-    @property
-    def total(self) -> Scalar:
-        """Stands for the product's sum in `value`."""
-        assert self.product
-        return Scalar("local", self.product.dtype, 0, self.product.axes)
-
-    def expressions(self) -> list[Scalar]:
-        """The value, then those of the product or pass, reading only stored tensors."""
-        owner = self.product or self.part
-        return list(
-            map(Replacement(self.inlined), (self.value, *(owner.expressions if owner else ())))
+    def finished(self) -> Fusion:
+        inline, owner = Replacement(self.inlined), self.gemm or self.phase
+        return Fusion(
+            root=self.root,
+            reason=self.reason,
+            index=self.index,
+            value=inline(self.value),
+            operands=tuple(map(inline, owner.expressions if owner else ())),
+            gemm=self.gemm,
+            phase=self.phase,
+            rows=self.rows,
+            min_max=self.min_max,
+            nodes=tuple(dict.fromkeys(tensor.node for tensor in reversed(self.members))),
+            sources=frozenset(self.sources),
         )
 
 
 class _Use(NamedTuple):
-    group: Group
-    read: Scalar
+    draft: _Draft
+    read: Read
     in_inner_loop: bool  # where recomputing costs most
 
 
@@ -90,24 +106,11 @@ class _Route(NamedTuple):
     paths: int = 1
 
 
-class Place(NamedTuple):
-    """Where a tensor is stored inside a larger one."""
-
-    whole: Concatenation
-    start: Size
-
-
-def fuse(outputs: Sequence[Tensor], target: Target) -> tuple[list[Group], dict[Tensor, Place]]:
-    fusion = _Fusion(outputs, target)
-    return fusion.run(), fusion.places
-
-
-class _Fusion:
-    def __init__(self, outputs: Sequence[Tensor], target: Target) -> None:
-        self.outputs, self.target = set(outputs), target
+class _Fuser:
+    def __init__(self, graph: TensorGraph, target: Target) -> None:
+        self.tensors, self.outputs, self.target = graph.tensors, set(graph.results), target
         # A tensor takes a pointer and an offset; the rest is left for sizes.
         self.most_sources = min(target.device.max_argument_bytes, 1024) // 32
-        self.tensors = needed(outputs)
         self.readers: dict[Tensor, list[Tensor]] = {tensor: [] for tensor in self.tensors}
         for tensor in self.tensors:
             for source in tensor.sources:
@@ -115,8 +118,8 @@ class _Fusion:
         found = find_epilogues(self.readers, self.outputs, self.most_sources)
         self.epilogues = {member: epilogue for epilogue in found for member in epilogue.members}
         self.uses: dict[Tensor, dict[_Use, _Route]] = defaultdict(dict)
-        self.places: dict[Tensor, Place] = {}
-        self.extremes: dict[Tensor, Extremes] = {}  # of tensors whose own kernels find them
+        self.slices: dict[Tensor, Slice] = {}
+        self.min_max: dict[Tensor, MinMax] = {}  # of tensors whose own kernels find it
         self.constant: set[Tensor] = set()  # made of weights and sizes alone
         self.reduced: set[Tensor] = set()  # made of reductions' results and no larger
         for tensor in self.tensors:
@@ -131,46 +134,103 @@ class _Fusion:
             elif isinstance(tensor, Constant):
                 self.constant.add(tensor)
 
-    def run(self) -> list[Group]:
-        groups = []
+    def run(self) -> list[_Draft]:
+        drafts = []
         for tensor in reversed(self.tensors):
             uses, epilogue = self.uses.pop(tensor, {}), self.epilogues.get(tensor)
             if isinstance(tensor, Input | Constant) or 0 in tensor.shape:
                 continue
-            if not uses and not self._is_wanted(tensor):
+            if not uses and not self._why_wanted(tensor):
                 continue  # Its readers turned out not to need it.
             if isinstance(tensor, Procedure):
-                groups += [self._start_pass(tensor, part) for part in reversed(tensor.passes)]
+                drafts += [self._start_phase(tensor, phase) for phase in reversed(tensor.phases)]
                 continue
-            if isinstance(tensor, Extremes) and self._can_find(tensor):
-                self.extremes[tensor.x] = tensor
+            if isinstance(tensor, MinMax) and self._producer_can_find(tensor):
+                self.min_max[tensor.x] = tensor
                 continue
-            if (tensor is epilogue.root) if epilogue else self._is_stored(tensor, uses):
-                if isinstance(tensor, Concatenation) and self._place_parts(tensor):
+            if reason := self._why_stored(tensor, uses, epilogue):
+                if isinstance(tensor, Concatenation) and self._store_parts_inside(tensor):
                     continue
-                groups.append(self._start(tensor, epilogue))
-                groups[-1].extremes = self.extremes.get(tensor)
+                drafts.append(draft := self._start(tensor, reason, epilogue))
+                draft.min_max = self.min_max.get(tensor)
                 if not epilogue:
                     continue
-                uses = {_Use(groups[-1], groups[-1].value, False): _Route()}
+                assert isinstance(draft.value, Read)
+                uses = {_Use(draft, draft.value, False): _Route()}
             for use, route in uses.items():
                 self._inline(tensor, use, route)
-        return groups[::-1]
+        return drafts[::-1]
 
-    def _is_wanted(self, tensor: Tensor) -> bool:
-        """Whether it is stored for more than its readers."""
-        return tensor in self.outputs or tensor in self.places or tensor in self.extremes
+    # What is stored
 
-    def _can_find(self, extremes: Extremes) -> bool:
-        x = extremes.x
-        has_kernel = isinstance(x, Computed | Product) and not isinstance(x, Concatenation)
+    def _why_wanted(self, tensor: Tensor) -> str | None:
+        """A reason to store it that does not depend on its readers."""
+        if tensor in self.outputs:
+            return "it is an output"
+        if tensor in self.slices:
+            return "it is part of a concatenation"
+        return "its range is needed" if tensor in self.min_max else None
+
+    def _why_stored(
+        self, tensor: Tensor, uses: dict[_Use, _Route], epilogue: Epilogue | None
+    ) -> str | None:
+        if epilogue and tensor is not epilogue.root:
+            return None
+        if reason := self._why_wanted(tensor):
+            return reason
+        if epilogue:
+            return f"the GEMM's epilogue can go no further: {epilogue.limit}"
+        if isinstance(tensor, Materialised):
+            return "its operator asks for that"
+        assert isinstance(tensor, Computed)
+        drafts = {use.draft for use in uses}
+        if max(route.depth for route in uses.values()) + tensor.value.depth > DEEPEST:
+            return "its reader's expression would be too deep"
+        if any(len(draft.sources.union(tensor.sources)) > self.most_sources for draft in drafts):
+            return "its reader would take too many arguments"
+        if tensor.reduces:
+            is_shared = len(uses) > 1 or not _shares_rows(tensor, *uses)
+            return "no one reader can do its reduction once a row" if is_shared else None
+        if tensor.is_view and len(tensor.reads) <= 1:
+            return None
+        most_paths = max(route.paths for route in uses.values())
+        if len(uses) > MOST_COPIES * len(drafts) or most_paths > MOST_PATHS:
+            return "its reader would hold too many copies of it"
         return (
-            self.target.local_tiles
-            and has_kernel
-            and x.dtype == FLOAT32
-            and 0 not in x.shape
-            and x not in self.extremes
+            None if self._is_cheaper_to_recompute(tensor, uses) else self._why_costly(tensor, uses)
         )
+
+    def _is_cheaper_to_recompute(self, tensor: Computed, uses: Collection[_Use]) -> bool:
+        cheap = tensor.operations <= CHEAP
+        if tensor in self.constant and (cheap or not any(use.read.loops for use in uses)):
+            return True  # Quantised weights stay packed, and arithmetic on shapes needs no launch.
+        if cheap and self.target.stages_operands and _widens(tensor):
+            return True
+        if tensor.count == 1 and all(source.count in (1, 2) for source in tensor.sources):
+            return True  # a few operations on scalars
+        gemms = [use.draft.gemm for use in uses if use.in_inner_loop]
+        work = [g.multiplications for g in gemms if g and not isinstance(g, Attention)]
+        is_small = sizes.hint(sizes.total(work)) <= self.target.most_for_fused_operands
+        return len(work) == len(uses) and is_small and self._is_light(tensor)
+
+    def _why_costly(self, tensor: Computed, uses: Collection[_Use]) -> str | None:
+        draft, *others = {use.draft for use in uses}
+        count = sizes.hint(tensor.count)
+        if others:
+            return "several kernels read it"
+        if any(use.in_inner_loop for use in uses):
+            return "an inner loop reads it"
+        if any(_iterations(use.read.loops) > count for use in uses):
+            return "windows that overlap read it"
+        is_free = tensor.operations <= CHEAP or tensor in self.reduced or tensor.count == 1
+        is_broadcast = count < sizes.hint(draft.root.count)
+        return "it is costly and is broadcast" if is_broadcast and not is_free else None
+
+    def _producer_can_find(self, min_max: MinMax) -> bool:
+        x = min_max.x
+        has_kernel = isinstance(x, Computed | Gemm) and not isinstance(x, Concatenation)
+        is_plain = x.dtype == FLOAT32 and 0 not in x.shape and x not in self.min_max
+        return self.target.has_fast_local_atomics and has_kernel and is_plain
 
     def _is_light(self, tensor: Computed) -> bool:
         """Whether a kernel for it would do only a little arithmetic, on what is stored anyway."""
@@ -182,14 +242,10 @@ class _Fusion:
             for source in tensor.sources
         )
 
-    def _place_parts(self, whole: Concatenation) -> bool:
+    def _store_parts_inside(self, whole: Concatenation) -> bool:
         """Stores the parts straight into the whole, unless that would take more launches."""
-        parts = whole.parts
-        movable = {
-            p
-            for p in parts
-            if isinstance(p, Computed | Product) and p not in self.outputs and p not in self.places
-        }
+        parts, taken = whole.parts, self.outputs | self.slices.keys()
+        movable = {p for p in parts if isinstance(p, Computed | Gemm) and p not in taken}
         extra = [
             p
             for p in parts
@@ -198,116 +254,70 @@ class _Fusion:
         if whole in self.outputs or len(movable) < len(parts) or len(extra) > 1:
             return False
         for number, part in enumerate(parts):
-            self.places[part] = Place(
-                whole, sizes.total(before.shape[whole.axis] for before in parts[:number])
-            )
+            start = sizes.total(before.shape[whole.axis] for before in parts[:number])
+            self.slices[part] = Slice(whole, start)
         return True
 
-    def _start(self, tensor: Tensor, epilogue: Epilogue | None) -> Group:
-        if epilogue:
-            group = Group(tensor, epilogue.index, tensor[epilogue.index], epilogue.product)
-            members = set(epilogue.members)
-            group.sources = {source for member in members for source in member.sources} - members
-            for side in epilogue.product.expressions:
-                self._record(group, side, True, _Route())
-            return group
-        assert isinstance(tensor, Computed)
-        group = Group.of(tensor)
-        if tensor.reduces:
-            group.rows = sizes.loops_in(*tensor.axes)
-        self._record(group, tensor.value, False, _Route())
-        return group
+    # Growing drafts
 
-    def _start_pass(self, procedure: Procedure, part: Pass) -> Group:
-        group = Group(procedure, part.axes, part.steps, part=part, members=[procedure])
-        for value in part.expressions:
-            self._record(group, value, part.ordered or part.repeat is not None, _Route())
-        return group
+    def _start(self, tensor: Tensor, reason: str, epilogue: Epilogue | None) -> _Draft:
+        if epilogue:
+            draft = _Draft(tensor, reason, epilogue.index, tensor[epilogue.index], epilogue.gemm)
+            members = set(epilogue.members)
+            draft.sources = {source for member in members for source in member.sources} - members
+            for operand in epilogue.gemm.expressions:
+                self._record(draft, operand, True, _Route())
+            return draft
+        assert isinstance(tensor, Computed)
+        draft = _Draft(tensor, reason, tensor.axes, tensor.value, members=[tensor])
+        if tensor.reduces:
+            draft.rows = sizes.loops_in(*tensor.axes)
+        self._record(draft, tensor.value, False, _Route())
+        return draft
+
+    def _start_phase(self, root: Procedure, phase: Phase) -> _Draft:
+        reason = "it is written in phases"
+        draft = _Draft(root, reason, phase.axes, phase.steps, phase=phase, members=[root])
+        for value in phase.expressions:
+            self._record(draft, value, phase.ordered or phase.repeat is not None, _Route())
+        return draft
 
     def _inline(self, tensor: Tensor, use: _Use, route: _Route) -> None:
-        group, index = use.group, use.read.args[1]
-        value = tensor.at(index) if isinstance(tensor, Computed) else group.total
-        group.inlined[use.read] = value
-        group.members.append(tensor)
-        group.sources.discard(tensor)
+        assert isinstance(tensor, Computed | Gemm)
+        draft, index = use.draft, use.read.index
+        value = tensor.at(index) if isinstance(tensor, Computed) else tensor.total
+        draft.inlined[use.read] = value
+        draft.members.append(tensor)
+        draft.sources.discard(tensor)
         if isinstance(tensor, Computed) and tensor.reduces:
-            group.rows = sizes.loops_in(*index)
-        self._record(group, value, use.in_inner_loop, route)
+            draft.rows = sizes.loops_in(*index)
+        self._record(draft, value, use.in_inner_loop, route)
 
-    def _record(self, group: Group, value: Scalar, in_inner_loop: bool, route: _Route) -> None:
+    def _record(self, draft: _Draft, value: Scalar, in_inner_loop: bool, route: _Route) -> None:
         for read, paths in count_paths(value).items():
-            if read.op == "read":
-                uses, use = self.uses[read.args[0]], _Use(group, read, in_inner_loop)
+            if isinstance(read, Read):
+                uses, use = self.uses[read.tensor], _Use(draft, read, in_inner_loop)
                 known = uses.get(use, _Route(0, 0))
                 uses[use] = _Route(
                     max(known.depth, route.depth + value.depth), known.paths + route.paths * paths
                 )
-                group.sources.add(read.args[0])
-
-    def _is_stored(self, tensor: Tensor, uses: dict[_Use, _Route]) -> bool:
-        if (
-            self._is_wanted(tensor)
-            or isinstance(tensor, Stored)
-            or not isinstance(tensor, Computed)
-        ):
-            return True
-        groups = {use.group for use in uses}
-        if max(route.depth for route in uses.values()) + tensor.value.depth > DEEPEST:
-            return True
-        if any(len(group.sources.union(tensor.sources)) > self.most_sources for group in groups):
-            return True
-        if tensor.reduces:
-            return len(uses) > 1 or not _shares_rows(tensor, *uses)
-        if tensor.is_view and len(tensor.reads) <= 1:
-            return False
-        if len(uses) > MOST_COPIES * len(groups) or any(
-            r.paths > MOST_PATHS for r in uses.values()
-        ):
-            return True
-        cheap = tensor.operations <= CHEAP
-        if tensor in self.constant and (cheap or not any(use.read.loops for use in uses)):
-            return False  # Quantised weights stay packed, and arithmetic on shapes needs no launch.
-        if cheap and self.target.local_tiles and _widens(tensor):
-            return False  # Tiles convert an element once for many uses.
-        if tensor.count == 1 and all(source.count in (1, 2) for source in tensor.sources):
-            return False  # a few operations on scalars
-        if self.target.local_tiles and self._is_light(tensor) and _feeds_small_products(uses):
-            return False
-        if len(groups) > 1 or any(use.in_inner_loop for use in uses):
-            return True
-        if any(_iterations(use.read.loops) > sizes.hint(tensor.count) for use in uses):
-            return True  # overlapping windows
-        broadcast = sizes.hint(tensor.count) < sizes.hint(groups.pop().root.count)
-        return broadcast and not cheap and tensor not in self.reduced and tensor.count != 1
+                draft.sources.add(read.tensor)
 
 
 def _shares_rows(reduction: Computed, use: _Use) -> bool:
     """Whether each result is needed by exactly one row of the kernel, and by nothing else."""
-    group, index = use.group, use.read.args[1]
+    draft, index = use.draft, use.read.index
     loops = sizes.loops_in(*index)
-    folds = sum(isinstance(member, Computed) and member.reduces for member in group.members)
-    if group.product or group.part or group.rows not in (None, loops) or folds >= MOST_FOLDS:
+    others = sum(isinstance(member, Computed) and member.reduces for member in draft.members)
+    if draft.gemm or draft.phase or draft.rows not in (None, loops) or others >= MOST_REDUCTIONS:
         return False
-    rows = {
-        i: extent
-        for i, extent in zip(group.index, group.root.shape, strict=True)
-        if sizes.loops_in(i) & loops
-    }
+    pairs = zip(draft.index, draft.root.shape, strict=True)
+    rows = {i: extent for i, extent in pairs if sizes.loops_in(i) & loops}
     if sizes.loops_in(*rows) != loops or sizes.product(rows.values()) != reduction.count:
         return False
-    permuted = all(
-        rows.get(i, 1) == extent for i, extent in zip(index, reduction.shape, strict=True)
-    )
-    return permuted or sizes.flatten(index, reduction.shape) == sizes.flatten(
-        list(rows), list(rows.values())
-    )
-
-
-def _feeds_small_products(uses: Collection[_Use]) -> bool:
-    """Whether working a tensor out anew for each tile costs less than a launch."""
-    products = [use.group.product for use in uses if use.in_inner_loop]
-    work = [sizes.hint(p.count * sizes.product(p.depth)) for p in products if p and not p.softmax]
-    return len(work) == len(uses) and sum(work) <= SMALL_PRODUCTS
+    if all(rows.get(i, 1) == extent for i, extent in zip(index, reduction.shape, strict=True)):
+        return True
+    return sizes.flatten(index, reduction.shape) == sizes.flatten(list(rows), list(rows.values()))
 
 
 def _widens(tensor: Computed) -> bool:
@@ -315,5 +325,5 @@ def _widens(tensor: Computed) -> bool:
     return len(large) == 1 and large[0].dtype.itemsize < tensor.dtype.itemsize
 
 
-def _iterations(loops: frozenset[Atom]) -> int:
-    return sizes.hint(sizes.product(loop.args[0] for loop in loops))
+def _iterations(loops: frozenset[Loop]) -> int:
+    return sizes.hint(sizes.product(loop.extent for loop in loops))

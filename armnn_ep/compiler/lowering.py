@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from armnn_ep import ops
-from armnn_ep.compiler.convolutions import faster_convolution
 from armnn_ep.ir import sizes
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.ir.graph import NIBBLES, Array, Graph, Node, Value
-from armnn_ep.ir.guards import Guards, holds, pin, require
-from armnn_ep.ir.sizes import MAX_ELEMENTS, Size
-from armnn_ep.ir.tensors import Constant, Input, Tensor, Trimmed
-from armnn_ep.kernels.targets import Target
+from armnn_ep.ir.guards import Guards, holds, require, specialise
+from armnn_ep.ir.sizes import MAX_ELEMENTS, Size, Source
+from armnn_ep.ir.tensor_graph import TensorGraph
+from armnn_ep.ir.tensors import Constant, Input, Tensor
+from armnn_ep.kernels.target import Target
 from armnn_ep.ops.quantisation import unpacked
 
 
@@ -32,19 +32,7 @@ class NeedsData(Exception):
     """A size depends on an input's values, so compiling must wait for a run."""
 
 
-@dataclass
-class Lowered:
-    guards: Guards
-    inputs: list[Input]
-    outputs: list[Tensor]
-
-    @property
-    def results(self) -> list[Tensor]:
-        """All that is read back: the outputs, and the lengths of those that are trimmed."""
-        return [*self.outputs, *(t.length for t in self.outputs if isinstance(t, Trimmed))]
-
-
-def lower(graph: Graph, samples: Sequence[Sample], target: Target) -> Lowered:
+def lower(graph: Graph, samples: Sequence[Sample], target: Target) -> TensorGraph:
     guards = Guards()
     named: dict[tuple[str, int], Size] = {}
     inputs = [
@@ -65,7 +53,8 @@ def lower(graph: Graph, samples: Sequence[Sample], target: Target) -> Lowered:
         tensors.update(
             {value: result for value, result in zip(node.outputs, results, strict=False) if value}
         )
-    return Lowered(guards, inputs, [tensor(value) for value in graph.outputs])
+    outputs = tuple(map(tensor, graph.outputs))
+    return TensorGraph(tuple(inputs), outputs, guards.close())
 
 
 def _constant(value: Value, load: Callable[[], Array]) -> Tensor:
@@ -82,9 +71,9 @@ def _constant(value: Value, load: Callable[[], Array]) -> Tensor:
 
 def _lower_node(node: Node, operands: list[Any], target: Target) -> Sequence[Tensor]:
     try:
-        result = ops.lookup(node).define(node)(*operands)
-        if (node.domain, node.op_type) == ("", "Conv"):
-            result = faster_convolution(node, target, *operands) or result
+        operator = ops.lookup(node)
+        lowering = operator.define(node)
+        result = lowering(target, *operands) if operator.takes_target else lowering(*operands)
         results = [result] if isinstance(result, Tensor) else result
         for tensor in results:
             shape = [sizes.hint(extent) for extent in tensor.shape]
@@ -93,11 +82,8 @@ def _lower_node(node: Node, operands: list[Any], target: Target) -> Sequence[Ten
         shapes = ", ".join(str([sizes.hint(s) for s in t.shape]) for t in operands if t)
         cause = str(error).removeprefix(f"{node.label}: ")
         raise InvalidInput(f"{node.label}: {cause} (input shapes: {shapes})") from None
-    unnamed = [*results, *(t.length for t in results if isinstance(t, Trimmed))]
-    while unnamed:
-        if not (tensor := unnamed.pop()).node and tensor.expressions:
-            tensor.node = node.label
-            unnamed += tensor.sources
+    for tensor in results:
+        tensor.take_name(node.label)
     return results
 
 
@@ -107,17 +93,17 @@ def _input(
     """Declared shapes only suggest what is fixed or shared; a guard checks each size."""
     assert value.dtype is not None
     dtype, rank = value.dtype, len(sample.shape)
-    pin(guards.symbol(("rank", position, 0), rank, 0, MAX_ELEMENTS))
+    specialise(guards.symbol(Source("rank", position, 0), rank, 0, MAX_ELEMENTS))
     declared = (
         value.shape if value.shape is not None and len(value.shape) == rank else (None,) * rank
     )
     shape: list[Size] = []
     for axis, (size, name) in enumerate(zip(sample.shape, declared, strict=True)):
-        source = ("size", position, axis)
+        source = Source("size", position, axis)
         fed = guards.symbol(source, size, 0, 2**63 - 1)
         # 0 and 1 change what an operator means, so they get Plans of their own.
         if size < 2 or size == name:
-            shape.append(pin(fed))
+            shape.append(specialise(fed))
         elif isinstance(name, str) and (name, size) in named:
             holds(sizes.equal(fed, named[name, size]))
             shape.append(named[name, size])
@@ -139,7 +125,7 @@ def _input(
         )
         number = sample.element(element)
         return guards.symbol(
-            ("element", position, element), number, np.iinfo(bits).min, np.iinfo(bits).max
+            Source("element", position, element), number, np.iinfo(bits).min, np.iinfo(bits).max
         )
 
     return Input(shape, dtype, peek)

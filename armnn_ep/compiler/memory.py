@@ -1,7 +1,8 @@
 """Places buffers in a few large arenas, so that those never alive together share memory.
 
 The present sizes decide which buffer lies above which. The offsets that follow from that order are
-computed at each run, so the placement is valid for any sizes.
+computed at each run, so the placement is valid for any sizes. The order is that of
+"greedy by size" in Pisarchyk and Lee, Efficient Memory Management for Deep Neural Net Inference (2020).
 """
 
 import functools
@@ -9,11 +10,11 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from armnn_ep.compiler.program import Program
 from armnn_ep.ir import sizes
 from armnn_ep.ir.errors import InvalidInput
+from armnn_ep.ir.nests import Buffer
 from armnn_ep.ir.plan import Op, Register
-from armnn_ep.kernels.jobs import Buffer
+from armnn_ep.ir.size_program import SizeProgram
 
 ALIGNMENT = 256  # bytes
 # Dynamic buffers are placed as if they were this much larger. Those tucked under a fixed one would
@@ -22,7 +23,7 @@ GROWTH = 16
 
 
 @dataclass(eq=False)
-class _Slot:
+class _Interval:
     buffer: Buffer
     first: int
     last: int
@@ -30,7 +31,7 @@ class _Slot:
     arena: int = 0
     start: int = 0
     end: int = 0
-    neighbours: list["_Slot"] = field(default_factory=list)  # alive at the same time
+    neighbours: list["_Interval"] = field(default_factory=list)  # alive at the same time
 
 
 @dataclass
@@ -41,74 +42,80 @@ class MemoryPlan:
 
 
 def plan_memory(
-    lifetimes: Mapping[Buffer, tuple[int, int]], program: Program, arena_limit: int
+    lifetimes: Mapping[Buffer, tuple[int, int]], program: SizeProgram, arena_limit: int
 ) -> MemoryPlan:
-    slots = [
-        _Slot(buffer, first, last, sizes.round_up(buffer.bytes, ALIGNMENT))
+    intervals = [
+        _Interval(buffer, first, last, sizes.round_up(buffer.bytes, ALIGNMENT))
         for buffer, (first, last) in lifetimes.items()
     ]
-    alive: list[_Slot] = []
-    for slot in sorted(slots, key=lambda slot: slot.first):
-        alive = [other for other in alive if other.last >= slot.first]
+    alive: list[_Interval] = []
+    for interval in sorted(intervals, key=lambda interval: interval.first):
+        alive = [other for other in alive if other.last >= interval.first]
         for other in alive:
-            other.neighbours.append(slot)
-            slot.neighbours.append(other)
-        alive.append(slot)
+            other.neighbours.append(interval)
+            interval.neighbours.append(other)
+        alive.append(interval)
 
-    placed: set[_Slot] = set()
-    spare = arena_limit // max(sum(sizes.hint(slot.bytes) for slot in slots), 1)
+    placed: set[_Interval] = set()
+    spare = arena_limit // max(sum(sizes.hint(interval.bytes) for interval in intervals), 1)
     growth = max(1, min(GROWTH, spare))
-    room = {s: sizes.hint(s.bytes) * (1 if isinstance(s.bytes, int) else growth) for s in slots}
-    for slot in sorted(slots, key=lambda slot: -room[slot]):
-        _place(slot, room[slot], [o for o in slot.neighbours if o in placed], arena_limit)
-        placed.add(slot)
+    room = {s: sizes.hint(s.bytes) * (1 if isinstance(s.bytes, int) else growth) for s in intervals}
+    for interval in sorted(intervals, key=lambda interval: -room[interval]):
+        _place(
+            interval, room[interval], [o for o in interval.neighbours if o in placed], arena_limit
+        )
+        placed.add(interval)
 
     zero = program.size(0)
     plan = MemoryPlan(
-        [zero] * (1 + max((slot.arena for slot in slots), default=-1)),
+        [zero] * (1 + max((interval.arena for interval in intervals), default=-1)),
         {},
-        _live_bytes(slots, program),
+        _live_bytes(intervals, program),
     )
-    ends: dict[_Slot, Register] = {}
-    for slot in sorted(slots, key=lambda slot: slot.start):
+    ends: dict[_Interval, Register] = {}
+    for interval in sorted(intervals, key=lambda interval: interval.start):
         offset = zero
         for end in sorted(
-            {ends[o] for o in slot.neighbours if o in ends and o.arena == slot.arena}
+            {ends[o] for o in interval.neighbours if o in ends and o.arena == interval.arena}
         ):
             offset = program.emit(Op.MAX, offset, end)
-        ends[slot] = program.emit(Op.ADD, offset, program.size(slot.bytes))
-        plan.places[slot.buffer] = slot.arena, offset
-        plan.arenas[slot.arena] = program.emit(Op.MAX, plan.arenas[slot.arena], ends[slot])
+        ends[interval] = program.emit(Op.ADD, offset, program.size(interval.bytes))
+        plan.places[interval.buffer] = interval.arena, offset
+        plan.arenas[interval.arena] = program.emit(
+            Op.MAX, plan.arenas[interval.arena], ends[interval]
+        )
     for arena in plan.arenas:
         excess = program.emit(Op.ADD, arena, program.size(-arena_limit - 1))
         program.emit(Op.GUARD, program.emit(Op.NEGATIVE, excess))
     return plan
 
 
-def _live_bytes(slots: list[_Slot], program: Program) -> list[Register]:
+def _live_bytes(intervals: list[_Interval], program: SizeProgram) -> list[Register]:
     changes: list[list[sizes.Size]] = [
-        [] for _ in range(max((slot.last for slot in slots), default=0) + 2)
+        [] for _ in range(max((interval.last for interval in intervals), default=0) + 2)
     ]
-    for slot in slots:
-        changes[max(slot.first, 0)].append(slot.buffer.bytes)
-        changes[slot.last + 1].append(-slot.buffer.bytes)
+    for interval in intervals:
+        changes[max(interval.first, 0)].append(interval.buffer.bytes)
+        changes[interval.last + 1].append(-interval.buffer.bytes)
     steps = (program.size(sizes.total(change)) for change in changes)
     return list(itertools.accumulate(steps, functools.partial(program.emit, Op.ADD)))
 
 
-def _place(slot: _Slot, size: int, placed: list[_Slot], arena_limit: int) -> None:
+def _place(interval: _Interval, size: int, placed: list[_Interval], arena_limit: int) -> None:
     """The lowest gap, in the first arena that has one."""
     if size > arena_limit:
         raise InvalidInput(
             f"a tensor of {size} bytes exceeds the device's largest buffer, {arena_limit}"
         )
     while True:
-        slot.start = 0
-        for other in sorted((o for o in placed if o.arena == slot.arena), key=lambda o: o.start):
-            if other.start >= slot.start + size:
+        interval.start = 0
+        for other in sorted(
+            (o for o in placed if o.arena == interval.arena), key=lambda o: o.start
+        ):
+            if other.start >= interval.start + size:
                 break
-            slot.start = max(slot.start, other.end)
-        slot.end = slot.start + size
-        if slot.end <= arena_limit:
+            interval.start = max(interval.start, other.end)
+        interval.end = interval.start + size
+        if interval.end <= arena_limit:
             return
-        slot.arena += 1
+        interval.arena += 1

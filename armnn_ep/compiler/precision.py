@@ -1,97 +1,110 @@
 """Which tensors lie in memory as float16. Kernels compute those, like all others, in float32.
 
-They are the activations of a float16 model or of `precision=fp16`: what products read and write, and
+They are the activations of a float16 model or of `precision=fp16`: what GEMMs read and write, and
 what follows from that at a similar size. Statistics, masks, positions and coordinates keep float32's
 range and precision.
 """
 
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import replace
 
-from armnn_ep.compiler.fusion import Group
-from armnn_ep.compiler.lowering import Lowered
-from armnn_ep.compiler.rough_functions import roughened
+from armnn_ep.compiler.approximations import approximated
 from armnn_ep.ir import sizes
-from armnn_ep.ir.assumptions import Assumption, assume_half_range
-from armnn_ep.ir.graph import DType
-from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Scalar, arithmetic_type, call, walk
-from armnn_ep.ir.settings import Settings
-from armnn_ep.ir.tensors import Computed, Constant, Input, Product, Softmax, Tensor, Trimmed, needed
-from armnn_ep.kernels.matmul.operands import is_exact_as_half
+from armnn_ep.ir.assumptions import Assumption
+from armnn_ep.ir.fusions import FusedGraph, Fusion, HalfStorage
+from armnn_ep.ir.scalars import (
+    FLOAT16,
+    FLOAT32,
+    AssumeFinite,
+    AssumeHalfRange,
+    Branch,
+    Cast,
+    Const,
+    Op,
+    Read,
+    Scalar,
+    call,
+    find,
+    walk,
+)
+from armnn_ep.ir.tensor_graph import TensorGraph
+from armnn_ep.ir.tensors import Attention, Computed, Constant, Gemm, Input, Softmax, Tensor, Trimmed
+from armnn_ep.kernels.half_range import is_exact_as_half
+from armnn_ep.kernels.target import Target
 
 SHRINKING = 8  # A tensor this much smaller than its source counts as a statistic of it.
 HALF_MAX, HALF_LEAST_NORMAL = 65504, 2**-14
-_MOVES = {"read", "choose", "constant", "assume_finite"}
+_MOVES: set[Op] = {Read, Branch, Const, AssumeFinite}
 
 
-def with_copied_outputs(lowered: Lowered) -> Lowered:
-    """Float16 outputs become copies, so that other tensors are not made from what overflowed there."""
+def copy_float16_outputs(graph: TensorGraph, target: Target) -> TensorGraph:
+    """Once a run has left float16's range, other tensors must not be made from a float16 output."""
 
     def copied(tensor: Tensor) -> Tensor:
         if tensor.dtype != FLOAT16 or isinstance(tensor, Input | Constant | Trimmed):
             return tensor
         copy = Computed(tensor.shape, tensor.__getitem__)
-        copy.node = tensor.node
+        copy.take_name(tensor.node)
         return copy
 
-    return dataclasses.replace(lowered, outputs=list(map(copied, lowered.outputs)))
+    if Assumption.HALF_RANGE in target.settings.assumptions:
+        return graph
+    return replace(graph, outputs=tuple(map(copied, graph.outputs)))
 
 
-class Precision:
-    def __init__(self, groups: Sequence[Group], lowered: Lowered, settings: Settings) -> None:
-        self._is_fp16, self._ends = settings.half, {*lowered.inputs, *lowered.results}
-        self._read = {source for group in groups for source in group.sources}
-        activations = _activations(groups)
-        # Scores hold masks, which are often at the very end of float16's range.
-        scores = {t.scores for t in needed(lowered.results) if isinstance(t, Softmax)}
-        checked = {t for t in activations - scores if t.dtype == FLOAT16}
-        self._clamped: set[Tensor] = set()
-        if settings.half:
-            copies = {group.root for group in groups if _only_moves_inputs(group)}
-            floats = {t for t in activations if t.dtype == FLOAT32}
-            checked, self._clamped = checked | (floats & copies), floats - copies - self._ends
-        assumes_range = Assumption.HALF_RANGE in settings.assumptions
-        self._halved = self._clamped | checked if assumes_range else self._clamped
-
-    def stored_type(self, tensor: Tensor) -> DType:
-        if tensor in self._ends:
-            return tensor.dtype
-        return FLOAT16 if tensor in self._halved else arithmetic_type(tensor.dtype)
-
-    def stored_value(self, tensor: Tensor, value: Scalar) -> Scalar:
-        if tensor in self._clamped:  # A huge finite value, such as a mask's, must stay finite.
-            return call("minimum", call("maximum", roughened(value), -HALF_MAX), HALF_MAX)
-        is_last_use = tensor in self._ends and tensor not in self._read
-        if self.stored_type(tensor) != FLOAT16 or is_last_use or is_exact_as_half(value):
-            return value
-        return assume_half_range(value, "result")
-
-    def halves_weight(self, weight: Constant) -> bool:
-        if not self._is_fp16 or weight.dtype != FLOAT32:
-            return False
-        largest = max(weight.array.max(), -weight.array.min())
-        return bool(largest == 0 or HALF_LEAST_NORMAL <= largest <= HALF_MAX)
+def choose_storage(fused: FusedGraph, target: Target) -> FusedGraph:
+    graph, activations = fused.graph, _activations(fused.fusions)
+    ends = {*graph.inputs, *graph.results}
+    # Scores hold masks, which are often at the very end of float16's range.
+    scores = {tensor.scores for tensor in graph.tensors if isinstance(tensor, Softmax)}
+    checked = {tensor for tensor in activations - scores - ends if tensor.dtype == FLOAT16}
+    clamped: set[Tensor] = set()
+    if target.settings.half:
+        copies = {fusion.root for fusion in fused.fusions if _only_moves_inputs(fusion)}
+        floats = {tensor for tensor in activations - ends if tensor.dtype == FLOAT32}
+        checked, clamped = checked | (floats & copies), floats - copies
+    if Assumption.HALF_RANGE not in target.settings.assumptions:
+        checked = set()
+    read = {source for fusion in fused.fusions for source in fusion.sources}
+    checked |= {tensor for tensor in ends & read if tensor.dtype == FLOAT16}
+    halves: dict[Tensor, HalfStorage] = dict.fromkeys(checked, "checked")
+    halves.update(dict.fromkeys(clamped, "clamped"))
+    return replace(fused, halves=halves)
 
 
-def _activations(groups: Sequence[Group]) -> set[Tensor]:
+def as_stored(value: Scalar, storage: HalfStorage | None) -> Scalar:
+    if storage == "clamped":  # A huge finite value, such as a mask's, must stay finite.
+        return call("minimum", call("maximum", approximated(value), -HALF_MAX), HALF_MAX)
+    if storage == "checked" and not is_exact_as_half(value):
+        return AssumeHalfRange(value.dtype, value, "result")
+    return value
+
+
+def suits_float16(weight: Constant) -> bool:
+    if weight.dtype != FLOAT32:
+        return False
+    largest = max(weight.array.max(), -weight.array.min())
+    return bool(largest == 0 or HALF_LEAST_NORMAL <= largest <= HALF_MAX)
+
+
+def _activations(fusions: Sequence[Fusion]) -> set[Tensor]:
     found: set[Tensor] = set()
-    for group in groups:
-        if group.product:
-            found.add(group.root)
-            # A mask inside attention's scores is no operand, and its queries, keys and values come from products.
-            for side in [] if group.product.softmax else group.expressions()[1:]:
-                parts = walk(side)
+    for fusion in fusions:
+        if fusion.gemm:
+            found.add(fusion.root)
+            # A mask inside attention's scores is no operand, and its Q, K and V come from GEMMs.
+            for side in () if isinstance(fusion.gemm, Attention) else fusion.operands:
                 # What a side is worked out from may have a larger range than the side itself.
-                if all(part.op in _MOVES or part.op == "cast" for part in parts):
-                    found.update(part.args[0] for part in parts if part.op == "read")
+                if all(part.op in _MOVES or part.op is Cast for part in walk(side)):
+                    found.update(read.tensor for read in find(Read, side))
         elif any(
-            source in found and sizes.hint(source.count) < SHRINKING * sizes.hint(group.root.count)
-            for source in group.sources
+            source in found and sizes.hint(source.count) < SHRINKING * sizes.hint(fusion.root.count)
+            for source in fusion.sources
         ):
-            found.add(group.root)
-    return {tensor for tensor in found if isinstance(tensor, Computed | Product)}
+            found.add(fusion.root)
+    return {tensor for tensor in found if isinstance(tensor, Computed | Gemm)}
 
 
-def _only_moves_inputs(group: Group) -> bool:
-    reads_inputs = not group.product and any(isinstance(s, Input) for s in group.sources)
-    return reads_inputs and all(part.op in _MOVES for part in walk(*group.expressions()))
+def _only_moves_inputs(fusion: Fusion) -> bool:
+    reads_inputs = not fusion.gemm and any(isinstance(s, Input) for s in fusion.sources)
+    return reads_inputs and all(part.op in _MOVES for part in walk(*fusion.expressions))

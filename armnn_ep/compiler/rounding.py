@@ -4,50 +4,68 @@ Before a floor or a quantiser, the last bit decides between two results that are
 """
 
 import math
-from collections.abc import Sequence
+from dataclasses import replace
 
-from armnn_ep.compiler.fusion import Group
-from armnn_ep.ir.device import DeviceInfo
-from armnn_ep.ir.scalars import FLOAT32, Rewriter, Scalar, arithmetic_type, call, walk
+from armnn_ep.ir.fusions import FusedGraph, Fusion
+from armnn_ep.ir.rewriting import Rewriter
+from armnn_ep.ir.scalars import FLOAT32, Call, Cast, Scalar, arithmetic_type, call, walk
 from armnn_ep.ir.tensors import Tensor
+from armnn_ep.kernels.target import Target
 from armnn_ep.ops.exact import rounded_product
 
 
-def exact_expressions(groups: Sequence[Group], device: DeviceInfo) -> dict[Group, list[Scalar]]:
-    found: dict[Group, list[Scalar]] = {}
+def round_exactly(fused: FusedGraph, target: Target) -> FusedGraph:
+    fusions: list[Fusion] = []
     before_rounding: set[Tensor] = set()
-    for group in reversed(groups):
-        values = group.expressions()
-        if group.root in before_rounding or any(map(_is_rounding, walk(*values))):
-            before_rounding |= set() if group.product else group.sources
-            values = list(map(_UnfusedProducts(), values))
+    for fusion in reversed(fused.fusions):
+        if fusion.root in before_rounding or any(map(_is_rounding, walk(*fusion.expressions))):
+            before_rounding |= set() if fusion.gemm else fusion.sources
+            fusion = _rewritten(fusion, _NoContraction())
         # All of them, since a quotient may be rounded in another partition.
-        found[group] = values if device.exact_division else list(map(_ExactDivision(), values))
-    return found
+        if not target.device.exact_division:
+            fusion = _rewritten(fusion, _ExactDivision())
+        fusions.append(fusion)
+    return replace(fused, fusions=tuple(reversed(fusions)))
+
+
+def _rewritten(fusion: Fusion, rewrite: Rewriter) -> Fusion:
+    return replace(
+        fusion, value=rewrite(fusion.value), operands=tuple(map(rewrite, fusion.operands))
+    )
 
 
 def _is_rounding(value: Scalar) -> bool:
-    if value.op == "cast":
-        return value.dtype.kind in "iu" and value.args[0].dtype.kind == "f"
+    if isinstance(value, Cast):
+        return value.dtype.kind in "iu" and value.value.dtype.kind == "f"
     return value.op in ("floor", "ceil", "rint", "trunc", "round")
 
 
-class _UnfusedProducts(Rewriter):
+class _NoContraction(Rewriter):
+    """Keeps a driver from turning a product and a sum into one fused multiply-add."""
+
     def rewrite(self, value: Scalar) -> Scalar:
-        value = super().rewrite(value)
-        if value.op not in ("add", "subtract") or value.dtype.kind != "f":
-            return value
-        terms = (rounded_product(*v.args) if v.op == "multiply" else v for v in value.args)
-        return Scalar(value.op, value.dtype, *terms)
+        match value := super().rewrite(value):
+            case Call(function="add" | "subtract") if value.dtype.kind == "f":
+                terms = (
+                    rounded_product(*term.children) if term.op == "multiply" else term
+                    for term in value.arguments
+                )
+                return Call(value.dtype, value.function, tuple(terms))
+        return value
 
 
 class _ExactDivision(Rewriter):
-    """The driver's result is the first guess of the functions in kernels/prelude_rounding.cl."""
+    """The driver's result is the first guess of the functions in kernels/preludes/rounding.cl."""
 
     def rewrite(self, value: Scalar) -> Scalar:
         value = super().rewrite(value)
-        if arithmetic_type(value.dtype) != FLOAT32:
-            return value
-        if value.op == "divide" and abs(math.frexp(value.args[1].literal or 0)[0]) != 0.5:
-            return call("exact_quotient", value, *value.args)
-        return call("exact_root", value, *value.args) if value.op == "sqrt" else value
+        match value if arithmetic_type(value.dtype) == FLOAT32 else None:
+            case Call(function="divide", arguments=[a, b]) if not _is_power_of_two(b):
+                return call("exact_quotient", value, a, b)
+            case Call(function="sqrt", arguments=[x]):
+                return call("exact_root", value, x)
+        return value
+
+
+def _is_power_of_two(value: Scalar) -> bool:
+    return abs(math.frexp(value.literal or 0)[0]) == 0.5

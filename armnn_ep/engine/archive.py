@@ -4,7 +4,6 @@ The graph is the lasting part, which every later release must open. Plans and bi
 time, and are used only by the same code on the same device with the same settings.
 """
 
-import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -17,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from armnn_ep.engine.fallbacks import report_fallback
 from armnn_ep.engine.partition import Partition
 from armnn_ep.engine.resources import Resources
 from armnn_ep.ir import plan as plans
@@ -171,13 +171,15 @@ class _Reader:
             packed: dict[Weight, Array] = dict(self._decode(manifest["packed"], tuple))
             stores = [ProgramStore(clcontext.decode(self._archive.read("programs.armnn")))]
             for plan in self._decode(manifest["plans"], tuple):
-                with contextlib.suppress(KernelRefused):
+                try:
                     loaded = partition.planner.load(
                         plan,
                         lambda w: packed[w] if w in packed else pack(w, weights.content(w.source)),
                         stores,
                     )
                     partition.executables.append(loaded)
+                except KernelRefused as refusal:
+                    report_fallback("a stored Plan is compiled anew", refusal)
         return partition
 
     def _value(self, entry: dict[str, Any]) -> Value:
@@ -199,10 +201,12 @@ class _Reader:
 
 
 def _made_for(resources: Resources) -> str:
-    settings = resources.settings
-    device = dataclasses.replace(settings.device, index=0, global_memory=0)
+    target, settings = resources.target, resources.target.settings
+    device = dataclasses.replace(target.device, index=0, global_memory=0)
     return hashlib.sha256(
-        repr((_code(), device, settings.half, settings.fast_math, settings.debug)).encode()
+        repr(
+            (_code(), device, target.name, settings.half, settings.fast_math, settings.debug)
+        ).encode()
     ).hexdigest()
 
 

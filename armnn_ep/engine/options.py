@@ -9,6 +9,7 @@ from typing import Any
 
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.runtime.files import default_cache_dir
+from armnn_ep.targets import all_targets
 
 _SWITCH = {"0": False, "1": True, "off": False, "on": True, "false": False, "true": True}
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30}
@@ -44,6 +45,9 @@ def _bytes(text: str) -> int:
 @dataclass(frozen=True)
 class Options:
     device: str | None = field(default=None, metadata={"read": str})
+    target: str | None = field(
+        default=None, metadata={"read": _one_of({name: name for name in all_targets()})}
+    )
     precision: str = field(
         default="fp32", metadata={"read": _one_of({"fp32": "fp32", "fp16": "fp16"})}
     )

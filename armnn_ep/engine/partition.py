@@ -53,14 +53,14 @@ class Partition:
             (ffi.cast("void *", a.ctypes.data), shape, a.ndim, a.itemsize)
             for a, shape in zip(arrays, shapes, strict=True)
         ]
-        stream, inputs = Stream(self.resources.allocator), ffi.new("HostTensor[]", tensors)
+        stream, inputs = self.resources.new_stream(), ffi.new("HostTensor[]", tensors)
         if found := self._find(stream, inputs):
             stream.prepare(*found, ())
             with contextlib.suppress(ArmNNError):  # Zeros may be no valid input.
                 stream.run(inputs, self.graph.output_types)
 
     def new_stream(self) -> Any:
-        stream = Stream(self.resources.allocator, self.resources.options.kernel_profiling)
+        stream = self.resources.new_stream(self.resources.options.kernel_profiling)
         self._streams[stream.native] = stream
         return stream.native
 
@@ -93,7 +93,7 @@ class Partition:
                 pass
             elif binding.refused:
                 launch = executable.plan.launches[binding.refused - 1]
-                self.planner.ask_less(
+                self.planner.fall_back(
                     KernelRefused(f"the driver refused to launch {launch.name}", launch.group_size)
                 )
                 self.executables.remove(executable)
@@ -108,7 +108,7 @@ class Partition:
         weights = self.resources.weights
         weights.drop_host_copies(executable.weights.items())
         # Device memory that is short, or that fp16 is to save, is better spent on runs.
-        if not (self.resources.options.memory_limit or self.resources.settings.half):
+        if not (self.resources.options.memory_limit or self.resources.target.settings.half):
             with contextlib.suppress(ArmNNError):
                 weights.move_to_device(
                     v.source for node in self.graph.nodes for v in node.inputs if v

@@ -1,6 +1,5 @@
 """Makes a partition's Plans, and keeps the newest."""
 
-import dataclasses
 import logging
 import threading
 from collections import deque
@@ -10,17 +9,17 @@ from typing import Any, TypeVar
 
 from armnn_ep.compiler import compile_plan
 from armnn_ep.compiler.lowering import Sample
+from armnn_ep.engine.fallbacks import report_fallback
 from armnn_ep.engine.resources import Resources
 from armnn_ep.engine.tuner import tune, untuned_problems
 from armnn_ep.ir.assumptions import Refuted
 from armnn_ep.ir.errors import KernelRefused
 from armnn_ep.ir.graph import Array, Graph
 from armnn_ep.ir.plan import Plan, Weight
-from armnn_ep.ir.settings import Settings
-from armnn_ep.kernels.signature import program_source
+from armnn_ep.kernels.target import Target
+from armnn_ep.kernels.templates import preludes_of, program_source
 from armnn_ep.runtime.executable import Executable
 from armnn_ep.runtime.program_stores import ProgramStore
-from armnn_ep.runtime.stream import Stream
 from armnn_ep.runtime.weights import pack
 
 MOST_PLANS = 32
@@ -32,7 +31,7 @@ class Planner:
         self.graph, self.resources = graph, resources
         self.executables: deque[Executable] = deque(maxlen=MOST_PLANS)
         self.compilations = 0
-        self._settings = resources.settings
+        self.target = resources.target  # less what runs have refuted and the driver has refused
 
     def compile(self, samples: Sequence[Sample], inputs: Any = None) -> None:
         """Given the inputs of a run, it first tunes what the options ask for."""
@@ -42,21 +41,26 @@ class Planner:
             self._tune(samples, inputs)
             executable = self._accepted(samples)
         self.executables.append(executable)
+        self.resources.on_compile(self.graph, samples, self.target)
 
     def load(
         self, plan: Plan, packed: Callable[[Weight], Array], stores: Sequence[ProgramStore] = ()
     ) -> Executable:
         if self.resources.options.kernel_profiling:
-            plan = plan.unchained()
-        kernels = {launch.name: launch.source for launch in plan.launches}
+            plan = plan.unmerged()
         used = [
             *(a for launch in plan.launches for a in launch.arguments),
             *(port.memory for port in plan.ports),
         ]
         programs, stores = self.resources.device.programs, [*stores, *self.resources.stores]
+        options, patch = (
+            self.target.build_options,
+            self.target.binary_patch(preludes_of(plan.launches)),
+        )
+        source = program_source(plan.launches)
         # The driver builds while the weights are packed.
         program = _in_background(
-            lambda: programs.get(program_source(kernels), stores) if kernels else None
+            lambda: programs.get(source, stores, options, patch) if plan.launches else None
         )
         weights = {
             w: self.resources.weights.upload(w, packed) for w in used if isinstance(w, Weight)
@@ -64,7 +68,7 @@ class Planner:
         return Executable(plan, program.result(), weights)
 
     def _tune(self, samples: Sequence[Sample], inputs: Any) -> None:
-        stream = Stream(self.resources.allocator, profiles=True)
+        stream = self.resources.new_stream(profiles=True)
 
         def measure(executable: Executable) -> tuple[list[Array], list[int]]:
             stream.prepare(executable, stream.fits(executable, inputs), ())
@@ -75,62 +79,49 @@ class Planner:
         try:
             tune(
                 self.resources,
-                self._settings,
-                lambda settings: self._build(samples, settings, is_timed=True),
+                self.target,
+                lambda target: self._build(samples, target, is_timed=True),
                 measure,
             )
-        except KernelRefused:
-            pass
+        except KernelRefused as refusal:
+            report_fallback("nothing is tuned", refusal)
         except Refuted as refutation:
             self.give_up(refutation)
             self._tune(samples, inputs)
 
     def give_up(self, refutation: Refuted) -> None:
         """Drops all Plans, since any of them may make these assumptions."""
-        left = self._settings.assumptions & ~refutation.assumptions
-        if left == self._settings.assumptions:
+        assumptions = self.target.settings.assumptions
+        left = assumptions & ~refutation.assumptions
+        if left == assumptions:
             raise refutation
         logging.getLogger("armnn_ep").warning(
             "armnn_ep: %s, so this session goes on with slower kernels that allow for that.",
             refutation,
         )
-        self._settings = dataclasses.replace(self._settings, assumptions=left)
+        self.target = self.target.with_settings(assumptions=left)
         self.executables.clear()
 
-    def ask_less(self, refusal: KernelRefused) -> None:
-        """Of a driver that would not build or launch a kernel. Raises if nothing simpler is left."""
-        device = self._settings.device
-        # Each branch takes something away, so a driver that refuses everything ends in an error.
-        if (group_size := min(refusal.group_size, device.max_work_group)) > 1:
-            device = dataclasses.replace(device, max_work_group=group_size // 2)
-        elif device.tensor_maps:
-            device = dataclasses.replace(device, tensor_maps=False)
-        elif device.warpgroups:
-            device = dataclasses.replace(device, warpgroups=False)
-        elif device.chains:
-            device = dataclasses.replace(device, chains=False)
-        elif device.tensor_cores:
-            device = dataclasses.replace(device, tensor_cores=False)
-        elif device.kind != "cpu" and device.dedicated_local_memory:
-            device = dataclasses.replace(device, dedicated_local_memory=False)
-        else:
+    def fall_back(self, refusal: KernelRefused) -> None:
+        """For a driver that would not build or launch a kernel. Raises if nothing simpler is left."""
+        if not (simpler := self.target.after_refusal(refusal)):
             raise refusal
-        logging.getLogger("armnn_ep").info("armnn_ep: trying simpler kernels, because %s", refusal)
-        self._settings = dataclasses.replace(self._settings, device=device)
+        report_fallback("simpler ones are tried", refusal)
+        self.target = simpler
 
     def _accepted(self, samples: Sequence[Sample]) -> Executable:
         while True:
             try:
-                return self._build(samples, self._settings)
+                return self._build(samples, self.target)
             except KernelRefused as refusal:
-                self.ask_less(refusal)
+                self.fall_back(refusal)
 
     def _build(
-        self, samples: Sequence[Sample], settings: Settings, is_timed: bool = False
+        self, samples: Sequence[Sample], target: Target, is_timed: bool = False
     ) -> Executable:
-        plan, constants = compile_plan(self.graph, samples, settings)
+        plan, constants = compile_plan(self.graph, samples, target)
         return self.load(
-            plan.unchained() if is_timed else plan,
+            plan.unmerged() if is_timed else plan,
             lambda weight: pack(weight, constants[weight.source].array),
         )
 

@@ -2,21 +2,36 @@
 
 import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
+from armnn_ep import targets
+from armnn_ep.compiler.lowering import Sample
 from armnn_ep.engine.options import Options
 from armnn_ep.engine.tuning_file import TuningFile
-from armnn_ep.ir.graph import Array, Value
+from armnn_ep.ir.graph import Array, Graph, Value
 from armnn_ep.ir.settings import Settings
+from armnn_ep.kernels.target import Target
 from armnn_ep.runtime.allocator import PoolAllocator
 from armnn_ep.runtime.devices import Device
 from armnn_ep.runtime.memory_sources import registered_allocator
 from armnn_ep.runtime.program_stores import CacheFolder, NetworkFile, ProgramStore
+from armnn_ep.runtime.stream import Stream
 from armnn_ep.runtime.weights import Weights
+
+# Told of each compilation, once it has succeeded.
+OnCompile: TypeAlias = Callable[[Graph, Sequence[Sample], Target], None]
 
 
 class Resources:
-    def __init__(self, options: Options, device: Device, progress: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        options: Options,
+        device: Device,
+        progress: Callable[[str], None],
+        on_compile: OnCompile,
+    ) -> None:
+        self.on_compile = on_compile
         self.options, self.device, self.progress = options, device, progress
         source = registered_allocator(options.allocator) if options.allocator else None
         self.allocator = PoolAllocator(device, source, options.memory_limit)
@@ -29,13 +44,16 @@ class Resources:
             device.info,
             options.tuning_file is not None,
         )
-        self.settings = Settings(
-            device.info,
+        settings = Settings(
             options.precision == "fp16",
             options.fast_math,
             options.debug,
             self.tuning.schedules,
         )
+        self.target = targets.target_for(device.info, settings, device.query, options.target)
+
+    def new_stream(self, profiles: bool = False) -> Stream:
+        return Stream(self.allocator, not self.target.finish_reports_failures, profiles)
 
     def keep_constant(self, value: Value, content: Array) -> None:
         value.source = self.weights.add(f"weight:{value.name}", content)

@@ -1,19 +1,19 @@
-"""Times other schedules for a Plan's products, on the inputs of a real run.
+"""Times other schedules for a Plan's GEMMs, on the inputs of a real run.
 
-Trial n gives every product its n-th candidate, so one build and one run try many kernels in their
+Trial n gives every GEMM its n-th candidate, so one build and one run try many kernels in their
 real surroundings. A trial whose outputs differ from the untuned ones is thrown away whole.
 """
 
-import dataclasses
 from collections import Counter
 from collections.abc import Callable
 
 from armnn_ep.engine.comparison import FLOAT32_TOLERANCE, HALF_TOLERANCE, compare
+from armnn_ep.engine.fallbacks import report_fallback
 from armnn_ep.engine.resources import Resources
-from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.ir.errors import ArmNNError, KernelRefused
 from armnn_ep.ir.graph import Array
 from armnn_ep.ir.plan import Plan
-from armnn_ep.ir.settings import Settings
+from armnn_ep.kernels.target import Target
 from armnn_ep.runtime.executable import Executable
 
 TRIALS = {1: 4, 2: 12, 3: 40}  # by level
@@ -32,19 +32,22 @@ def untuned_problems(resources: Resources, plan: Plan) -> set[str]:
 
 def tune(
     resources: Resources,
-    settings: Settings,
-    build: Callable[[Settings], Executable],
+    target: Target,
+    build: Callable[[Target], Executable],
     measure: Measure,
 ) -> None:
-    baseline = build(settings)
+    baseline = build(target)
     level, wanted = resources.options.tuning_level, untuned_problems(resources, baseline.plan)
     expected, best = _timed(baseline, measure)
-    tolerance = HALF_TOLERANCE if settings.is_relaxed else FLOAT32_TOLERANCE
+    tolerance = HALF_TOLERANCE if target.settings.is_relaxed else FLOAT32_TOLERANCE
     for trial in range(TRIALS[level]):
         resources.progress(f"Tuning {len(wanted)} problems: trial {trial + 1} of {TRIALS[level]}")
         try:
-            outputs, times = _timed(build(dataclasses.replace(settings, trial=trial)), measure)
-        except ArmNNError:  # A driver may refuse a candidate.
+            outputs, times = _timed(build(target.with_settings(trial=trial)), measure)
+        except KernelRefused as refusal:
+            report_fallback("the tuner skips a trial", refusal)
+            continue
+        except ArmNNError:  # A candidate may need more memory than there is.
             continue
         if compare("outputs", outputs, expected, tolerance).passed:
             best |= {

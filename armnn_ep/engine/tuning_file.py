@@ -2,14 +2,22 @@
 
 import json
 import logging
+import re
 from pathlib import Path
 from typing import Any
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.runtime.files import write_atomically
+from armnn_ep.targets import all_targets
 
 FORMAT = 1
+
+
+def _renamed(name: str) -> str:
+    """A problem or a schedule starts with its family, which earlier releases may have named otherwise."""
+    families = {old: new for t in all_targets().values() for old, new in t.renamed_families.items()}
+    return re.sub(r"^\w+", lambda family: families.get(family[0], family[0]), name)
 
 
 class TuningFile:
@@ -34,8 +42,11 @@ class TuningFile:
             self._report(f"cannot write the tuning file {self.path}: {error.strerror}")
 
     def _learn(self, entries: dict[str, Any]) -> None:
-        for problem, (schedule, level) in entries.items():
-            self.schedules[problem], self.levels[problem] = schedule, level
+        # An entry under today's names was tuned after any under former ones.
+        for problem in sorted(entries, key=lambda problem: problem == _renamed(problem)):
+            schedule, level = entries[problem]
+            self.schedules[_renamed(problem)] = _renamed(schedule)
+            self.levels[_renamed(problem)] = level
 
     def _read(self) -> dict[str, Any]:
         try:

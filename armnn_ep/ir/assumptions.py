@@ -7,19 +7,18 @@ with a Plan that does without it, as all the partition's later Plans do.
 from enum import IntFlag
 
 from armnn_ep.ir.errors import ArmNNError
-from armnn_ep.ir.scalars import Scalar, call
 
 
 class Assumption(IntFlag):
     FINITE = 1  # for arithmetic that would turn an infinity into NaN, such as Winograd's
     HALF_RANGE = 2  # for keeping as float16 what is computed as float32
-    SHORT_WAITS = 4  # for chains
+    SHORT_WAITS = 4  # for the stages of a megakernel
 
 
 _FINDINGS = {
     Assumption.FINITE: "a convolution met infinity or NaN",
     Assumption.HALF_RANGE: "a tensor is too large or too small for float16",
-    Assumption.SHORT_WAITS: "a kernel waited too long for the one before it in its chain",
+    Assumption.SHORT_WAITS: "a stage of a megakernel waited too long for the one before it",
 }
 
 
@@ -27,12 +26,3 @@ class Refuted(ArmNNError):
     def __init__(self, assumptions: Assumption) -> None:
         super().__init__(" and ".join(_FINDINGS[each] for each in assumptions))
         self.assumptions = assumptions
-
-
-def assume_finite(value: Scalar) -> Scalar:
-    return call("assume_finite", value)
-
-
-def assume_half_range(value: Scalar, tensor: str) -> Scalar:
-    """`tensor` tells apart those that one kernel rounds. Infinity and NaN are in range."""
-    return Scalar("assume_half_range", value.dtype, value, tensor)

@@ -24,10 +24,7 @@ class DeviceInfo:
     unified_memory: bool
     float64: bool
     exact_division: bool
-    tensor_cores: bool
-    warpgroups: bool  # whether they take the instructions of compute capability 9.0
-    tensor_maps: bool  # whether its kernels can describe arrays to its copy engine
-    chains: bool  # whether the groups of a launch can wait for each other
+    extensions: tuple[str, ...]
     problem: str | None = None  # why the device cannot be used
 
     @property

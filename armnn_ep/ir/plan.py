@@ -1,13 +1,12 @@
-"""A compiled partition, as data. Every size in it is a register of its integer program."""
+"""A compiled partition, as data. Every size in it is a register of its size program."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
 Register: TypeAlias = int
-
-MOST_LINKS = 16  # of a chain
 
 
 class Op(IntEnum):
@@ -38,7 +37,7 @@ class Weight:
     """How to pack a constant for the device. It depends on no dynamic size, so Plans share it.
 
     The strided view of `source` is copied in row-major order. With `panels`, the view is first
-    reshaped to (batch, depth, columns) and cut into zero-padded panels `width` columns wide.
+    reshaped to (batch, K, columns) and cut into zero-padded panels `width` columns wide.
     """
 
     source: str
@@ -54,6 +53,10 @@ class Weight:
         """This many zero bytes, which come from no constant."""
         return Weight("", 0, (size,), (0,))
 
+    def __str__(self) -> str:
+        packing = f" in panels of {self.width}" * bool(self.panels) + " as float16" * self.half
+        return f"{self.source!r}{packing}" if self.source else "zeros"
+
 
 @dataclass(frozen=True)
 class Arena:
@@ -66,11 +69,11 @@ class Arena:
 class ErrorWord:
     """The int that a kernel sets to 1 + the position of a message in `Plan.faults`.
 
-    After it lie the bits of refuted assumptions, the counters of `kernels/prelude_chains.cl`, and
-    the bits of `kernels/half_range.py`.
+    After it lie the bits of refuted assumptions, counters for the target's own use, and the bits of
+    `kernels/half_range.py`. All are zero when a run starts.
     """
 
-    FIRST_RANGE_WORD, RANGE_WORDS = 32 * (1 + MOST_LINKS), 1024
+    FIRST_RANGE_WORD, RANGE_WORDS = 1024, 1024
     BYTES = 4 * (FIRST_RANGE_WORD + RANGE_WORDS)
 
 
@@ -100,7 +103,7 @@ Argument: TypeAlias = Memory | Number | Round | PortMemory | PortOffset
 
 
 class Cost(NamedTuple):
-    operations: Register  # floating-point, in products
+    operations: Register  # floating-point, in GEMMs
     bytes: Register  # of all the tensors that it touches
     live_bytes: Register  # of all the run's tensors that are alive during it
 
@@ -109,15 +112,16 @@ class Cost(NamedTuple):
 class Launch:
     name: str  # the same for the same source
     source: str
+    preludes: tuple[str, ...]  # the templates that must come before the source
     arguments: tuple[Argument, ...]
     groups: Register
     group_size: int
     nodes: tuple[str, ...]
     cost: Cost
     choice: tuple[str, str] | None = None  # a problem and its schedule, where the tuner has a say
-    ends_split_sum: bool = False
+    ends_split_k: bool = False
     repeats: tuple[int, Register] | None = None  # how many launches from this one on, how often
-    links: tuple["Launch", ...] = ()  # of a chain: the launches that it stands for
+    stages: tuple["Launch", ...] = ()  # of a megakernel: the launches that it stands for
 
 
 @dataclass(frozen=True)
@@ -165,15 +169,50 @@ class Plan:
     @property
     def choices(self) -> dict[str, str]:
         """The schedule of each problem."""
-        return dict(launch.choice for launch in self.unchained().launches if launch.choice)
+        return dict(launch.choice for launch in self.unmerged().launches if launch.choice)
 
-    def unchained(self) -> "Plan":
+    def lines(self, _: object) -> Iterator[str]:
+        for register, (op, a, b) in enumerate(self.program):
+            prefix = "r" * (op > Op.ELEMENT)
+            operands = (a,) if op in (Op.LITERAL, Op.RANK, Op.NEGATIVE, Op.GUARD) else (a, b)
+            yield f"r{register} = {op.name.lower()} {', '.join(f'{prefix}{n}' for n in operands)}"
+        yield ""
+        yield from (f"arena{n}: r{size} bytes" for n, size in enumerate(self.arenas))
+        for n, port in enumerate(self.ports):
+            yield f"port{n}: r{port.bytes} bytes at r{port.offset} of {_text(port.memory)}"
+        yield from (f"input {each.position} goes to port{each.port}" for each in self.inputs)
+        for launch in self.launches:
+            yield ""
+            yield f"# {', '.join(launch.nodes)}"
+            if launch.repeats:
+                yield f"the next {launch.repeats[0]} launches run r{launch.repeats[1]} times"
+            yield f"launch {launch.name} in r{launch.groups} work-groups of {launch.group_size}"
+            yield f"  ({', '.join(map(_text, launch.arguments))})"
+        yield ""
+        for each in self.outputs:
+            shape = ", ".join(f"r{size}" for size in each.shape)
+            yield f"output {each.position} of shape [{shape}] comes from port{each.port}"
+
+    def unmerged(self) -> "Plan":
         """With a launch for each kernel, so that each can be timed."""
         launches: list[Launch] = []
         waiting = iter(self.launches)
         for first in waiting:
             span, times = first.repeats or (1, 0)
             body = (first, *itertools.islice(waiting, span - 1))
-            head, *rest = (link for launch in body for link in launch.links or (launch,))
+            head, *rest = (stage for launch in body for stage in launch.stages or (launch,))
             launches += [replace(head, repeats=first.repeats and (1 + len(rest), times)), *rest]
         return replace(self, launches=tuple(launches))
+
+
+def _text(argument: Argument) -> str:
+    match argument:
+        case Arena(index):
+            return f"arena{index}"
+        case Number(register):
+            return f"r{register}"
+        case PortMemory(port):
+            return f"port{port}"
+        case PortOffset(port):
+            return f"port{port}.offset"
+    return str(argument)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.scalars import INT32, Scalar, scalar, walk
+from armnn_ep.ir.scalars import INT32, Scalar, scalar
 from armnn_ep.ir.sizes import Index, Shape, Size
-from armnn_ep.ir.tensors import Tensor, next_serial
+from armnn_ep.ir.tensors import Rewiring, Tensor, next_serial
 
 Write: TypeAlias = tuple[Sequence[Size], Scalar]  # where, and what
 
@@ -19,8 +19,8 @@ class Repeat:
     times: Size
 
 
-@dataclass(eq=False)
-class Pass:
+@dataclass(frozen=True, eq=False)
+class Phase:
     """One launch. Its indices run in any order; each takes its own `steps` in order."""
 
     axes: Index
@@ -38,23 +38,29 @@ class Pass:
 
 
 class Procedure(Tensor):
-    """A tensor that is written in passes, which may read what earlier ones wrote.
+    """A tensor that is written in phases, which may read what earlier ones wrote.
 
-    Its elements are undefined until written. Other tensors may read it only after its last pass.
+    Its elements are undefined until written. Other tensors may read it only after its last phase.
     """
 
     def __init__(self, shape: Sequence[Size], dtype: DType) -> None:
         super().__init__(shape, dtype)
-        self.passes: list[Pass] = []
+        self.phases: list[Phase] = []
         self._repeat: Repeat | None = None
 
     @property
     def expressions(self) -> tuple[Scalar, ...]:
-        return tuple(part for each in self.passes for part in each.expressions)
+        return tuple(part for each in self.phases for part in each.expressions)
 
-    @property
-    def reads(self) -> list[Scalar]:
-        return [v for v in walk(*self.expressions) if v.op == "read" and v.args[0] is not self]
+    def _rewire(self, rewiring: Rewiring) -> None:
+        self.phases = [
+            replace(
+                phase,
+                steps=rewiring(phase.steps),
+                writes=[(rewiring(element), rewiring(value)) for element, value in phase.writes],
+            )
+            for phase in self.phases
+        ]
 
     def fill(self, element: Callable[[Index], Scalar]) -> None:
         self.each(self.shape, lambda i: (i, element(i)))
@@ -78,7 +84,7 @@ class Procedure(Tensor):
 
     @contextmanager
     def repeat(self, times: Size) -> Iterator[Size]:
-        """The passes added inside run this often. Gives the number of the round."""
+        """The phases added inside run this often. Gives the number of the round."""
         self._repeat = Repeat(times)
         yield sizes.loop(times, is_round=True)
         self._repeat = None
@@ -96,9 +102,9 @@ class Procedure(Tensor):
         step = sizes.loop(count)
         if 0 not in (*shape, *self.shape, count):
             pairs = [(self[index], value.cast(self.dtype)) for index, value in writes(axes, step)]
-            extents = tuple(map(sizes.sealed, shape))
-            self.passes.append(
-                Pass(
+            extents = tuple(map(sizes.opaque, shape))
+            self.phases.append(
+                Phase(
                     axes,
                     extents,
                     step,

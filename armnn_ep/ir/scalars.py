@@ -1,28 +1,32 @@
-"""Expressions for one element of a tensor.
+"""Expressions for one element of a tensor: their nodes, and the functions that build them.
 
-Within a compilation, equal expressions are one object, so sharing needs no search. float16 is
-computed as float32 and rounded only by `round_to_half` or a store.
+Within a compilation, equal expressions are one object (hash consing), so sharing needs no search.
+float16 is computed as float32 and rounded only by `round_to_half` or a store.
 """
 
+import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.functions import PREDICATES, Function, Reducer
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.sizes import Atom, Expr, Index, Size
+from armnn_ep.ir.sizes import Expr, Gathered, Index, Loop, Operation, Shape, Size
+
+if TYPE_CHECKING:
+    from armnn_ep.ir.nests import Buffer
+    from armnn_ep.ir.tensors import Tensor
 
 BOOL, INT32, INT64 = np.dtype("bool"), np.dtype("int32"), np.dtype("int64")
 FLOAT16, FLOAT32, FLOAT64 = np.dtype("float16"), np.dtype("float32"), np.dtype("float64")
 
-PREDICATES = frozenset({"less", "less_equal", "equal", "isnan", "isinf"})
-
-_known: ContextVar[dict[tuple[Any, ...], "Scalar"]] = ContextVar("known")
+_known: ContextVar[dict[tuple[Any, ...], Any]] = ContextVar("known")
 
 
 @contextmanager
@@ -35,67 +39,60 @@ def own_expressions() -> Iterator[None]:
         _known.reset(token)
 
 
+@dataclass_transform(eq_default=False)
 class Scalar:
-    """An operation on `args`, which are Scalars, Sizes, tuples of Sizes or plain attributes.
+    """A subclass declares its fields as a dataclass does, and is made from them in that order."""
 
-    | op       | args                                | meaning                                  |
-    | constant | bytes                               |                                          |
-    | number   | bits                                | a constant that is passed as an argument |
-    | size     | Size                                | a size or position as a number           |
-    | read     | tensor, index                       | an element                               |
-    | load     | buffer, offset                      | the same, once layouts are chosen        |
-    | choose   | Size, Scalar, Scalar                | evaluates only the side that it takes    |
-    | fold     | function, loops, extents, Scalar    | a reduction                              |
-    | checked  | Scalar, Scalar, message             | the first, or an error unless the second |
-    | local    | name, lane, loops                   | a variable of a kernel template          |
-    | other    | Scalars                             | the function of that name; see `call`    |
-    """
+    FIELDS: ClassVar[tuple[str, ...]]
 
-    op: str
     dtype: DType
-    args: tuple[Any, ...]
-    operands: tuple["Scalar", ...]  # those inside its indices too
-    loops: frozenset[Atom]
+    fields: tuple[Any, ...]  # the values of FIELDS, for code that treats all nodes alike
+    children: tuple["Scalar", ...]  # the fields that are Scalars
+    operands: tuple["Scalar", ...]  # those, and the Scalars inside its indices
+    loops: frozenset[Loop]  # that its value depends on
     depth: int
-    positions: dict[Size, Atom]
 
-    def __new__(cls, op: str, dtype: DType, *args: Any) -> "Scalar":
-        known, key = _known.get(), (op, dtype, args)
-        if (self := known.get(key)) is not None:
+    def __init_subclass__(cls) -> None:
+        cls.FIELDS = tuple(inspect.get_annotations(cls))
+
+    def __new__(cls, *fields: Any) -> Self:
+        known, key = _known.get(), (cls, fields)
+        self: Self | None = known.get(key)
+        if self is not None:
             return self
         self = known[key] = super().__new__(cls)
-        self.op, self.dtype, self.args, self.positions = op, dtype, args, {}
-        flat = [part for arg in args for part in (arg if isinstance(arg, tuple) else (arg,))]
+        vars(self).update(zip(cls.FIELDS, fields, strict=True))
+        flat = [part for field in fields for part in (field if type(field) is tuple else (field,))]
         exprs = [part for part in flat if isinstance(part, Expr)]
-        self.operands = (*(part for part in flat if isinstance(part, Scalar)), *_data_in(exprs))
+        self.fields, self.children = fields, tuple(p for p in flat if isinstance(p, Scalar))
+        self.operands = (*self.children, *_gathered_in(exprs))
         self.loops = sizes.loops_in(*exprs).union(*(operand.loops for operand in self.operands))
-        if op == "fold":
-            self.loops -= sizes.loops_in(*args[1])
+        if isinstance(self, Reduction):
+            self.loops -= sizes.loops_in(*self.axes)
         self.depth = 1 + max((operand.depth for operand in self.operands), default=0)
         return self
-
-    def __repr__(self) -> str:
-        return repr(self.literal) if self.op == "constant" else f"<{self.op} {self.dtype}>"
 
     def __bool__(self) -> bool:
         raise TypeError("an element's value is not known while compiling; use where()")
 
     @property
+    def op(self) -> "Op":
+        return type(self)
+
+    @property
     def literal(self) -> Any:
-        """The value of a constant, else None."""
-        if self.op != "constant":
-            return None
-        return np.frombuffer(self.args[0], arithmetic_type(self.dtype))[0].item()
+        """The value of a `Const`, else None."""
+        return None
 
     def cast(self, dtype: DTypeLike) -> "Scalar":
         dtype = np.dtype(dtype)
         if dtype == self.dtype:
             return self
-        if self.op == "constant":
+        if isinstance(self, Const):
             with np.errstate(all="ignore"):
                 array = np.array(self.literal, arithmetic_type(self.dtype))
                 return constant(array.astype(arithmetic_type(dtype)), dtype)
-        return Scalar("cast", dtype, self)
+        return Cast(dtype, self)
 
     def rounded_to(self, dtype: DType) -> "Scalar":
         """A cast that the model asks for, which also takes float16's precision and range."""
@@ -162,11 +159,134 @@ class Scalar:
 
 
 Operand: TypeAlias = Scalar | Expr | float
+Op: TypeAlias = (
+    type[Scalar] | Function
+)  # what a node does: its class, or the function that it calls
 
 
-def _data_in(exprs: Sequence[Size]) -> Iterator[Scalar]:
+class Const(Scalar):
+    dtype: DType
+    data: bytes
+
+    @property
+    def literal(self) -> Any:
+        return np.frombuffer(self.data, arithmetic_type(self.dtype))[0].item()
+
+
+class Param(Scalar):
+    """A constant that the kernel takes as an argument."""
+
+    dtype: DType
+    bits: int
+
+    @property
+    def number(self) -> float:
+        return float(np.int32(self.bits).view(FLOAT32)) if self.dtype.kind == "f" else self.bits
+
+
+class SizeValue(Scalar):
+    dtype: DType
+    size: Size
+
+
+class Read(Scalar):
+    dtype: DType
+    tensor: "Tensor"
+    index: Index
+
+
+class Load(Scalar):
+    """What a `Read` becomes once layouts are chosen. A float32 may lie in a float16 buffer."""
+
+    dtype: DType
+    buffer: "Buffer"
+    offset: Size
+
+
+class Call(Scalar):
+    dtype: DType
+    function: Function
+    arguments: tuple[Scalar, ...]
+
+    @property
+    def op(self) -> Op:
+        return self.function
+
+
+class Cast(Scalar):
+    dtype: DType
+    value: Scalar
+
+
+class Bitcast(Scalar):
+    dtype: DType
+    value: Scalar
+
+
+class Select(Scalar):
+    """Evaluates both sides."""
+
+    dtype: DType
+    condition: Scalar
+    then: Scalar
+    otherwise: Scalar
+
+
+class Branch(Scalar):
+    """Evaluates only the side that it takes, so the other may be out of range."""
+
+    dtype: DType
+    condition: Size
+    then: Scalar
+    otherwise: Scalar
+
+
+class Reduction(Scalar):
+    dtype: DType
+    function: Reducer
+    axes: Index
+    extents: Shape
+    term: Scalar
+
+
+class Checked(Scalar):
+    """`value` where `valid`. Elsewhere 1, and the run fails with `message`."""
+
+    dtype: DType
+    value: Scalar
+    valid: Scalar
+    message: str
+
+
+class AssumeFinite(Scalar):
+    """`value`, tested for `Assumption.FINITE` on the way."""
+
+    dtype: DType
+    value: Scalar
+
+
+class AssumeHalfRange(Scalar):
+    """`value`, tested for `Assumption.HALF_RANGE`. `role` tells apart the tensors of one kernel."""
+
+    dtype: DType
+    value: Scalar
+    role: str
+
+
+class Placeholder(Scalar):
+    """A lane of a value that a kernel's template supplies at `index`, such as a GEMM's sum."""
+
+    dtype: DType
+    lane: int
+    index: Index
+
+
+def _gathered_in(exprs: Sequence[Size]) -> Iterator[Scalar]:
     for atom in (atom for expr in exprs for atom in sizes.atoms(expr) if atom.reads_data):
-        yield from [atom.args[1]] if atom.op == "data" else _data_in(atom.args)
+        if isinstance(atom, Gathered):
+            yield atom.value
+        elif isinstance(atom, Operation):
+            yield from _gathered_in(atom.operands)
 
 
 def arithmetic_type(dtype: DType) -> DType:
@@ -174,70 +294,63 @@ def arithmetic_type(dtype: DType) -> DType:
 
 
 def constant(value: Any, dtype: DType) -> Scalar:
-    return Scalar("constant", dtype, np.array(value, arithmetic_type(dtype)).tobytes())
+    return Const(dtype, np.array(value, arithmetic_type(dtype)).tobytes())
 
 
 def number(value: Any, dtype: DType) -> Scalar:
     """A model's own scalar. As an argument, it lets layers that differ only in scales share a kernel."""
     with np.errstate(over="ignore"):
-        is_particular = (dtype == FLOAT32 and np.float16(value) != value) or (
-            dtype.kind in "iu" and dtype.itemsize == 1
-        )
-    if not is_particular:
-        return constant(value, dtype)
-    return Scalar(
-        "number", dtype, int(np.float32(value).view(INT32)) if dtype == FLOAT32 else int(value)
-    )
+        if dtype == FLOAT32 and np.float16(value) != value:
+            return Param(dtype, int(np.float32(value).view(INT32)))
+    is_byte = dtype.kind in "iu" and dtype.itemsize == 1
+    return Param(dtype, int(value)) if is_byte else constant(value, dtype)
 
 
 def scalar(value: Operand, dtype: DType) -> Scalar:
     """A number, a Size or a Scalar, as a Scalar of this type."""
     if isinstance(value, Expr):
-        value = Scalar("size", INT64 if sizes.on_host(value) else INT32, value)
+        value = SizeValue(INT64 if sizes.on_host(value) else INT32, value)
     return value.cast(dtype) if isinstance(value, Scalar) else constant(value, dtype)
 
 
-def call(function: str, *operands: Operand) -> Scalar:
-    """A function by its NumPy name. Operands take the type of the first Scalar among them."""
+def call(function: Function, *operands: Operand) -> Scalar:
+    """Operands take the type of the first Scalar among them."""
     dtype = next(operand.dtype for operand in operands if isinstance(operand, Scalar))
-    args = [scalar(operand, dtype) for operand in operands]
-    if function in ("multiply", "divide") and args[1].literal == 1:
-        return args[0]
-    return Scalar(function, BOOL if function in PREDICATES else dtype, *args)
+    arguments = tuple(scalar(operand, dtype) for operand in operands)
+    if function in ("multiply", "divide") and arguments[1].literal == 1:
+        return arguments[0]
+    return Call(BOOL if function in PREDICATES else dtype, function, arguments)
 
 
-def where(condition: Scalar, chosen: Operand, other: Operand) -> Scalar:
-    dtype = next(side.dtype for side in (chosen, other) if isinstance(side, Scalar))
-    return Scalar("where", dtype, condition, scalar(chosen, dtype), scalar(other, dtype))
+def where(condition: Scalar, then: Operand, otherwise: Operand) -> Scalar:
+    dtype = next(side.dtype for side in (then, otherwise) if isinstance(side, Scalar))
+    return Select(dtype, condition, scalar(then, dtype), scalar(otherwise, dtype))
 
 
-def choose(condition: Size, chosen: Scalar, other: Operand) -> Scalar:
+def choose(condition: Size, then: Scalar, otherwise: Operand) -> Scalar:
     """Like `where`, for a condition on positions. The side not taken may be out of range."""
-    other = scalar(other, chosen.dtype)
-    if isinstance(condition, int) or chosen is other:
-        return other if condition == 0 else chosen
-    return Scalar("choose", chosen.dtype, condition, chosen, other)
+    otherwise = scalar(otherwise, then.dtype)
+    if isinstance(condition, int) or then is otherwise:
+        return otherwise if condition == 0 else then
+    return Branch(then.dtype, condition, then, otherwise)
 
 
 def checked(value: Scalar, valid: Scalar, message: str) -> Scalar:
-    """`value` where `valid`. Elsewhere 1, and the run fails with `message`."""
-    return Scalar("checked", value.dtype, value, valid, message)
+    return Checked(value.dtype, value, valid, message)
 
 
 def position(value: Scalar, extent: Size) -> Size:
     """A tensor element as a position, clamped to lie below `extent`, which must not be zero."""
-    if value.op == "constant":
+    if isinstance(value, Const):
         return sizes.clamp(int(value.literal), 0, extent - 1)
-    value, extent = value.cast(INT64), sizes.sealed(extent)
-    if extent not in value.positions:
-        atom = Atom("data", (extent, value), 0, max(sizes.bounds(extent)[1] - 1, 0))
-        atom.loops, atom.reads_data = value.loops, True
-        value.positions[extent] = atom
-    return sizes.as_size(value.positions[extent])
+    known, key = _known.get(), (Gathered, sizes.opaque(extent), value.cast(INT64))
+    if key not in known:
+        known[key] = Gathered(*key[1:])
+    return sizes.as_size(known[key])
 
 
-def identity(function: str, dtype: DType) -> Scalar:
-    """What a fold over nothing gives."""
+def identity(function: Reducer, dtype: DType) -> Scalar:
+    """What a reduction of nothing gives."""
     if function in ("add", "multiply"):
         return constant(function == "multiply", dtype)
     if dtype.kind in "fb":
@@ -247,15 +360,16 @@ def identity(function: str, dtype: DType) -> Scalar:
     return constant(low if function == "maximum" else high, dtype)
 
 
-def fold(function: str, extents: Sequence[Size], element: Callable[[Index], Scalar]) -> Scalar:
-    """`add`, `multiply`, `maximum` or `minimum` over all indices below `extents`."""
+def reduce(function: Reducer, extents: Sequence[Size], term: Callable[[Index], Scalar]) -> Scalar:
+    """Over all indices below `extents`."""
     index = sizes.loops(extents)
-    value = element(index)
+    value = term(index)
     if 0 in extents:
         return identity(function, value.dtype)
     # Only an extent of exactly one needs no loop; "zero or one" has a loop whose position is 0.
-    kept = [(i, extent) for i, extent in zip(index, extents, strict=True) if extent != 1]
-    return Scalar("fold", value.dtype, function, *zip(*kept, strict=True), value) if kept else value
+    kept = [axis for axis, extent in enumerate(extents) if extent != 1]
+    axes, shape = tuple(index[axis] for axis in kept), tuple(extents[axis] for axis in kept)
+    return Reduction(value.dtype, function, axes, shape, value) if kept else value
 
 
 def walk(*roots: Scalar) -> list[Scalar]:
@@ -278,77 +392,9 @@ def count_paths(root: Scalar) -> dict[Scalar, int]:
     return paths
 
 
-class Rewriter:
-    """Rebuilds expressions, simplifying on the way. Subclasses say what changes."""
-
-    def __init__(self) -> None:
-        self._scalars: dict[Scalar, Scalar] = {}
-        self._atoms: dict[Atom, Size] = {}
-
-    def __call__(self, value: Scalar) -> Scalar:
-        if value not in self._scalars:
-            self._scalars[value] = self.rewrite(value)
-        return self._scalars[value]
-
-    def rewrite(self, value: Scalar) -> Scalar:
-        if value.op == "choose" and isinstance(taken := self.size(value.args[0]), int):
-            return self(value.args[1] if taken else value.args[2])
-        args: list[Any] = [
-            self(arg) if isinstance(arg, Scalar) else self._argument(arg) for arg in value.args
-        ]
-        if value.op == "read":
-            return args[0][args[1]]  # type: ignore[no-any-return]
-        if value.op == "size":
-            return scalar(args[0], value.dtype)
-        if value.op == "cast":
-            return args[0].cast(value.dtype)  # type: ignore[no-any-return]
-        return Scalar(value.op, value.dtype, *args)
-
-    def size(self, size: Size) -> Size:
-        return sizes.replace_atoms(size, self._atom) if self.changes(size) else size
-
-    def changes(self, size: Size) -> bool:
-        return sizes.reads_data(size)
-
-    def _argument(self, arg: Any) -> Any:
-        if isinstance(arg, tuple):
-            return tuple(map(self.size, arg))
-        return self.size(arg) if isinstance(arg, Expr) else arg
-
-    def _atom(self, atom: Atom) -> Size:
-        if atom not in self._atoms:
-            if atom.op == "data":
-                self._atoms[atom] = position(self(atom.args[1]), atom.args[0])
-            elif atom.on_host or atom.op == "loop":
-                self._atoms[atom] = sizes.as_size(atom)
-            else:
-                self._atoms[atom] = sizes.OPERATIONS[atom.op](*map(self.size, atom.args))
-        return self._atoms[atom]
+Node = TypeVar("Node", bound=Scalar)
 
 
-class Substitution(Rewriter):
-    """Gives loops new values."""
-
-    def __init__(self, loops: Sequence[Size], values: Sequence[Size]) -> None:
-        super().__init__()
-        for loop, value in zip(loops, values, strict=True):
-            if atom := sizes.sole_atom(loop):
-                self._atoms[atom] = value
-        self._replaced = frozenset(self._atoms)
-
-    def rewrite(self, value: Scalar) -> Scalar:
-        return super().rewrite(value) if value.loops & self._replaced else value
-
-    def changes(self, size: Size) -> bool:
-        return bool(sizes.loops_in(size) & self._replaced)
-
-
-class Replacement(Rewriter):
-    """Swaps whole expressions, and goes on inside what it puts in."""
-
-    def __init__(self, swaps: Mapping[Scalar, Scalar]) -> None:
-        super().__init__()
-        self._swaps = swaps
-
-    def rewrite(self, value: Scalar) -> Scalar:
-        return self(self._swaps[value]) if value in self._swaps else super().rewrite(value)
+def find(kind: type[Node], *roots: Scalar) -> list[Node]:
+    """The expressions of one kind under the roots."""
+    return [value for value in walk(*roots) if isinstance(value, kind)]

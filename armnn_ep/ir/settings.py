@@ -1,15 +1,13 @@
-"""What a compilation depends on, apart from the graph and its inputs."""
+"""What a compilation depends on, apart from the graph, its inputs and the device."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from armnn_ep.ir.assumptions import Assumption
-from armnn_ep.ir.device import DeviceInfo
 
 
 @dataclass(frozen=True)
 class Settings:
-    device: DeviceInfo
     half: bool = False  # precision=fp16
     fast_math: bool = False
     debug: bool = False  # keep every stored tensor until the run ends

@@ -8,12 +8,16 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeGuard, TypeVar
+
+if TYPE_CHECKING:
+    from armnn_ep.ir.guards import Guards
+    from armnn_ep.ir.scalars import Scalar
 
 MAX_ELEMENTS = 2**31 - 1  # kernels index with 32 bits
 
 T = TypeVar("T")
-NO_LOOPS: frozenset["Atom"] = frozenset()
+NO_LOOPS: frozenset["Loop"] = frozenset()
 
 _serials = itertools.count()
 _serial = operator.attrgetter("serial")
@@ -31,27 +35,73 @@ class lazy(Generic[T]):
 
 
 class Atom:
-    """A factor of a polynomial: a leaf, or an operation that polynomials cannot express.
+    """A factor of a polynomial: a leaf, or an operation that polynomials cannot express."""
 
-    Leaves are `symbol` (read from the inputs on the host), `loop` (a position below an extent) and
-    `data` (a position read from a tensor on the device).
-    """
+    hint = 0  # its value for the present inputs, if it is known on the host
+    loops: frozenset["Loop"] = NO_LOOPS
+    guards: "Guards | None" = None  # where branches on it are recorded, if it is known on the host
+    on_host = reads_data = False
 
-    def __init__(self, op: str, args: tuple[Any, ...], low: int, high: int) -> None:
-        self.op, self.args, self.low, self.high = op, args, low, high
-        self.serial = next(_serials)
-        self.hint = 0  # its value for the present inputs, if it is known on the host
-        self.loops: frozenset[Atom] = frozenset()
-        self.on_host = False
-        self.reads_data = False
-        self.is_round = False  # a loop that the host drives, launch by launch
-        self.guards: Any = None  # where branches on it are recorded
+    def __init__(self, low: int, high: int) -> None:
+        self.low, self.high, self.serial = low, high, next(_serials)
         self.derived: dict[Hashable, Any] = {}  # what was worked out with this as its newest part
 
-    def __repr__(self) -> str:
-        if self.op in ("symbol", "loop", "data"):
-            return f"{self.op}{self.serial}"
-        return f"{self.op}({', '.join(map(repr, self.args))})"
+
+class Source(NamedTuple):
+    """The rank of a partition's input, its size on an axis, or its element at a position."""
+
+    kind: Literal["rank", "size", "element"]
+    input: int
+    position: int
+
+
+class Symbol(Atom):
+    """A number that the host reads from the inputs."""
+
+    on_host = True
+
+    def __init__(self, source: Source, hint: int, low: int, high: int, guards: "Guards") -> None:
+        super().__init__(low, high)
+        self.source, self.hint, self.guards = source, hint, guards
+
+
+class Loop(Atom):
+    """Takes each value below `extent`. The host counts a round, launch by launch."""
+
+    def __init__(self, extent: "Size", is_round: bool) -> None:
+        super().__init__(0, max(0, min(bounds(extent)[1], MAX_ELEMENTS) - 1))
+        self.extent, self.is_round, self.loops = extent, is_round, frozenset([self])
+
+
+class Gathered(Atom):
+    """A position that a kernel reads from a tensor, clamped to lie below `extent`."""
+
+    reads_data = True
+
+    def __init__(self, extent: "Size", value: "Scalar") -> None:
+        super().__init__(0, max(bounds(extent)[1] - 1, 0))
+        self.extent, self.value, self.loops = extent, value, value.loops
+
+
+Operator: TypeAlias = Literal["div", "mod", "min", "max", "negative", "opaque"]
+
+
+class Operation(Atom):
+    """`operator` names the function in `OPERATIONS` that makes it."""
+
+    def __init__(self, operator: Operator, operands: "Shape", low: int, high: int) -> None:
+        super().__init__(low, high)
+        self.operator, self.operands = operator, operands
+        self.left, self.right = operands[0], operands[-1]
+        parts = [atom for operand in operands for atom in atoms(operand)]
+        self.loops = loops_in(*operands)
+        self.reads_data = any(part.reads_data for part in parts)
+        self.on_host = all(part.on_host for part in parts)
+        if self.on_host:
+            self.hint, self.guards = hint(self.applied_to(map(hint, operands))), parts[0].guards
+
+    def applied_to(self, operands: Iterable["Size"]) -> "Size":
+        return OPERATIONS[self.operator](*operands)
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
@@ -71,7 +121,7 @@ class Expr:
         return _ordered({atom for monomial in self.terms for atom in monomial})
 
     @lazy
-    def loops(self) -> frozenset[Atom]:
+    def loops(self) -> frozenset[Loop]:
         return NO_LOOPS.union(*[atom.loops for atom in self.atoms])
 
     @lazy
@@ -93,9 +143,6 @@ class Expr:
 
     def __bool__(self) -> bool:
         raise TypeError("branch on a symbolic size with holds()")
-
-    def __repr__(self) -> str:
-        return " + ".join("*".join(map(repr, (c, *m))) for m, c in self.terms.items())
 
     def __add__(self, other: "Size") -> "Size":
         if other == 0:
@@ -173,7 +220,7 @@ def atoms(size: Size) -> tuple[Atom, ...]:
     return size.atoms if isinstance(size, Expr) else ()
 
 
-def loops_in(*sizes: Size) -> frozenset[Atom]:
+def loops_in(*sizes: Size) -> frozenset[Loop]:
     return NO_LOOPS.union(*(size.loops for size in sizes if isinstance(size, Expr)))
 
 
@@ -251,22 +298,19 @@ def product(sizes: Iterable[Size]) -> Size:
 
 def loop(extent: Size, is_round: bool = False) -> Size:
     """A new position that takes each value from 0 up to `extent`."""
-    extent = sealed(extent) if on_host(extent) else MAX_ELEMENTS
-    atom = Atom("loop", (extent,), 0, max(0, min(bounds(extent)[1], MAX_ELEMENTS) - 1))
-    atom.loops, atom.is_round = frozenset([atom]), is_round
-    return as_size(atom)
+    return as_size(Loop(opaque(extent) if on_host(extent) else MAX_ELEMENTS, is_round))
 
 
 def loops(shape: Iterable[Size]) -> Index:
     return tuple(map(loop, shape))
 
 
-def sealed(size: Size) -> Size:
-    """A size known not to be negative, as a single term, so that products of such sizes divide."""
+def opaque(size: Size) -> Size:
+    """A size that is not negative, as one term. Products of such terms can be divided again."""
     low, high = bounds(size)
     if isinstance(size, int) or (len(size.terms) == 1 and low >= 0):
         return size
-    return _derive("sealed", (size,), max(low, 0), max(high, 0))
+    return _derive("opaque", (size,), max(low, 0), max(high, 0))
 
 
 def negative(size: Size) -> Size:
@@ -320,7 +364,7 @@ def divide(size: Size, divisor: Size) -> tuple[Size, Size]:
         return divmod(size, divisor)
     known = max(atoms(size) + atoms(divisor), key=_serial).derived
     if (size, divisor) not in known:
-        known[size, divisor] = _divide(size, sealed(divisor))
+        known[size, divisor] = _divide(size, opaque(divisor))
     return known[size, divisor]  # type: ignore[no-any-return]
 
 
@@ -348,9 +392,9 @@ def replace_atoms(size: Size, replace: Callable[[Atom], Size]) -> Size:
     return _rejoined(total(product(map(replace, m)) * c for m, c in terms(size).items()))
 
 
-OPERATIONS: dict[str, Callable[..., Size]] = {
-    "div": operator.floordiv, "mod": operator.mod, "min": minimum, "max": maximum,
-    "negative": negative, "sealed": sealed,
+OPERATIONS: dict[Operator, Callable[..., Size]] = {
+    "div": lambda a, b: divide(a, b)[0], "mod": lambda a, b: divide(a, b)[1], "min": minimum, "max": maximum,
+    "negative": negative, "opaque": opaque,
 }  # fmt: skip
 
 
@@ -361,21 +405,16 @@ def _ordered(unordered: Iterable[Atom]) -> Monomial:
     return tuple(sorted(unordered, key=_serial))
 
 
-def _derive(op: str, args: tuple[Size, ...], low: int, high: int) -> Size:
-    parts = _ordered(atom for arg in args for atom in atoms(arg))
-    known = parts[-1].derived  # Equal atoms are one object, which lives as long as its parts.
-    if (op, args) not in known:
-        atom = known[op, args] = Atom(op, args, low, high)
-        atom.loops = loops_in(*args)
-        atom.reads_data = any(part.reads_data for part in parts)
-        atom.on_host = all(part.on_host for part in parts)
-        if atom.on_host:
-            hints = [hint(arg) for arg in args]
-            atom.hint = (
-                0 if op in ("div", "mod") and hints[1] == 0 else hint(OPERATIONS[op](*hints))
-            )
-            atom.guards = parts[0].guards
-    return as_size(known[op, args])
+def _is(atom: Atom | None, operator: Operator) -> TypeGuard[Operation]:
+    return isinstance(atom, Operation) and atom.operator == operator
+
+
+def _derive(operator: Operator, operands: Shape, low: int, high: int) -> Size:
+    # Equal atoms are one object, which lives as long as its parts.
+    known = max((atom for operand in operands for atom in atoms(operand)), key=_serial).derived
+    if (operator, operands) not in known:
+        known[operator, operands] = Operation(operator, operands, low, high)
+    return as_size(known[operator, operands])
 
 
 def _split(size: Size, divisor: Size) -> tuple[Size, Size]:
@@ -424,14 +463,14 @@ def _divide_rest(size: Size, divisor: Size) -> tuple[Size, Size]:
                 return quotient, remainder * common + inner
 
     atom = sole_atom(size)
-    if atom and atom.op == "mod" and _split(atom.args[1], divisor)[1] == 0:
-        quotient, remainder = divide(atom.args[0], divisor)
-        return quotient % _split(atom.args[1], divisor)[0], remainder
+    if _is(atom, "mod") and _split(atom.right, divisor)[1] == 0:
+        quotient, remainder = divide(atom.left, divisor)
+        return quotient % _split(atom.right, divisor)[0], remainder
 
     (low, high), (least, most) = bounds(size), bounds(divisor)
     remainder = _derive("mod", (size, divisor), 0, max(most - 1, 0))
-    if atom and atom.op == "div":
-        return atom.args[0] // (atom.args[1] * divisor), remainder
+    if _is(atom, "div"):
+        return atom.left // (atom.right * divisor), remainder
     corners = [n // max(d, 1) for n in (low, high) for d in (least, most)]
     return _derive("div", (size, divisor), min(corners), max(corners)), remainder
 
@@ -439,15 +478,15 @@ def _divide_rest(size: Size, divisor: Size) -> tuple[Size, Size]:
 def _rejoined(size: Size) -> Size:
     """Undo divisions whose parts meet again: x // d * d + x % d is x."""
     parts = terms(size)
-    remainders = [atom for atom in atoms(size) if atom.op == "mod"]
+    remainders = [atom for atom in atoms(size) if _is(atom, "mod")]
     for atom in remainders if len(parts) > 1 else ():
-        whole, divisor = atom.args
+        whole, divisor = atom.operands
         scale = _split(size, as_size(atom))[0]
         quotient = whole // divisor
         candidates = [(quotient, whole)] + [
-            (as_size(other), whole % (divisor * other.args[1]))
+            (as_size(other), whole % (divisor * other.right))
             for other in remainders
-            if other.args[0] == quotient
+            if other.left == quotient
         ]
         for upper, joined in candidates:
             pair = scale * (upper * divisor + as_size(atom))
@@ -480,11 +519,13 @@ def _ceiling(size: Size) -> Size:
 
 
 def _atom_ceiling(atom: Atom) -> Size:
-    if atom.op in ("loop", "data"):
-        return atom.args[0] - 1  # type: ignore[no-any-return]
-    if atom.op == "min":
-        return next((arg for arg in atom.args if on_host(arg)), atom.high)
-    if atom.op in ("div", "mod") and on_host(atom.args[1]):
-        whole, divisor = atom.args
-        return _ceiling(whole) // divisor if atom.op == "div" else divisor - 1  # type: ignore[no-any-return]
+    match atom:
+        case Loop() | Gathered():
+            return atom.extent - 1
+        case Operation(operator="min"):
+            return next(filter(on_host, atom.operands), atom.high)
+        case Operation(operator="div") if on_host(atom.right):
+            return _ceiling(atom.left) // atom.right
+        case Operation(operator="mod") if on_host(atom.right):
+            return atom.right - 1
     return atom.high

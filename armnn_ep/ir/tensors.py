@@ -1,17 +1,35 @@
 """The primitives that operators lower to. Each describes a tensor; none holds device memory."""
 
+import copy
 import hashlib
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import Array, DType
 from armnn_ep.ir.guards import require
-from armnn_ep.ir.scalars import Scalar, Substitution, choose, constant, number, walk
+from armnn_ep.ir.rewriting import Rewriter, Substitution
+from armnn_ep.ir.scalars import (
+    Branch,
+    Const,
+    Op,
+    Param,
+    Placeholder,
+    Read,
+    Reduction,
+    Scalar,
+    SizeValue,
+    choose,
+    constant,
+    find,
+    number,
+    walk,
+)
 from armnn_ep.ir.sizes import Index, Shape, Size
 
 next_serial = itertools.count().__next__
@@ -22,7 +40,7 @@ class Tensor:
         for extent in shape:
             if sizes.bounds(extent)[0] < 0:
                 require(extent >= 0, f"a size of {sizes.hint(extent)} is negative")
-        self.shape: Shape = tuple(map(sizes.sealed, shape))
+        self.shape: Shape = tuple(map(sizes.opaque, shape))
         self.dtype = dtype
         self.serial = next_serial()  # later than all that it reads
         self.node = ""  # the ONNX node that made it
@@ -40,12 +58,12 @@ class Tensor:
         return ()
 
     @cached_property
-    def reads(self) -> list[Scalar]:
-        return [value for value in walk(*self.expressions) if value.op == "read"]
+    def reads(self) -> list[Read]:
+        return [read for read in find(Read, *self.expressions) if read.tensor is not self]
 
     @cached_property
     def sources(self) -> list["Tensor"]:
-        return list(dict.fromkeys(read.args[0] for read in self.reads))
+        return list(dict.fromkeys(read.tensor for read in self.reads))
 
     def __getitem__(self, index: Size | Sequence[Size]) -> Scalar:
         index = index if isinstance(index, Sequence) else (index,)
@@ -55,7 +73,27 @@ class Tensor:
         return self.element(tuple(0 if extent == 1 else i for i, extent in pairs))
 
     def element(self, index: Index) -> Scalar:
-        return Scalar("read", self.dtype, self, index)
+        return Read(self.dtype, self, index)
+
+    def take_name(self, node: str) -> None:
+        """Credits it to an ONNX node, with all that it is made from and no node has claimed."""
+        unnamed = [self]
+        while unnamed:
+            if not (tensor := unnamed.pop()).node and tensor.expressions:
+                tensor.node = node
+                unnamed += tensor.sources
+
+    def rewired(self, rewiring: "Rewiring") -> Self:
+        """A copy that reads the rewiring's tensors, and becomes one of them."""
+        new = rewiring.tensors[self] = copy.copy(self)
+        for cached in ("reads", "sources"):
+            vars(new).pop(cached, None)
+        new.serial = next_serial()
+        new._rewire(rewiring)
+        return new
+
+    def _rewire(self, rewiring: "Rewiring") -> None:
+        pass
 
 
 class Input(Tensor):
@@ -117,20 +155,23 @@ class Computed(Tensor):
         return (self.value,)
 
     @cached_property
-    def operations(self) -> frozenset[str]:
+    def operations(self) -> frozenset[Op]:
         return frozenset(value.op for value in walk(self.value))
 
     @property
     def reduces(self) -> bool:
-        return "fold" in self.operations
+        return Reduction in self.operations
 
     @property
     def is_view(self) -> bool:
         """Whether it only moves elements."""
-        return self.operations <= {"read", "choose", "constant", "number", "size"}
+        return self.operations <= {Read, Branch, Const, Param, SizeValue}
 
     def at(self, index: Index) -> Scalar:
         return Substitution(self.axes, index)(self.value)
+
+    def _rewire(self, rewiring: "Rewiring") -> None:
+        self.value = rewiring(self.value)
 
 
 # What a row gives in which every score is minus infinity, or some score is NaN.
@@ -144,46 +185,88 @@ class Softmax(Computed):
         self.scores, self.mode = scores, mode
         super().__init__(weights.shape, weights.__getitem__)
 
+    def _rewire(self, rewiring: "Rewiring") -> None:
+        super()._rewire(rewiring)
+        self.scores = rewiring.tensor(self.scores)
 
-class Extremes(Computed):
-    """Marks `pair` as the largest of -x and of x, or 0 if that is more. x's kernel can find them."""
+
+class MinMax(Computed):
+    """Marks `pair` as max(-x, 0) and max(x, 0) over all of x, which x's own kernel may then find."""
 
     def __init__(self, pair: Tensor, x: Tensor) -> None:
         self.x = x
         super().__init__((2,), pair.__getitem__)
 
+    def _rewire(self, rewiring: "Rewiring") -> None:
+        super()._rewire(rewiring)
+        self.x = rewiring.tensor(self.x)
 
-class Product(Tensor):
-    """A matmul or convolution: the sum over `depth` of left(index, k) * right(index, k).
 
-    Axes that only `left` depends on are its rows, those that only `right` depends on its columns,
-    and the rest its batch. `right` is the side for weights. The last of `depth` is the inner loop.
+class Gemm(Tensor):
+    """A matmul, or a convolution as an implicit GEMM: the sum over k of a(index, k) * b(index, k).
+
+    Axes that only A depends on are its rows, those that only B depends on its columns, and the rest
+    its batch. B is the side for weights. The last axis of K is the inner loop.
     """
 
     def __init__(
         self,
         shape: Sequence[Size],
-        depth: Sequence[Size],
-        left: Callable[[Index, Index], Scalar],
-        right: Callable[[Index, Index], Scalar],
+        k_shape: Sequence[Size],
+        a: Callable[[Index, Index], Scalar],
+        b: Callable[[Index, Index], Scalar],
     ) -> None:
-        self.axes, self.steps = sizes.loops(shape), sizes.loops(depth)
-        self.depth = tuple(map(sizes.sealed, depth))
-        self.left, self.right = left(self.axes, self.steps), right(self.axes, self.steps)
-        self.softmax: SoftmaxMode | None = None
-        super().__init__(shape, self.left.dtype)
-
-    def become_attention(self, score: Scalar, softmax: SoftmaxMode) -> None:
-        """Makes the left side the softmax of `score` over the depth."""
-        self.left, self.softmax = score, softmax
-        del self.reads, self.sources
+        self.axes, self.k = sizes.loops(shape), sizes.loops(k_shape)
+        self.k_shape = tuple(map(sizes.opaque, k_shape))
+        self.a, self.b = a(self.axes, self.k), b(self.axes, self.k)
+        super().__init__(shape, self.a.dtype)
 
     @property
     def expressions(self) -> tuple[Scalar, ...]:
-        return self.left, self.right
+        return self.a, self.b
+
+    @property
+    def total(self) -> Scalar:
+        """Stands for its sum, in the expression of an epilogue."""
+        return Placeholder(self.dtype, 0, self.axes)
+
+    @property
+    def multiplications(self) -> Size:
+        return self.count * sizes.product(self.k_shape)
+
+    def _rewire(self, rewiring: "Rewiring") -> None:
+        self.a, self.b = rewiring(self.a), rewiring(self.b)
 
 
-class Stored(Computed):
+@dataclass(frozen=True)
+class Dot:
+    """`total` stands for the sum over `feature` of query * key."""
+
+    feature: Size
+    head_size: Size
+    query: Scalar
+    key: Scalar
+    total: Scalar
+
+
+class Attention(Gemm):
+    """`gemm`, with the softmax over K of `score` as its A. The score is built on `dot.total`."""
+
+    def __init__(self, gemm: Gemm, score: Scalar, dot: Dot, mode: SoftmaxMode) -> None:
+        self.axes, self.k, self.k_shape = gemm.axes, gemm.k, gemm.k_shape
+        self.a, self.b, self.dot, self.mode = score, gemm.b, dot, mode
+        Tensor.__init__(self, gemm.shape, gemm.dtype)
+
+    @property
+    def expressions(self) -> tuple[Scalar, ...]:
+        return self.a, self.b, self.dot.query, self.dot.key
+
+    def _rewire(self, rewiring: "Rewiring") -> None:
+        super()._rewire(rewiring)
+        self.dot = replace(self.dot, query=rewiring(self.dot.query), key=rewiring(self.dot.key))
+
+
+class Materialised(Computed):
     """Always stored, and in row-major order."""
 
 
@@ -201,6 +284,10 @@ class Concatenation(Computed):
         later = tuple(i - length if axis == self.axis else i for axis, i in enumerate(index))
         return choose(index[self.axis] < length, parts[0][index], self._from(later, parts[1:]))
 
+    def _rewire(self, rewiring: "Rewiring") -> None:
+        super()._rewire(rewiring)
+        self.parts = list(map(rewiring.tensor, self.parts))
+
 
 class Trimmed(Computed):
     """A tensor of which only the first `length` along `axis` count, a number known on the device.
@@ -209,15 +296,30 @@ class Trimmed(Computed):
     """
 
     def __init__(self, whole: Tensor, axis: int, length: Scalar) -> None:
-        self.axis, self.length = axis, Computed((), lambda _: length.cast("int32"))
+        self.length: Tensor = Computed((), lambda _: length.cast("int32"))
+        self.axis = axis
         super().__init__(whole.shape, whole.__getitem__)
 
+    def take_name(self, node: str) -> None:
+        super().take_name(node)
+        self.length.take_name(node)
 
-def needed(outputs: Sequence[Tensor]) -> list[Tensor]:
-    """All that the outputs are made from, each after its sources."""
-    found, waiting = set(outputs), list(outputs)
-    while waiting:
-        fresh = set(waiting.pop().sources) - found
-        found |= fresh
-        waiting += fresh
-    return sorted(found, key=lambda tensor: tensor.serial)
+    def _rewire(self, rewiring: "Rewiring") -> None:
+        super()._rewire(rewiring)
+        self.length = rewiring.tensor(self.length)
+
+
+class Rewiring(Rewriter):
+    """Points reads at other tensors."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tensors: dict[Tensor, Tensor] = {}
+
+    def tensor(self, old: Tensor) -> Tensor:
+        return self.tensors.get(old, old)
+
+    def rewrite(self, value: Scalar) -> Scalar:
+        if isinstance(value, Read):
+            return Read(value.dtype, self.tensor(value.tensor), self.index(value.index))
+        return super().rewrite(value)

@@ -1,30 +1,25 @@
-"""OpenCL C for fused work. `generate` picks a schedule for a job and writes its kernels."""
+"""OpenCL C that every target shares. `generate` picks a family for a loop nest and runs it."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
-from armnn_ep.kernels import elements, matmul, rows, steps, strips
-from armnn_ep.kernels.jobs import Buffer, Contraction, Job, Steps
-from armnn_ep.kernels.signature import Kernel, Signature
-from armnn_ep.kernels.targets import Target
-
-
-def generate(job: Job, target: Target, copies: int = 1) -> list[Kernel]:
-    """`copies` is how many such jobs will share the launch."""
-    if job.store.extremes:
-        target = target.without_local_memory(16)
-    if isinstance(job, Contraction):
-        return matmul.generate(job, target, copies)
-    if isinstance(job, Steps):
-        return [steps.generate(job, target)]
-    if rows.suits(job, target):
-        return [rows.generate(job, target)]
-    if strip := strips.choose_strip(job, target):
-        return [strips.generate(job, strip, target)]
-    return [elements.generate(job, target)]
+from armnn_ep.ir.nests import AttentionNest, GemmNest, Nest, SerialNest
+from armnn_ep.kernels import attention, gemm, min_max, pointwise, reduction, serial, sliding_window
+from armnn_ep.kernels.kernel import Kernel
+from armnn_ep.kernels.target import Target
 
 
-def clearing(extremes: Sequence[Buffer]) -> Kernel:
-    """Sets them to zero, for later kernels to raise."""
-    signature = Signature()
-    body = "\n".join(f"{signature.name(buffer, writes=True)}[item_id] = 0;" for buffer in extremes)
-    return signature.finish("clearing", body, 1, 2)
+def generate(nest: Nest, target: Target, copies: int = 1) -> list[Kernel]:
+    """`copies` is how many such nests will share the launch."""
+    if nest.store.min_max:
+        target = replace(target, reserved_local_bytes=min_max.LOCAL_BYTES)
+    if isinstance(nest, AttentionNest):
+        return [attention.generate(nest, target)]
+    if isinstance(nest, GemmNest):
+        return gemm.generate(nest, target, copies)
+    if isinstance(nest, SerialNest):
+        return [serial.generate(nest, target)]
+    if reduction.suits(nest, target):
+        return [reduction.generate(nest, target)]
+    if tile := sliding_window.choose_tile(nest, target):
+        return [sliding_window.generate(nest, tile, target)]
+    return [pointwise.generate(nest, target)]

@@ -1,6 +1,7 @@
 """Keeps the error of a float32 sum independent of its length.
 
-An accumulator takes one run of terms. Then `CARRY`, in prelude.cl, adds it to a total.
+An accumulator takes one run of terms. Then `CARRY`, in preludes/common.cl, adds it to a total,
+with the compensation of Kahan summation.
 """
 
 from armnn_ep.ir import sizes
@@ -9,9 +10,6 @@ from armnn_ep.ir.scalars import FLOAT32, arithmetic_type
 from armnn_ep.ir.sizes import Size
 
 RUN = 1024  # terms; if every addition rounds the same way, they end up 4e-5 off
-HALF_RUN = (
-    32768  # Tensor cores truncate once in 16 terms, which adds up to half a float16's rounding.
-)
 
 
 def is_long(terms: Size, dtype: DType, run: int = RUN) -> bool:

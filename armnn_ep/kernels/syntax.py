@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from armnn_ep.ir.functions import Function
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.scalars import BOOL, FLOAT16, FLOAT64, Scalar
+from armnn_ep.ir.scalars import BOOL, FLOAT16, FLOAT64, Bitcast, Cast, Op, Scalar
 
 _TYPES = {
     "bool": "uchar", "int8": "char", "uint8": "uchar", "int16": "short", "uint16": "ushort",
@@ -18,7 +19,6 @@ _TYPES = {
 _ANY_TYPE = {
     "add": "{0} + {1}", "subtract": "{0} - {1}", "multiply": "{0} * {1}", "negative": "-{0}",
     "divide": "{0} / {1}", "less": "{0} < {1}", "less_equal": "{0} <= {1}", "equal": "{0} == {1}",
-    "where": "{0} ? {1} : {2}",
 }  # fmt: skip
 _FLOATS = {
     **_ANY_TYPE,
@@ -46,6 +46,7 @@ _SIGNED = {
     # The lowest value divided by -1 traps on CPUs.
     "divide": "{1} == -1 ? ({t})(0 - ({u}){0}) : {0} / {1}", "fmod": "{1} == -1 ? 0 : {0} % {1}",
 }  # fmt: skip
+PRELUDES = dict.fromkeys(("exact_quotient", "exact_root"), "kernels/preludes/rounding")
 _INTEGER_VECTORS = {
     "add",
     "subtract",
@@ -91,13 +92,13 @@ def literal(value: Scalar) -> str:
     return f"({text})" if text.startswith("-") else text
 
 
-def has_vector_form(function: str, source: DType, result: DType) -> bool:
-    if BOOL in (source, result) or function == "view":
+def has_vector_form(op: Op, source: DType, result: DType) -> bool:
+    if BOOL in (source, result) or op is Bitcast:
         return False
-    return function == "cast" or source.kind == "f" or function in _INTEGER_VECTORS
+    return op is Cast or source.kind == "f" or op in _INTEGER_VECTORS
 
 
-def function(name: str, dtype: DType, operands: Sequence[str], width: int = 1) -> str:
+def function(name: Function, dtype: DType, operands: Sequence[str], width: int = 1) -> str:
     table = {"f": _FLOATS, "i": _SIGNED}.get(dtype.kind, _INTEGERS)
     if name not in table:
         return f"{name}({', '.join(operands)})"
@@ -126,7 +127,7 @@ def load(pointer: str, offset: str, dtype: DType, width: int, aligned: bool) -> 
         return f"vload_half(0, {at})" if dtype == FLOAT16 else f"{pointer}[{offset}]"
     if dtype == FLOAT16:
         return f"load_{'aligned_' * aligned}halves{width}({at})"
-    # NVIDIA splits vloadN into scalar loads.
+    # Some compilers split vloadN into scalar loads.
     return (
         f"*(global const {type_name(dtype, width)} *)({at})"
         if aligned

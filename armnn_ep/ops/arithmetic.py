@@ -8,8 +8,18 @@ from collections.abc import Callable
 import numpy as np
 
 from armnn_ep.ir.errors import Unsupported
+from armnn_ep.ir.functions import Function
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.scalars import INT64, Scalar, arithmetic_type, call, checked, constant, where
+from armnn_ep.ir.scalars import (
+    INT64,
+    Bitcast,
+    Scalar,
+    arithmetic_type,
+    call,
+    checked,
+    constant,
+    where,
+)
 from armnn_ep.ir.tensors import Tensor
 from armnn_ep.ops.building import input_type, output_type, pointwise
 from armnn_ep.ops.exact import float_power, is_whole
@@ -21,14 +31,15 @@ def elementwise(name: str, function: Callable[..., Scalar], since: int = 1) -> N
     operator(name, since=since, host="values")(lambda _: functools.partial(pointwise, function))
 
 
-for _name, _function in {
+_UNARY_AND_BITWISE: dict[str, Function] = {
     "Abs": "absolute", "Neg": "negative", "Sqrt": "sqrt", "Exp": "exp", "Log": "log", "Erf": "erf",
     "Floor": "floor", "Ceil": "ceil", "Round": "rint",
     "Sin": "sin", "Cos": "cos", "Tan": "tan", "Asin": "arcsin", "Acos": "arccos", "Atan": "arctan",
     "Sinh": "sinh", "Cosh": "cosh", "Tanh": "tanh", "Asinh": "arcsinh", "Acosh": "arccosh",
     "Atanh": "arctanh", "IsNaN": "isnan", "BitwiseAnd": "bitwise_and", "BitwiseOr": "bitwise_or",
     "BitwiseXor": "bitwise_xor",
-}.items():  # fmt: skip
+}  # fmt: skip
+for _name, _function in _UNARY_AND_BITWISE.items():
     elementwise(_name, functools.partial(call, _function))
 
 # Before opset 7, these broadcast by attributes.
@@ -94,9 +105,8 @@ elementwise("Pow", power, since=7)
 
 @operator("Sum", "Mean", "Max", "Min", host="values")
 def variadic(node: Node) -> Lowering:
-    function = functools.partial(
-        call, {"Max": "maximum", "Min": "minimum"}.get(node.op_type, "add")
-    )
+    extrema: dict[str, Function] = {"Max": "maximum", "Min": "minimum"}
+    function = functools.partial(call, extrema.get(node.op_type, "add"))
 
     def lower(*operands: Tensor) -> Tensor:
         result = functools.reduce(functools.partial(pointwise, function), operands)
@@ -107,7 +117,8 @@ def variadic(node: Node) -> Lowering:
 
 @operator("BitShift", host="values")
 def bit_shift(node: Node) -> Lowering:
-    function = f"{choice(node, 'direction', 'LEFT', 'RIGHT').lower()}_shift"
+    is_left = choice(node, "direction", "LEFT", "RIGHT") == "LEFT"
+    function: Function = "left_shift" if is_left else "right_shift"
     return functools.partial(pointwise, functools.partial(call, function))
 
 
@@ -123,7 +134,8 @@ def is_inf(node: Node) -> Lowering:
 @operator("Clip", host="values")
 def clip(node: Node) -> Lowering:
     def lower(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
-        for function, name, limit in (("maximum", "min", low), ("minimum", "max", high)):
+        for name, limit in (("min", low), ("max", high)):
+            function: Function = "maximum" if name == "min" else "minimum"
             if limit:
                 x = pointwise(functools.partial(call, function), x, limit)
             elif name in node.attributes:
@@ -144,4 +156,4 @@ def bit_cast(node: Node) -> Lowering:
     source, target = input_type(node), output_type(node)
     if np.dtype("float16") in (source, target):
         raise Unsupported("float16 is computed as float32, so its bits cannot be kept")
-    return functools.partial(pointwise, lambda x: Scalar("view", target, x))
+    return functools.partial(pointwise, lambda x: Bitcast(target, x))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.guards import pin, require
+from armnn_ep.ir.guards import require, specialise
 from armnn_ep.ir.procedures import Procedure
 from armnn_ep.ir.scalars import (
     BOOL,
@@ -15,12 +15,12 @@ from armnn_ep.ir.scalars import (
     call,
     choose,
     constant,
-    fold,
+    reduce,
     scalar,
     where,
 )
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Computed, Product, Softmax, Tensor
+from armnn_ep.ir.tensors import Computed, Gemm, Softmax, Tensor
 from armnn_ep.ops.building import (
     agreed,
     concatenated,
@@ -54,7 +54,7 @@ def joined_heads(x: Tensor) -> Tensor:
 def _sharing(queries: Tensor, keys: Tensor) -> int:
     """How many query heads use one key head."""
     agreed(queries.shape[0], keys.shape[0], "batch sizes")
-    heads, shared = pin(queries.shape[1]), pin(keys.shape[1])
+    heads, shared = specialise(queries.shape[1]), specialise(keys.shape[1])
     require(shared > 0 and heads % shared == 0, "the key heads must divide the query heads")
     return max(heads // shared, 1)
 
@@ -63,13 +63,13 @@ def scores_of(q: Tensor, k: Tensor, scale: float | None) -> Tensor:
     """In float32 at least, because the scores of float16 inputs can overflow."""
     group, depth = _sharing(q, k), agreed(q.shape[3], k.shape[3], "head sizes")
     wide = q.dtype if q.dtype.itemsize > 2 else FLOAT32
-    product = Product(
+    product = Gemm(
         (*q.shape[:3], k.shape[2]),
         [depth],
         lambda i, d: q[i[:3] + d].cast(wide),
         lambda i, d: k[i[0], i[1] // group, i[3], d[0]].cast(wide),
     )
-    factor = scale or 1 / math.sqrt(max(pin(depth), 1))
+    factor = scale or 1 / math.sqrt(max(specialise(depth), 1))
     return pointwise(lambda value: value * factor, product)
 
 
@@ -95,7 +95,7 @@ def attended(weights: Tensor, v: Tensor) -> Tensor:
         _sharing(weights, v),
         agreed(weights.shape[3], v.shape[2], "key and value lengths"),
     )
-    product = Product(
+    product = Gemm(
         (*weights.shape[:3], v.shape[3]),
         [depth],
         lambda i, t: weights[i[:3] + t],
@@ -170,7 +170,7 @@ def rotated(
     require(
         (width <= x.shape[3]) * (width % 2 < 1), "the rotary size must be even and fit the head"
     )
-    half = pin(width) // 2
+    half = specialise(width) // 2
 
     def element(i: Index) -> Scalar:
         pair, second = sizes.divide(i[3], 2) if interleaved else sizes.divide(i[3], half)[::-1]
@@ -271,7 +271,7 @@ def linear_attention(node: Node) -> Lowering:
                 target = v[i[0], i[1], t, i[2]]
                 if not rate or "delta" not in rule:
                     return target
-                recalled = fold(
+                recalled = reduce(
                     "add", [depth], lambda d: decayed((*i[:2], d[0], i[2])) * k[i[0], i[1], t, d[0]]
                 )
                 return (target - recalled) * stretched(
@@ -279,7 +279,7 @@ def linear_attention(node: Node) -> Lowering:
                 )
 
             def output(i: Index) -> Scalar:
-                return fold(
+                return reduce(
                     "add",
                     [depth],
                     lambda d: q[i[0], i[1] * group + i[2], t, d[0]] * work[i[0], i[1], d[0], i[3]],
@@ -295,7 +295,7 @@ def linear_attention(node: Node) -> Lowering:
                 lambda i: ((*i[:2], depth + 1 + t * group + i[2], i[3]), output(i)),
             )
 
-        scale = node.attributes.get("scale") or 1 / math.sqrt(max(pin(depth), 1))
+        scale = node.attributes.get("scale") or 1 / math.sqrt(max(specialise(depth), 1))
         y = Computed(
             (batch, heads, steps, width),
             lambda i: (

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.constant_folding import numbers_of
 from armnn_ep.ir.errors import InvalidInput
-from armnn_ep.ir.folding import numbers_of
+from armnn_ep.ir.functions import Reducer
 from armnn_ep.ir.graph import DType, Node
 from armnn_ep.ir.guards import holds, require, same
-from armnn_ep.ir.scalars import Operand, Scalar, choose, fold, identity, scalar
+from armnn_ep.ir.scalars import Operand, Scalar, choose, identity, reduce, scalar
 from armnn_ep.ir.sizes import Index, Shape, Size
 from armnn_ep.ir.tensors import Computed, Concatenation, Tensor
 
@@ -114,7 +115,7 @@ def converted(x: Tensor, dtype: DType) -> Tensor:
 
 
 def reshaped(x: Tensor, shape: Sequence[Size]) -> Tensor:
-    shape = tuple(map(sizes.sealed, shape))
+    shape = tuple(map(sizes.opaque, shape))
     if shape == x.shape:
         return x
     require(
@@ -150,7 +151,7 @@ def concatenated(parts: Sequence[Tensor], axis: int) -> Tensor:
 def reduced(
     x: Tensor,
     axes: Sequence[int],
-    function: str,
+    function: Reducer,
     element: Callable[[Scalar], Scalar] = lambda value: value,
 ) -> Tensor:
     """The reduced axes stay, with a size of 1."""
@@ -167,13 +168,13 @@ def reduced(
                 x[[steps[axes.index(a)] if a in axes else i for a, i in enumerate(index)]]
             )
 
-        return fold(function, extents, inner)
+        return reduce(function, extents, inner)
 
     return Computed([1 if axis in axes else extent for axis, extent in enumerate(x.shape)], result)
 
 
 def _reduced_in_parts(
-    x: Tensor, axes: Sequence[int], function: str, element: Callable[[Scalar], Scalar]
+    x: Tensor, axes: Sequence[int], function: Reducer, element: Callable[[Scalar], Scalar]
 ) -> Tensor:
     """Keeps a device busy when there are few results, and float sums accurate."""
     extents = [x.shape[axis] for axis in axes]
@@ -191,7 +192,7 @@ def _reduced_in_parts(
 
     parts = Computed(
         (sizes.ceil_div(count, PART), *shape),
-        lambda i: fold(function, [PART], lambda k: term(i, k[0])),
+        lambda i: reduce(function, [PART], lambda k: term(i, k[0])),
     )
     return reshaped(reduced(parts, [0], function), shape)
 

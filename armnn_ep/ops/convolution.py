@@ -1,16 +1,18 @@
-"""Convolutions, as matrix products whose left side is gathered from the image."""
+"""Convolutions, as implicit GEMMs: A is gathered from the image (Chetlur et al., cuDNN, 2014)."""
 
 from collections.abc import Sequence
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.folding import numbers_of, sizes_of
+from armnn_ep.ir.constant_folding import numbers_of, sizes_of
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.guards import pin, require
-from armnn_ep.ir.scalars import Scalar, choose, fold
+from armnn_ep.ir.guards import require, specialise
+from armnn_ep.ir.scalars import Scalar, choose, reduce
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Computed, Product, Tensor
+from armnn_ep.ir.tensors import Computed, Gemm, Tensor
+from armnn_ep.kernels.target import Target
 from armnn_ep.ops.activations import swish
 from armnn_ep.ops.building import agreed, concatenated, expect_shape, filled, pointwise, reshaped
+from armnn_ep.ops.convolution_algorithms import faster_convolution
 from armnn_ep.ops.normalisation import per_channel
 from armnn_ep.ops.registry import Lowering, choice, operator
 from armnn_ep.ops.views import narrowed, padded_element
@@ -24,7 +26,7 @@ def with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
 def weight_shape(node: Node, x: Tensor, w: Tensor) -> tuple[int, int, int, list[int]]:
     """Groups, the first axis per group, the second axis, and the kernel."""
     require(x.rank == w.rank >= 3, "the input and the weights must have the same rank, 3 or more")
-    groups, (first, second, *kernel) = node.attributes.get("group", 1), map(pin, w.shape)
+    groups, (first, second, *kernel) = node.attributes.get("group", 1), map(specialise, w.shape)
     require(groups > 0 and first % groups == 0, "group must divide the weights' first axis")
     require(
         node.attributes.get("kernel_shape", kernel) == kernel,
@@ -33,21 +35,22 @@ def weight_shape(node: Node, x: Tensor, w: Tensor) -> tuple[int, int, int, list[
     return groups, first // groups, second, kernel
 
 
-def convolved(node: Node, x: Tensor, w: Tensor) -> Tensor:
+def convolved(node: Node, x: Tensor, w: Tensor, target: Target | None = None) -> Tensor:
+    """Given a target, it may take an algorithm that rounds otherwise than the direct one."""
     groups, features, channels, kernel = weight_shape(node, x, w)
     agreed(x.shape[1], groups * channels, "channel counts")
     spatial = windows(node, x.shape[2:], kernel)
+    if target and groups == 1 and (faster := faster_convolution(x, w, spatial, target)):
+        return faster
     outputs = [window.outputs for window in spatial]
     shape = (x.shape[0], groups * features, *outputs)
 
-    if (
-        channels == 1 and groups > 1
-    ):  # Depthwise: nothing is shared that a matrix product could reuse.
-        return Computed(shape, lambda i: fold("add", kernel, lambda taps: (
+    if channels == 1 and groups > 1:  # Depthwise: nothing is shared that a GEMM could reuse.
+        return Computed(shape, lambda i: reduce("add", kernel, lambda taps: (
             windowed(x, (i[0], i[1] // features), spatial, i[2:], taps, 0) * w[(i[1], 0, *taps)]
         )))  # fmt: skip
 
-    product = Product(
+    product = Gemm(
         (x.shape[0], groups, features, *outputs),
         (*kernel, channels),
         lambda i, k: windowed(x, (i[0], i[1] * channels + k[-1]), spatial, i[3:], k[:-1], 0),
@@ -56,10 +59,10 @@ def convolved(node: Node, x: Tensor, w: Tensor) -> Tensor:
     return reshaped(product, shape)
 
 
-@operator("Conv")
+@operator("Conv", takes_target=True)
 def conv(node: Node) -> Lowering:
     padding_mode(node)
-    return lambda x, w, bias=None: with_bias(convolved(node, x, w), bias)
+    return lambda target, x, w, bias=None: with_bias(convolved(node, x, w, target), bias)
 
 
 def _transposed_geometry(
@@ -123,8 +126,8 @@ def conv_transpose(node: Node) -> Lowering:
             )
 
         cells = [sizes.ceil_div(fronts[a] % strides[a] + outputs[a], strides[a]) for a in axes]
-        depth = (*(-(-reaches[a] // strides[a]) for a in axes), channels)
-        phases = Product((x.shape[0], groups, *cells, *strides, features), depth, image, weight)
+        k_shape = (*(-(-reaches[a] // strides[a]) for a in axes), channels)
+        phases = Gemm((x.shape[0], groups, *cells, *strides, features), k_shape, image, weight)
 
         def interleave(i: Index) -> Scalar:
             cell, phase = zip(
@@ -162,7 +165,7 @@ def col2im(node: Node) -> Lowering:
             )
 
         return Computed(
-            (x.shape[0], channels, *extents), lambda i: fold("add", kernel, lambda k: term(i, k))
+            (x.shape[0], channels, *extents), lambda i: reduce("add", kernel, lambda k: term(i, k))
         )
 
     return lower
@@ -176,14 +179,14 @@ def causal_conv_with_state(node: Node) -> Lowering:
         x: Tensor, w: Tensor, bias: Tensor | None = None, past: Tensor | None = None
     ) -> Sequence[Tensor]:
         require(x.rank == w.rank == 3, "the input and the weights must have rank 3")
-        taps = pin(w.shape[2])
+        taps = specialise(w.shape[2])
         expect_shape(w, (x.shape[1], 1, taps), "the weights")
         past = past or filled((*x.shape[:2], taps - 1), 0, x.dtype)
         expect_shape(past, (*x.shape[:2], taps - 1), "past_state")
         whole = concatenated([past, x], 2)
         y = Computed(
             x.shape,
-            lambda i: fold(
+            lambda i: reduce(
                 "add", [taps], lambda k: whole[i[0], i[1], i[2] + k[0]] * w[i[1], 0, k[0]]
             ),
         )

@@ -16,8 +16,8 @@ from armnn_ep.ir.scalars import (
     checked,
     choose,
     constant,
-    fold,
     position,
+    reduce,
     scalar,
     where,
 )
@@ -94,7 +94,9 @@ def non_max_suppression(node: Node) -> Lowering:
                 )
 
             has_room = count.cast(INT64) < limit
-            suppressed = fold("maximum", [position(where(has_room, count, 0), length + 1)], clashes)
+            suppressed = reduce(
+                "maximum", [position(where(has_room, count, 0), length + 1)], clashes
+            )
             return [
                 ((*row, position(count, length)), box),
                 ((*row, length), count + (has_room & ~suppressed)),
@@ -189,8 +191,8 @@ def roi_align(node: Node) -> Lowering:
 
             samples = counts[0] * counts[1]
             if averages:
-                return fold("add", counts, sample) / sizes.maximum(samples, 1)
-            return choose(samples > 0, fold("maximum", counts, sample), 0)
+                return reduce("add", counts, sample) / sizes.maximum(samples, 1)
+            return choose(samples > 0, reduce("maximum", counts, sample), 0)
 
         return Computed(
             (images.count, x.shape[1], *cells),
@@ -223,7 +225,7 @@ def max_roi_pool(node: Node) -> Lowering:
                     position(call("ceil", step * (i[2 + axis] + 1)) + start, extent + 1)
                     - firsts[-1]
                 )
-            largest = fold(
+            largest = reduce(
                 "maximum", counts, lambda k: x[image, i[1], firsts[0] + k[0], firsts[1] + k[1]]
             )
             return choose((counts[0] > 0) * (counts[1] > 0), largest, 0)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import require, same
-from armnn_ep.ir.scalars import Scalar, fold
+from armnn_ep.ir.scalars import Scalar, reduce
 from armnn_ep.ir.sizes import Size
-from armnn_ep.ir.tensors import Computed, Product, Tensor
+from armnn_ep.ir.tensors import Computed, Gemm, Tensor
 from armnn_ep.ops.building import broadcast_shape
 from armnn_ep.ops.registry import Lowering, operator
 
@@ -36,13 +36,14 @@ def _contracted(terms: Sequence[_Term], kept: Sequence[str], extents: Mapping[st
     shape, depth, both = [extents[n] for n in kept], [extents[n] for n in summed], [*kept, *summed]
     if len(terms) == 1:
         return _Term(
-            Computed(shape, lambda i: fold("add", depth, lambda k: terms[0].at(both, i + k))), kept
+            Computed(shape, lambda i: reduce("add", depth, lambda k: terms[0].at(both, i + k))),
+            kept,
         )
     a, b = terms
     if not summed:
         return _Term(Computed(shape, lambda i: a.at(kept, i) * b.at(kept, i)), kept)
     return _Term(
-        Product(shape, depth, lambda i, k: a.at(both, i + k), lambda i, k: b.at(both, i + k)), kept
+        Gemm(shape, depth, lambda i, k: a.at(both, i + k), lambda i, k: b.at(both, i + k)), kept
     )
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.folding import sizes_of
+from armnn_ep.ir.constant_folding import sizes_of
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.guards import holds, pin, require
+from armnn_ep.ir.guards import holds, require, specialise
 from armnn_ep.ir.scalars import (
     INT64,
     Scalar,
@@ -24,7 +24,7 @@ def located(indices: Sequence[Scalar], extents: Sequence[Size]) -> tuple[Index, 
     """Safe positions for indices that may count from the end, and whether all are in range."""
     positions, valid = [], None
     for index, extent in zip(indices, extents, strict=True):
-        known = index.literal + extent * (index.literal < 0) if index.op == "constant" else -1
+        known = index.literal + extent * (index.literal < 0) if index.literal is not None else -1
         if holds(sizes.within(known, extent)):
             positions.append(known)
             continue
@@ -92,7 +92,7 @@ def gather_nd(node: Node) -> Lowering:
 
     def lower(x: Tensor, indices: Tensor) -> Tensor:
         require(0 <= batch < min(x.rank, indices.rank), "batch_dims does not fit the ranks")
-        outer, depth = indices.rank - 1, pin(indices.shape[-1])
+        outer, depth = indices.rank - 1, specialise(indices.shape[-1])
         require(batch + depth <= x.rank, "an index has more parts than data has axes")
         for axis in range(batch):
             agreed(x.shape[axis], indices.shape[axis], "batch sizes")

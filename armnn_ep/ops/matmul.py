@@ -10,13 +10,13 @@ from armnn_ep.ir.scalars import (
     Scalar,
     arithmetic_type,
     choose,
-    fold,
     position,
+    reduce,
     scalar,
     where,
 )
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Computed, Product, Tensor
+from armnn_ep.ir.tensors import Computed, Gemm, Tensor
 from armnn_ep.ops.building import agreed, broadcast_index, broadcast_shape, stretched, transposed
 from armnn_ep.ops.registry import Lowering, operator
 
@@ -36,7 +36,7 @@ def matrix_product(a: Tensor, b: Tensor) -> Tensor:
 
     if depth == 1:  # an outer product
         return Computed(batch + rows + columns, lambda i: left(i, (0,)) * right(i, (0,)))
-    return Product(batch + rows + columns, [depth], left, right)
+    return Gemm(batch + rows + columns, [depth], left, right)
 
 
 @operator("MatMul")
@@ -90,8 +90,8 @@ def det(node: Node) -> Lowering:
                 def height(row: Size) -> Scalar:
                     return choose(row >= column, abs(at(matrix, row, column)), -1)
 
-                tallest = fold("maximum", [size], lambda k: height(k[0]))
-                return fold(
+                tallest = reduce("maximum", [size], lambda k: height(k[0]))
+                return reduce(
                     "maximum",
                     [size],
                     lambda k: where(height(k[0]).equals(tallest), scalar(k[0], INT32), column),
@@ -115,7 +115,7 @@ def det(node: Node) -> Lowering:
             work.each(x.shape, lambda i: ((1 - column % 2, *i), eliminated(i[:-2], *i[-2:])))
         return Computed(
             batch,
-            lambda i: fold("multiply", [size], lambda k: work[(size % 2, *i, *k, *k)]).cast(
+            lambda i: reduce("multiply", [size], lambda k: work[(size % 2, *i, *k, *k)]).cast(
                 x.dtype
             ),
         )

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.constant_folding import sizes_of
 from armnn_ep.ir.errors import Unsupported
-from armnn_ep.ir.folding import sizes_of
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.guards import holds, pin, require, same
+from armnn_ep.ir.guards import holds, require, same, specialise
 from armnn_ep.ir.scalars import (
     FLOAT32,
     Scalar,
@@ -72,7 +72,7 @@ def rotary_embedding(node: Node) -> Lowering:
         width = node.attributes.get("rotary_embedding_dim") or 2 * cos.shape[1]
         require(width <= 2 * cos.shape[1], "the caches are too narrow")
         require(width > 0, "the caches are empty")
-        heads = node.attributes.get("num_heads") or pin(given.shape[-1] // width)
+        heads = node.attributes.get("num_heads") or specialise(given.shape[-1] // width)
         x = split_heads(given, heads)
 
         def position_of(i: Index) -> Scalar:

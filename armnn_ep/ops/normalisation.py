@@ -8,7 +8,7 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.errors import Unsupported
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import require
-from armnn_ep.ir.scalars import FLOAT32, Scalar, call, fold, where
+from armnn_ep.ir.scalars import FLOAT32, Scalar, call, reduce, where
 from armnn_ep.ir.sizes import Index
 from armnn_ep.ir.tensors import Computed, Softmax, Tensor
 from armnn_ep.ops.building import (
@@ -218,7 +218,9 @@ def local_response_normalization(node: Node) -> Lowering:
                 value = padded_element(x, replaced(i, 1, i[1] + step[0] - (size - 1) // 2), 0)
                 return value * value
 
-            return x[i] * call("power", fold("add", [size], square) * (alpha / size) + bias, -beta)
+            return x[i] * call(
+                "power", reduce("add", [size], square) * (alpha / size) + bias, -beta
+            )
 
         return Computed(x.shape, element)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.functions import Reducer
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import require
 from armnn_ep.ir.scalars import (
@@ -11,9 +12,9 @@ from armnn_ep.ir.scalars import (
     Scalar,
     call,
     choose,
-    fold,
     identity,
     position,
+    reduce,
     scalar,
     where,
 )
@@ -28,13 +29,13 @@ from armnn_ep.ops.windows import Window, padding_mode, windowed, windows
 def _pooled(
     x: Tensor,
     spatial: Sequence[Window],
-    function: str,
+    function: Reducer,
     element: Callable[[Scalar], Scalar] = lambda value: value,
 ) -> Tensor:
     padding, kernel = identity(function, x.dtype), [window.kernel for window in spatial]
     return Computed(
         (*x.shape[:2], *(window.outputs for window in spatial)),
-        lambda i: fold(
+        lambda i: reduce(
             function,
             kernel,
             lambda taps: element(windowed(x, i[:2], spatial, i[2:], taps, padding)),
@@ -68,7 +69,7 @@ def max_pool(node: Node) -> Lowering:
                     MAX_ELEMENTS,
                 )
 
-            return fold("minimum", kernel, candidate)
+            return reduce("minimum", kernel, candidate)
 
         def flat_source(i: Index) -> Scalar:
             taps = sizes.unflatten(position(first_tap(i), sizes.product(kernel)), kernel)

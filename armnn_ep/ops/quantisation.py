@@ -10,7 +10,7 @@ from armnn_ep.ir.graph import DType, Node
 from armnn_ep.ir.guards import require, same
 from armnn_ep.ir.scalars import FLOAT32, INT32, Scalar, call, choose, where
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Computed, Constant, Extremes, Product, Tensor
+from armnn_ep.ir.tensors import Computed, Constant, Gemm, MinMax, Tensor
 from armnn_ep.ops.building import (
     agreed,
     axis_of,
@@ -117,7 +117,7 @@ def dynamic_quantize_linear(node: Node) -> Lowering:
         # The largest of -x and of x, in one reduction.
         signed = Computed((2, *x.shape), lambda i: x[i[1:]] * (2 * i[0] - 1))
         pair = reshaped(reduced(signed, range(1, signed.rank), "maximum"), [2])
-        extremes = Extremes(pointwise(lambda value: call("maximum", value, 0), pair), x)
+        extremes = MinMax(pointwise(lambda value: call("maximum", value, 0), pair), x)
         low, high = -extremes[0], extremes[1]
         scale = Computed((), lambda _: where(high.equals(low), 1, (high - low) / 255))
         zero = Computed((), lambda _: _quantised(-low / scale[()], 0, dtype))
@@ -283,7 +283,7 @@ def matmul_n_bits(node: Node) -> Lowering:
         def value(i: Index, k: Index) -> Scalar:
             return choose(sizes.flatten(k, steps) < depth, a[(*i[:-1], sizes.flatten(k, steps))], 0)
 
-        product = Product(shape, steps, value, weight)
+        product = Gemm(shape, steps, value, weight)
         return pointwise(Scalar.__add__, product, bias) if bias else product
 
     return lower

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from armnn_ep.ir.errors import Unsupported
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.guards import pin, require
+from armnn_ep.ir.guards import require, specialise
 from armnn_ep.ir.procedures import Procedure
 from armnn_ep.ir.scalars import (
     FLOAT32,
@@ -17,13 +17,13 @@ from armnn_ep.ir.scalars import (
     call,
     checked,
     constant,
-    fold,
     position,
+    reduce,
     scalar,
     where,
 )
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Computed, Product, Tensor
+from armnn_ep.ir.tensors import Computed, Gemm, Tensor
 from armnn_ep.ops.activations import ACTIVATIONS
 from armnn_ep.ops.building import concatenated, converted, expect_shape, transposed
 from armnn_ep.ops.registry import Lowering, choice, operator
@@ -96,10 +96,10 @@ class _Direction:
             functions,
         )
         self.steps, self.batch, features = given.x.shape
-        self.hidden, gates = pin(given.r.shape[2]), _GATES[kind]
+        self.hidden, gates = specialise(given.r.shape[2]), _GATES[kind]
         self.cell, self.gate = self.steps + 1, self.steps + 3
         self.dtype = arithmetic_type(given.x.dtype)
-        self.projected = Product(
+        self.projected = Gemm(
             (self.steps, self.batch, gates * self.hidden),
             [features],
             lambda i, k: given.x[i[:2] + k].cast(self.dtype),
@@ -178,7 +178,7 @@ class _Direction:
                 self.number, gate * self.hidden + unit, k[0]
             ]
 
-        return self._biased(fold("add", [self.hidden], term), gate, unit, 1)
+        return self._biased(reduce("add", [self.hidden], term), gate, unit, 1)
 
     def _both(self, gate: Size, row: Size, unit: Size) -> Scalar:
         return self._from_input(gate, row, unit) + self._from_state(gate, row, unit)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+from armnn_ep.ir.functions import Function, Reducer
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import require
 from armnn_ep.ir.scalars import FLOAT32, INT32, INT64, Scalar, call, scalar, where
@@ -21,7 +22,7 @@ from armnn_ep.ops.building import (
 from armnn_ep.ops.registry import Lowering, operator
 
 
-def _real(function: str) -> Callable[[Scalar], Scalar]:
+def _real(function: Function) -> Callable[[Scalar], Scalar]:
     return lambda x: call(function, x if x.dtype.kind == "f" else x.cast(FLOAT32)).cast(x.dtype)
 
 
@@ -64,7 +65,7 @@ def reduce(node: Node) -> Lowering:
     return lower
 
 
-def arg_extreme(x: Tensor, axis: int, function: str, last: bool = False) -> Tensor:
+def arg_extreme(x: Tensor, axis: int, function: Reducer, last: bool = False) -> Tensor:
     """As in NumPy, NaN is the most extreme value."""
     best, extent = reduced(x, [axis], function), x.shape[axis]
 
@@ -80,7 +81,7 @@ def arg_extreme(x: Tensor, axis: int, function: str, last: bool = False) -> Tens
 
 @operator("ArgMax", "ArgMin")
 def arg_reduce(node: Node) -> Lowering:
-    function = "maximum" if node.op_type == "ArgMax" else "minimum"
+    function: Reducer = "maximum" if node.op_type == "ArgMax" else "minimum"
 
     def lower(x: Tensor) -> Tensor:
         axis = axis_of(node.attributes.get("axis", 0), x.rank)

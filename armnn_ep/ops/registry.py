@@ -40,6 +40,7 @@ class Operator:
     sizes: Collection[int]
     host: Literal["values", "shape"] | None
     trims: bool
+    takes_target: bool
     schema: Schema | None
 
 
@@ -53,6 +54,7 @@ def operator(
     sizes: Collection[int] = (),
     host: Literal["values", "shape"] | None = None,
     trims: bool = False,
+    takes_target: bool = False,
     schema: Schema | None = None,
 ) -> Callable[[Definition], Definition]:
     """Registers a definition.
@@ -60,15 +62,18 @@ def operator(
     `since` is the oldest version of the operator that it implements. `sizes` lists the inputs whose
     values it reads on the host. `host` says that its result can serve as such an input: always
     ("shape"), or if its own inputs can ("values"). `trims` says that its outputs' sizes depend on
-    device data, which ends the partition. `schema` lists what is implemented of an operator that
-    no opset of ONNX fixes.
+    device data, which ends the partition. `takes_target` gives the lowering the `Target` before its
+    tensors, to choose an algorithm by. `schema` lists what is implemented of an operator that no
+    opset of ONNX fixes.
     """
     assert schema or not domain, f"an operator of {domain} needs a schema"
 
     def register(definition: Definition) -> Definition:
         for name in names:
             assert (domain, name) not in OPERATORS, f"{name} is defined twice"
-            OPERATORS[domain, name] = Operator(definition, since, sizes, host, trims, schema)
+            OPERATORS[domain, name] = Operator(
+                definition, since, sizes, host, trims, takes_target, schema
+            )
         return definition
 
     return register

@@ -8,10 +8,11 @@ from fractions import Fraction
 import numpy as np
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.folding import numbers_of, sizes_of
+from armnn_ep.ir.constant_folding import numbers_of, sizes_of
+from armnn_ep.ir.functions import Function
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.guards import pin, require, same
-from armnn_ep.ir.scalars import FLOAT32, Scalar, call, choose, fold, position, scalar, where
+from armnn_ep.ir.guards import require, same, specialise
+from armnn_ep.ir.scalars import FLOAT32, Scalar, call, choose, position, reduce, scalar, where
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Tensor
 from armnn_ep.ops.building import axes_of, converted, pointwise, replaced
@@ -80,7 +81,9 @@ def _scaled_size(extent: Size, scale: float) -> Size:
     exact = Fraction(scale)
     if exact.denominator <= 1024:
         return extent * exact.numerator // exact.denominator
-    return int(np.float32(scale) * np.float32(pin(extent)))  # The rounding of the product counts.
+    return int(
+        np.float32(scale) * np.float32(specialise(extent))
+    )  # The rounding of the product counts.
 
 
 class _Resize:
@@ -110,7 +113,7 @@ class _Resize:
             )
         if x.dtype != result.dtype:
             limits = np.iinfo(x.dtype)
-            rounded = (
+            rounded: Function = (
                 "rint" if self.attributes.get("antialias") or self.mode == "cubic" else "trunc"
             )
             result = pointwise(
@@ -138,13 +141,16 @@ class _Resize:
         )
         if after and self.policy != "stretch":
             ratios = [
-                np.float32(pin(a)) / np.float32(max(pin(b), 1))
+                np.float32(specialise(a)) / np.float32(max(specialise(b), 1))
                 for a, b in zip(after, before, strict=True)
             ]
             given = [float(min(ratios) if self.policy == "not_larger" else max(ratios))] * len(
                 numbers
             )
-            after = [int(np.float32(given[0]) * np.float32(pin(extent)) + 0.5) for extent in before]
+            after = [
+                int(np.float32(given[0]) * np.float32(specialise(extent)) + 0.5)
+                for extent in before
+            ]
         require(all(0 < scale < np.inf for scale in given), "a scale is not positive")
         after = after or [
             _scaled_size(extent, scale) for extent, scale in zip(before, given, strict=True)
@@ -175,7 +181,7 @@ class _Resize:
                     _Axis(
                         number,
                         before[i],
-                        sizes.sealed(after[i]),
+                        sizes.opaque(after[i]),
                         scale,
                         (scalar(start, FLOAT32), scalar(end, FLOAT32)),
                     )
@@ -229,8 +235,8 @@ class _Resize:
             def term(k: Index) -> Scalar:
                 return x[replaced(i, axis.number, position(tap(k), axis.before))] * weight(k)
 
-            total = fold("add", [2 * reach], term)
-            return total / fold("add", [2 * reach], weight) if antialias or excludes else total
+            total = reduce("add", [2 * reach], term)
+            return total / reduce("add", [2 * reach], weight) if antialias or excludes else total
 
         return Computed(replaced(x.shape, axis.number, axis.after), element)
 

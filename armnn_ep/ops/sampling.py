@@ -5,12 +5,12 @@ import operator as python
 from collections.abc import Callable, Sequence
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.folding import sizes_of
+from armnn_ep.ir.constant_folding import sizes_of
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.guards import pin, require
-from armnn_ep.ir.scalars import FLOAT32, Scalar, call, choose, fold, position, scalar, where
+from armnn_ep.ir.guards import require, specialise
+from armnn_ep.ir.scalars import FLOAT32, Scalar, call, choose, position, reduce, scalar, where
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Computed, Product, Tensor
+from armnn_ep.ir.tensors import Computed, Gemm, Tensor
 from armnn_ep.ops.building import agreed, converted, expect_shape, reshaped
 from armnn_ep.ops.convolution import weight_shape, with_bias
 from armnn_ep.ops.exact import rounded_product
@@ -47,7 +47,7 @@ def _sampled(
         value = value if mode == "nearest" else value * functools.reduce(python.mul, weights)
         return where(functools.reduce(python.and_, inside), value, 0)
 
-    return choose(x.count > 0, fold("add", [_TAPS[mode]] * len(point), term), 0)
+    return choose(x.count > 0, reduce("add", [_TAPS[mode]] * len(point), term), 0)
 
 
 @operator("GridSample")
@@ -135,7 +135,7 @@ def deform_conv(node: Node) -> Lowering:
         spatial, rank, taps = (
             windows(node, x.shape[2:], kernel),
             len(kernel),
-            pin(sizes.product(kernel)),
+            specialise(sizes.product(kernel)),
         )
         outputs = [window.outputs for window in spatial]
         expect_shape(offsets, (x.shape[0], offset_groups * taps * rank, *outputs), "offset")
@@ -154,7 +154,7 @@ def deform_conv(node: Node) -> Lowering:
             return value * mask[(image, number, *output)] if mask else value
 
         patches = Computed((x.shape[0], *outputs, taps, groups * channels), patch)
-        product = Product(
+        product = Gemm(
             (x.shape[0], groups, features, *outputs),
             (*kernel, channels),
             lambda i, k: patches[

@@ -1,7 +1,8 @@
 """Running sums and products, and the operators that keep the elements which pass a test."""
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.folding import numbers_of
+from armnn_ep.ir.constant_folding import numbers_of
+from armnn_ep.ir.functions import Reducer
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import holds, require
 from armnn_ep.ir.procedures import Procedure
@@ -28,7 +29,7 @@ from armnn_ep.ops.views import narrowed
 RUN = 1024  # A longer axis is cut into runs of this length, which are scanned side by side.
 
 
-def scanned(x: Tensor, axis: int, function: str) -> Tensor:
+def scanned(x: Tensor, axis: int, function: Reducer) -> Tensor:
     dtype, length = arithmetic_type(x.dtype), x.shape[axis]
     run = RUN if holds(length > 8 * RUN) else length
     runs = 1 if run == length else sizes.ceil_div(length, RUN)
@@ -55,7 +56,7 @@ def scanned(x: Tensor, axis: int, function: str) -> Tensor:
 
 @operator("CumSum", "CumProd", sizes=[1])
 def cumulative(node: Node) -> Lowering:
-    function = "add" if node.op_type == "CumSum" else "multiply"
+    function: Reducer = "add" if node.op_type == "CumSum" else "multiply"
 
     def lower(x: Tensor, given: Tensor) -> Tensor:
         require(sizes.equal(given.count, 1), "axis must be a scalar")

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.folding import sizes_of
+from armnn_ep.ir.constant_folding import sizes_of
+from armnn_ep.ir.functions import Function
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.guards import pin, require
+from armnn_ep.ir.guards import require, specialise
 from armnn_ep.ir.procedures import Procedure
 from armnn_ep.ir.scalars import (
     BOOL,
@@ -28,8 +29,14 @@ from armnn_ep.ops.registry import Lowering, choice, operator
 from armnn_ep.ops.views import padded_element
 from armnn_ep.ops.windows import per_axis
 
-_FUNCTIONS = {"none": None, "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
-_ON_BOOLEANS = {"add": "maximum", "multiply": "minimum"}
+_FUNCTIONS: dict[str, Function | None] = {
+    "none": None,
+    "add": "add",
+    "mul": "multiply",
+    "max": "maximum",
+    "min": "minimum",
+}
+_ON_BOOLEANS: dict[Function, Function] = {"add": "maximum", "multiply": "minimum"}
 
 
 def winners(
@@ -66,7 +73,7 @@ def _overwritten(
 
 def _combined(
     x: Tensor,
-    function: str,
+    function: Function,
     free: Shape,
     count: Size,
     write: Callable[[Index, Size], tuple[Index, Scalar]],
@@ -119,10 +126,10 @@ def scatter_elements(node: Node) -> Lowering:
 
 
 def _scattered_slices(
-    node: Node, x: Tensor, indices: Tensor, updates: Tensor, function: str | None
+    node: Node, x: Tensor, indices: Tensor, updates: Tensor, function: Function | None
 ) -> Tensor:
     """`indices` is (count, depth) and `updates` (count, the axes of `x` after `depth`)."""
-    count, depth = indices.shape[0], pin(indices.shape[1])
+    count, depth = indices.shape[0], specialise(indices.shape[1])
     require(
         sizes.product(extent > 0 for extent in x.shape[:depth]) + (count < 1),
         "an index is out of range",
@@ -146,10 +153,10 @@ def scatter_nd(node: Node) -> Lowering:
 
     def lower(x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
         require(
-            indices.rank > 0 and pin(indices.shape[-1]) <= x.rank,
+            indices.rank > 0 and specialise(indices.shape[-1]) <= x.rank,
             "indices does not fit the rank of data",
         )
-        count, depth = sizes.product(indices.shape[:-1]), pin(indices.shape[-1])
+        count, depth = sizes.product(indices.shape[:-1]), specialise(indices.shape[-1])
         expect_shape(updates, indices.shape[:-1] + x.shape[depth:], "updates")
         return _scattered_slices(
             node,

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.constant_folding import numbers_of, sizes_of
 from armnn_ep.ir.errors import Unsupported
-from armnn_ep.ir.folding import numbers_of, sizes_of
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import holds, require, same
 from armnn_ep.ir.scalars import BOOL, INT64, Scalar, choose, scalar
@@ -115,7 +115,7 @@ def reshape(node: Node) -> Lowering:
                 shape[axis] = x.shape[axis]
         require(len(free) <= 1, "more than one size is -1")
         wanted = [sizes.hint(extent) for extent in shape]
-        known = [1 if axis in free else sizes.sealed(extent) for axis, extent in enumerate(shape)]
+        known = [1 if axis in free else sizes.opaque(extent) for axis, extent in enumerate(shape)]
         if free and holds(sizes.product(known) > 0):
             known[free[0]] = x.count // sizes.product(known)
         elif free:
@@ -177,7 +177,7 @@ def expand(node: Node) -> Lowering:
     def lower(x: Tensor, requested: Tensor) -> Tensor:
         extents = sizes_of(requested)
         require(sizes.product(extent >= 0 for extent in extents), "a size is negative")
-        shape = broadcast_shape(x.shape, tuple(map(sizes.sealed, extents)))
+        shape = broadcast_shape(x.shape, tuple(map(sizes.opaque, extents)))
         return Computed(shape, lambda i: stretched(x, i, shape))
 
     return lower

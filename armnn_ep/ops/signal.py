@@ -3,9 +3,9 @@
 import numpy as np
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.folding import numbers_of, sizes_of
+from armnn_ep.ir.constant_folding import numbers_of, sizes_of
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.guards import pin, require
+from armnn_ep.ir.guards import require, specialise
 from armnn_ep.ir.scalars import (
     FLOAT32,
     INT64,
@@ -18,7 +18,7 @@ from armnn_ep.ir.scalars import (
     where,
 )
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Computed, Constant, Product, Tensor
+from armnn_ep.ir.tensors import Computed, Constant, Gemm, Tensor
 from armnn_ep.ops.building import (
     axis_of,
     converted,
@@ -40,7 +40,7 @@ def _transformed(
     x: Tensor, length: Size, outputs: Size, inverse: bool = False, real: bool = False
 ) -> Tensor:
     """Along the last axis but one. The last holds real parts, and imaginary ones if it has two."""
-    parts, dtype = pin(x.shape[-1]), arithmetic_type(x.dtype)
+    parts, dtype = specialise(x.shape[-1]), arithmetic_type(x.dtype)
     require(parts in (1, 2) and length > 0, "the last axis must be 1 or 2, and the length positive")
 
     def turn(i: Index) -> Scalar:
@@ -60,7 +60,7 @@ def _transformed(
         (*x.shape[:-2], outputs, 1 if real else 2),
         (sizes.minimum(x.shape[-2], length), parts),
     )
-    product = Product(shape, depth, lambda i, k: x[i[:-2] + k].cast(dtype), factor)
+    product = Gemm(shape, depth, lambda i, k: x[i[:-2] + k].cast(dtype), factor)
     return converted(
         pointwise(lambda value: value / length, product) if inverse else product, x.dtype
     )
@@ -71,7 +71,9 @@ def dft(node: Node) -> Lowering:
     inverse, one_sided = bool(node.attributes.get("inverse")), node.attributes.get("onesided")
 
     def lower(x: Tensor, given: Tensor | None = None, named: Tensor | None = None) -> Tensor:
-        axis = axis_of(pin(_one_size(named)) if named else node.attributes.get("axis", -2), x.rank)
+        axis = axis_of(
+            specialise(_one_size(named)) if named else node.attributes.get("axis", -2), x.rank
+        )
         require(axis < x.rank - 1, "the last axis cannot be transformed")
         order = [*replaced(range(x.rank - 1), axis), axis, x.rank - 1]
         moved, count = transposed(x, order), x.shape[axis]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.folding import sizes_of
+from armnn_ep.ir.constant_folding import sizes_of
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import holds, require
 from armnn_ep.ir.procedures import Procedure
@@ -15,8 +15,8 @@ from armnn_ep.ir.scalars import (
     Scalar,
     call,
     choose,
-    fold,
     position,
+    reduce,
     scalar,
     where,
 )
@@ -51,7 +51,7 @@ def argsort(rows: Shape, length: Size, precedes: Precedes) -> Tensor:
     if holds(length <= COUNTED):
         ranks = Computed(
             (*rows, length),
-            lambda i: fold("add", [length], lambda k: first(i[:-1], k[0], i[-1]).cast(INT32)),
+            lambda i: reduce("add", [length], lambda k: first(i[:-1], k[0], i[-1]).cast(INT32)),
         )
         order = Procedure(ranks.shape, INT32)
         order.each(
@@ -59,7 +59,7 @@ def argsort(rows: Shape, length: Size, precedes: Precedes) -> Tensor:
         )
         return order
 
-    levels = sizes.sealed(sizes.total(length > 1 << level for level in range(31)))
+    levels = sizes.opaque(sizes.total(length > 1 << level for level in range(31)))
     rounds, masks = levels * (levels + 1) // 2, Constant.table(_MASKS)
     both = Procedure((2, *rows, length), INT32)  # A round reads one half and writes the other.
     both.each(both.shape[1:], lambda i: ((0, *i), scalar(i[-1], INT32)))
@@ -121,7 +121,7 @@ def unique(node: Node) -> Lowering:
 
         def precedes(_: Index, a: Size, b: Size) -> Scalar:
             def first_below(p: Size, q: Size) -> Scalar:
-                return fold(
+                return reduce(
                     "minimum",
                     [width],
                     lambda k: where(

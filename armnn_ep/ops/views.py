@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Sequence
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.folding import numbers_of, sizes_of
+from armnn_ep.ir.constant_folding import numbers_of, sizes_of
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.guards import holds, pin, require
+from armnn_ep.ir.guards import holds, require, specialise
 from armnn_ep.ir.scalars import INT64, Operand, Scalar, choose, scalar, where
 from armnn_ep.ir.sizes import MAX_ELEMENTS, Index, Size
 from armnn_ep.ir.tensors import Computed, Tensor
@@ -85,9 +85,9 @@ def slice_(node: Node) -> Lowering:
         if not given:
             values = [node.attributes.get(name) for name in ("starts", "ends", "axes", "steps")]
         starts, ends = values[0] or [], values[1] or []
-        axes = axes_of(map(pin, values[2] or range(len(starts))), x.rank)
+        axes = axes_of(map(specialise, values[2] or range(len(starts))), x.rank)
         steps = [
-            max(-MAX_ELEMENTS, min(pin(step), MAX_ELEMENTS))
+            max(-MAX_ELEMENTS, min(specialise(step), MAX_ELEMENTS))
             for step in values[3] or [1] * len(starts)
         ]
         require(

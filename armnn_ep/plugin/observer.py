@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from armnn_ep.engine.partition import Partition
+from armnn_ep.engine.resources import OnCompile
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import Node
 
@@ -18,6 +19,8 @@ def log_progress(message: str) -> None:
 class Observer:
     compile: bool = True
     progress: Callable[[str], None] = log_progress
+    on_compile: OnCompile = lambda *_: None
+    described: DeviceInfo | None = None  # an absent device, whose limits the verdicts also keep to
     # Of another session on the same model. A compiled model takes its Plans from them.
     warmed: Sequence[Partition] = ()
 

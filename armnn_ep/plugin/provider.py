@@ -4,6 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -81,8 +82,8 @@ class Provider:
             )
         if device.info.kind == "cpu" and not wanted:
             _tell_of_cpu_device(device.info.name)
-        self._observer.device = device.info
-        return Resources(options, device, self._observer.progress)
+        self._observer.device = self._observer.described or device.info
+        return Resources(options, device, self._observer.progress, self._observer.on_compile)
 
     def get_capability(self, graph: Any, support: Any) -> None:
         try:
@@ -124,6 +125,8 @@ class Provider:
     ) -> list[list[Node]]:
         free = [node for node in reader.nodes if not reader.is_taken(node)]
         device, excluded = resources.device.info, resources.options.exclude
+        if described := self._observer.described:
+            device = replace(described, float64=described.float64 and device.float64)
         reasons = {
             node: refusal(node, device, excluded, inside)
             for node in free

@@ -4,10 +4,10 @@ import dataclasses
 import mmap
 import operator
 import os
-import re
 import threading
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,7 @@ from armnn_ep.runtime.native import ffi, handle, opencl
 from armnn_ep.runtime.program_stores import CacheFolder
 from armnn_ep.runtime.programs import Programs
 
-GPU_DRIVERS = (
-    "intel-opencl-icd (Intel), mesa-opencl-icd or ROCm (AMD), the NVIDIA driver, "
-    "or the board's libmali (Mali)"
-)
+GPU_DRIVERS = Path(__file__).with_name("gpu_drivers.txt").read_text().strip()
 NO_DEVICE = (
     f"no working OpenCL device was found. Install your GPU's OpenCL driver: {GPU_DRIVERS}. "
     "To run on the CPU instead, install pocl-opencl-icd"
@@ -35,7 +32,6 @@ FORKED = (
     "Start workers with the 'spawn' method, or fork before armnn_ep.register()"
 )
 
-_NVIDIA = "NVIDIA CUDA"
 _PROBE = "kernel void probe(global int *x) { x[get_global_id(0)] += 41; }"
 _discovery = threading.Lock()
 _owners: set[int] = set()  # the process that started OpenCL
@@ -44,7 +40,7 @@ _owners: set[int] = set()  # the process that started OpenCL
 class _Answers:
     """A device's queries. One that fails gives nothing, and is the device's problem if it matters."""
 
-    _OPTIONAL = ("host_unified_memory", "max_clock_frequency", "compute_capability")
+    _OPTIONAL = ("host_unified_memory", "max_clock_frequency")
     _TEXT = ("name", "vendor", "driver_version", "extensions", "platform.name")
 
     def __init__(self, raw: cl.Device) -> None:
@@ -63,7 +59,7 @@ class _Answers:
 class Device:
     def __init__(self, raw: cl.Device) -> None:
         self.raw, answers = raw, _Answers(raw)
-        self.info, self.extensions = _describe(answers), answers.extensions.split()
+        self.info = _describe(answers)
         self.is_pocl_cpu = self.info.kind == "cpu" and self.info.platform == pocl.PLATFORM
         self.megahertz = answers.max_clock_frequency
         # A page is what drivers need in order to use host memory without copying it.
@@ -79,10 +75,9 @@ class Device:
         except (cl.Error, UnicodeError, ArmNNError) as error:
             self.info = dataclasses.replace(self.info, problem=str(error).splitlines()[0])
 
-    @property
-    def hides_failures(self) -> bool:
-        """Whether only a command's event may tell. NVIDIA's clFinish does, and its events take 4 µs."""
-        return self.info.platform != _NVIDIA
+    def query(self, name: str) -> Any:
+        """A property by pyopencl's name for it. It is 0 if the driver does not tell."""
+        return getattr(_Answers(self.raw), name)
 
     def _probe(self) -> None:
         """Some drivers list a device on which nothing builds."""
@@ -90,7 +85,7 @@ class Device:
         queue = cl.CommandQueue(self.context)
         memory = cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=number)
         stores = [CacheFolder(default_cache_dir())]
-        program = self.programs.get(_PROBE, stores)
+        program = self.programs.get(_PROBE, stores, "-w")
         kernel, one = program.kernel("probe"), ffi.new("size_t *", 1)
         opencl.clSetKernelArg(kernel, 0, ffi.sizeof("void *"), ffi.new("void **", handle(memory)))
         opencl.clEnqueueNDRangeKernel(
@@ -173,11 +168,6 @@ def _rank(device: Device) -> tuple[bool, int, bool, int]:
 
 
 def _describe(raw: Any) -> DeviceInfo:
-    capability, platform = (0, 0), getattr(raw, "platform.name")
-    # PoCL reports the extension for NVIDIA's cards too, but compiles their kernels itself.
-    if platform == _NVIDIA and "cl_nv_device_attribute_query" in raw.extensions.split():
-        capability = raw.compute_capability_major_nv, raw.compute_capability_minor_nv
-    release = re.match(r"\d+", raw.driver_version)
     return DeviceInfo(
         index=0,
         name=raw.name.strip(),
@@ -188,7 +178,7 @@ def _describe(raw: Any) -> DeviceInfo:
         else "accelerator",
         vendor=raw.vendor.strip(),
         vendor_id=raw.vendor_id,
-        platform=platform,
+        platform=getattr(raw, "platform.name"),
         driver=raw.driver_version,
         compute_units=raw.max_compute_units,
         max_work_group=min(raw.max_work_group_size, raw.max_work_item_sizes[0]),
@@ -200,11 +190,7 @@ def _describe(raw: Any) -> DeviceInfo:
         vector_width=raw.native_vector_width_float,
         unified_memory=bool(raw.host_unified_memory),
         float64="cl_khr_fp64" in raw.extensions.split(),
-        tensor_cores=capability >= (8, 0),
-        warpgroups=capability == (9, 0),
-        # Older drivers lack the instructions, or take strides in other units.
-        tensor_maps=capability == (9, 0) and release is not None and int(release[0]) >= 560,
-        chains=capability >= (8, 0),
+        extensions=tuple(raw.extensions.split()),
         exact_division=bool(
             raw.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         ),

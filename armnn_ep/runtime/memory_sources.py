@@ -116,7 +116,7 @@ def from_address(
 def from_file(
     device: Device, descriptor: int, size: int, free: Callable[[], None] = lambda: None
 ) -> Memory:
-    if "cl_arm_import_memory_dma_buf" in device.extensions:
+    if "cl_arm_import_memory_dma_buf" in device.info.extensions:
         address = opencl.clGetExtensionFunctionAddressForPlatform(
             handle(device.raw.platform), b"clImportMemoryARM"
         )

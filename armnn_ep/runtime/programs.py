@@ -1,12 +1,11 @@
-"""Builds a Plan's kernels as one program, which is faster than many on PoCL and on NVIDIA's driver."""
+"""Builds a Plan's kernels as one program, which drivers do faster than many."""
 
 import hashlib
 import logging
-import re
 import threading
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import pyopencl as cl
 
@@ -15,16 +14,7 @@ from armnn_ep.ir.errors import KernelRefused
 from armnn_ep.runtime.native import ffi, handle, opencl, program_api
 from armnn_ep.runtime.program_stores import ProgramStore
 
-_ONLY_90A = b"trap; // sm_90a "  # See kernels/prelude_warpgroups.cl.
-
-
-def for_sm_90a(ptx: bytes) -> bytes:
-    """Puts in the target and the instructions that NVIDIA's OpenCL compiler does not offer."""
-    patched, targets = re.subn(rb"^\.target sm_90\b", b".target sm_90a", ptx, flags=re.MULTILINE)
-    patched = patched.replace(_ONLY_90A, b"")
-    if targets != 1 or _ONLY_90A not in ptx or patched.count(b"sm_90a") != 1:
-        raise KernelRefused("the driver's binary is not the PTX that was expected")
-    return patched
+Patch: TypeAlias = Callable[[bytes], bytes]  # of a binary
 
 
 def _check(error: int, action: str) -> None:
@@ -65,7 +55,7 @@ class Program:
         return ffi.gc(kernel, opencl.clReleaseKernel)
 
     def largest_group(self, name: str) -> int:
-        """This can be below the device's limit. NVIDIA says 256 even of a kernel built for more."""
+        """This can be below the device's limit. Some drivers say 256 even of a kernel built for more."""
         kernel, size, info = self.kernel(name), ffi.new("size_t[3]"), cl.kernel_work_group_info
         for what in (info.COMPILE_WORK_GROUP_SIZE, info.WORK_GROUP_SIZE):
             opencl.clGetKernelWorkGroupInfo(
@@ -91,24 +81,29 @@ class Programs:
     def __init__(self, context: cl.Context, device: DeviceInfo) -> None:
         self.builds = 0  # from source
         self._context = context
-        self._options = "-w" + " -cl-fp32-correctly-rounded-divide-sqrt" * device.exact_division
-        self._identity = repr((self._options, device.identity, context.devices[0].version))
+        self._identity = device.identity, context.devices[0].version
         self._loaded: weakref.WeakValueDictionary[str, Program] = weakref.WeakValueDictionary()
         self._lock = threading.Lock()
 
-    def get(self, source: str, stores: Sequence[ProgramStore]) -> Program:
-        name = hashlib.sha256((self._identity + source).encode()).hexdigest()
+    def get(
+        self,
+        source: str,
+        stores: Sequence[ProgramStore],
+        options: str = "",
+        patch: Patch | None = None,
+    ) -> Program:
+        name = hashlib.sha256((repr((options, *self._identity)) + source).encode()).hexdigest()
         with self._lock:
-            program = self._loaded.get(name) or Program(
-                name, self._load(name, stores) or self._compile(source), self._context.devices[0]
-            )
-            return self._loaded.setdefault(name, program)
+            if not (program := self._loaded.get(name)):
+                raw = self._load(name, stores, options) or self._compile(source, options, patch)
+                program = self._loaded[name] = Program(name, raw, self._context.devices[0])
+            return program
 
-    def _load(self, name: str, stores: Sequence[ProgramStore]) -> Any:
+    def _load(self, name: str, stores: Sequence[ProgramStore], options: str) -> Any:
         for store in stores:
             if binary := store.get(name):
                 try:
-                    return self._from_binary(binary)
+                    return self._from_binary(binary, options)
                 except KernelRefused:
                     logging.getLogger("armnn_ep").warning(
                         "armnn_ep: rebuilding a program that the driver no longer loads."
@@ -116,19 +111,17 @@ class Programs:
                     store.discard(name)
         return None
 
-    def _compile(self, source: str) -> Any:
+    def _compile(self, source: str, options: str, patch: Patch | None) -> Any:
         self.builds += 1
         text, error = ffi.new("char[]", source.encode()), ffi.new("int32_t *")
         raw = program_api.clCreateProgramWithSource(
             handle(self._context), 1, [text], ffi.NULL, error
         )
         _check(error[0], "create a program")
-        raw = self._built(raw)
-        if _ONLY_90A.decode() in source:
-            return self._from_binary(for_sm_90a(_binary_of(raw)))
-        return raw
+        raw = self._built(raw, options)
+        return self._from_binary(patch(_binary_of(raw)), options) if patch else raw
 
-    def _from_binary(self, binary: bytes) -> Any:
+    def _from_binary(self, binary: bytes, options: str) -> Any:
         # PoCL omits a file that another process is just replacing, and later aborts for lack of it.
         if binary.startswith(b"poclbin") and b"/program." not in binary:
             raise KernelRefused("the binary lacks its program")
@@ -138,13 +131,14 @@ class Programs:
             context, 1, [device], [len(binary)], [data], ffi.NULL, error
         )
         _check(error[0], "load a program's binary")
-        return self._built(raw)
+        return self._built(raw, options)
 
-    def _built(self, raw: Any) -> Any:
+    def _built(self, raw: Any, options: str) -> Any:
         """Takes over a new program, and releases it with the result."""
         raw, device = ffi.gc(raw, program_api.clReleaseProgram), handle(self._context.devices[0])
-        options = self._options.encode()
-        if error := program_api.clBuildProgram(raw, 1, [device], options, ffi.NULL, ffi.NULL):
+        if error := program_api.clBuildProgram(
+            raw, 1, [device], options.encode(), ffi.NULL, ffi.NULL
+        ):
             raise KernelRefused(
                 f"the OpenCL driver failed to build a kernel (OpenCL error {error}):\n"
                 + _build_log(raw, device)

@@ -11,7 +11,7 @@ enum { EVENTS_PER_ALLOCATION = 256 };
 
 void **queue_event(const Queue *queue, void **event) {
   *event = NULL;
-  return queue->hides_failures ? event : NULL;
+  return queue->checks_events ? event : NULL;
 }
 
 int32_t queue_keep(Queue *queue, void *event) {
@@ -35,6 +35,6 @@ int32_t queue_finish(Queue *queue) {
     CL.clReleaseEvent(queue->events[i]);
   }
   free(queue->events);
-  *queue = (Queue){queue->handle, queue->hides_failures};
+  *queue = (Queue){queue->handle, queue->checks_events};
   return error;
 }

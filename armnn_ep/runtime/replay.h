@@ -53,7 +53,7 @@ typedef struct {
 
 typedef struct {
   void *handle;
-  int32_t hides_failures;  // from clFinish
+  int32_t checks_events;  // from clFinish
   void **events;           // If so, those of the commands since it was last finished.
   size_t event_count;
 } Queue;

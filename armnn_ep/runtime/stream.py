@@ -30,7 +30,9 @@ def _unless_error(result: int) -> int:
 
 
 class Stream:
-    def __init__(self, allocator: PoolAllocator, profiles: bool = False) -> None:
+    def __init__(
+        self, allocator: PoolAllocator, checks_events: bool, profiles: bool = False
+    ) -> None:
         self._allocator, self._device = allocator, allocator.device
         self._queue = cl.CommandQueue(
             self._device.context, properties=cl.command_queue_properties.PROFILING_ENABLE * profiles
@@ -50,7 +52,7 @@ class Stream:
             handle(self._queue),
             self._error_word.slot[0],
         )
-        native.queue.hides_failures = self._device.hides_failures
+        native.queue.checks_events = checks_events
         native.error_word_bytes = ErrorWord.BYTES
         native.arenas, native.arena_bytes = self._arena_slots, self._arena_bytes
         native.profiles, native.shares_memory = profiles, self._device.info.unified_memory

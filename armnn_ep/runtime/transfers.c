@@ -38,7 +38,7 @@ static int32_t copy(Queue *queue, Place to, void *target, Place from, const void
 }
 
 int32_t transfer_copy(void *handle, void *target, const void *source, size_t bytes) {
-  Queue queue = {handle, .hides_failures = true};
+  Queue queue = {handle, .checks_events = true};
   const int32_t error = copy(&queue, place_of(target), target, place_of(source), source, bytes);
   return queue.event_count ? queue_finish(&queue) : error;
 }

@@ -7,6 +7,7 @@ from armnn_ep.ir.graph import Node
 from armnn_ep.plugin.observer import Observer
 from armnn_ep.plugin.provider import EP_NAME
 from armnn_ep.runtime.devices import all_devices
+from armnn_ep.targets import described_device
 from armnn_ep.tools.sessions import Model, Observed, ProviderOptions, open_observed
 
 
@@ -42,9 +43,15 @@ def devices() -> list[DeviceInfo]:
     return [device.info for device in all_devices()]
 
 
-def get_capabilities(model: Model, options: ProviderOptions = None) -> Capabilities:
-    """The nodes are those that ONNX Runtime offers, after it has folded constants and the like."""
-    return capabilities_of(open_observed(model, options, seen=Observer(compile=False)))
+def get_capabilities(
+    model: Model, options: ProviderOptions = None, described: str | None = None
+) -> Capabilities:
+    """The nodes are those that ONNX Runtime offers, after it has folded constants and the like.
+
+    `described` names a device that is not present, such as `mali-g610`.
+    """
+    seen = Observer(compile=False, described=described_device(described)[0] if described else None)
+    return capabilities_of(open_observed(model, options, seen=seen))
 
 
 def capabilities_of(observed: Observed) -> Capabilities:

@@ -27,7 +27,7 @@ def lineage_of(ours: Observed) -> Lineage:
     nodes = claimed + [node for node, _ in ours.provider.refusals.values()]
     halves = any(value and value.dtype == FLOAT16 for node in claimed for value in node.outputs)
     return Lineage(
-        halves or any(partition.resources.settings.is_relaxed for partition in partitions),
+        halves or any(partition.resources.target.settings.is_relaxed for partition in partitions),
         _following(nodes, _quantises, lambda value: True),
         _following(nodes, lambda node: _quantises(node) or _rounds(node), _is_small_integer),
         _following(nodes, lambda node: node.op_type in SELECTORS, lambda value: True),

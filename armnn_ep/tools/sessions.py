@@ -38,6 +38,10 @@ class Observed:
     provider: Observer
 
 
+def spelled(options: ProviderOptions) -> dict[str, str]:
+    return {key: str(value) for key, value in (options or {}).items()}
+
+
 def open_observed(
     model: Model,
     options: ProviderOptions = None,
@@ -46,7 +50,7 @@ def open_observed(
     optimise: bool = True,
 ) -> Observed:
     """A session on this provider, with the CPU provider behind it."""
-    given = {key: str(value) for key, value in (options or {}).items()}
+    given = spelled(options)
     select_device(Options.parse(given).device)
     register()
     seen = seen or Observer()

@@ -54,7 +54,7 @@ def test_shape_arithmetic_splits_nothing_and_launches_nothing():
         one=i64(1),
         two=i64(2),
     )
-    assert [len(plan.unchained().launches) for plan in plans(ours)] == [1]
+    assert [len(plan.unmerged().launches) for plan in plans(ours)] == [1]
 
 
 @pytest.mark.parametrize(

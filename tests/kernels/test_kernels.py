@@ -148,7 +148,7 @@ def test_windows_that_share_their_reads(window, pretend):
         f"c = Conv(x, w) d = {window} y = Conv(d, v)", *feeds, v=rand(2, 8, 1, 1), **weights
     )
     has_strips = any(
-        launch.name.startswith("strips") for launch in plans(ours)[0].unchained().launches
+        launch.name.startswith("strips") for launch in plans(ours)[0].unmerged().launches
     )
     assert has_strips == (ours.provider.device.kind == "gpu")
 
@@ -236,7 +236,7 @@ def test_attention(clean, weights):
         value.type.tensor_type.shape.dim[3].dim_value = feeds[0][value.name].shape[3]
     ours = assert_matches(proto, *feeds)
     if ours.provider.device.dedicated_local_memory and ours.provider.device.kind == "gpu":
-        assert [len(plan.unchained().launches) for plan in plans(ours)] == [1] * len(plans(ours))
+        assert [len(plan.unmerged().launches) for plan in plans(ours)] == [1] * len(plans(ours))
 
 
 @pytest.mark.parametrize(("depth", "width"), [(4, 4), (12, 44), (64, 64)])

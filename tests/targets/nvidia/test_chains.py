@@ -40,14 +40,14 @@ def link_by_link_if_needed(*arguments, chained=assembly.chained):
     """PoCL mistranslates barriers under a switch, and Oclgrind sees no order among groups."""
     is_checked = select_device(None).info.platform == "Oclgrind"
     for chain in chained(*arguments):
-        if chain.links and (is_checked or "barrier" in chain.source):
-            yield from (only_link(chain, number) for number in range(len(chain.links)))
+        if chain.stages and (is_checked or "barrier" in chain.source):
+            yield from (only_link(chain, number) for number in range(len(chain.stages)))
         else:
             yield chain
 
 
 def only_link(chain, number):
-    link, name = chain.links[number], f"{chain.name}_{number}"
+    link, name = chain.stages[number], f"{chain.name}_{number}"
     source = chain.source.replace(chain.name, name).replace("(place.link)", f"({number})")
     if number:
         source = source.replace("get_group_id(0)", f"end{number - 1} + get_group_id(0)")
@@ -64,9 +64,9 @@ def only_link(chain, number):
 def chain_names(ours):
     """One for each kernel of the newest Plan."""
     return [
-        launch.name if launch.links else None
+        launch.name if launch.stages else None
         for launch in plans(ours)[-1].launches
-        for _ in launch.links or [launch]
+        for _ in launch.stages or [launch]
     ]
 
 
@@ -103,7 +103,7 @@ def test_layers_that_repeat_share_a_chain():
     proto, feeds = layers(13)
     ours = assert_matches(proto, *feeds)
     assert len(launches(ours)) == 26
-    built = {launch.name: len(launch.links) or 1 for launch in plans(ours)[-1].launches}
+    built = {launch.name: len(launch.stages) or 1 for launch in plans(ours)[-1].launches}
     assert sum(built.values()) <= 14
 
 
@@ -128,7 +128,7 @@ def test_long_kernels_keep_their_own_launch(pretend):
     body = "s = Softmax(x) p = MatMul(s, w) m = ReduceMax(p, first) y = Softmax(m)"
     ours = matches(body, {"x": rand(96, 64)}, w=rand(64, 96), first=i64(0))
     products = [launch for launch in plans(ours)[-1].launches if launch.choice]
-    assert [launch.links for launch in products] == [()]
+    assert [launch.stages for launch in products] == [()]
 
 
 def test_a_link_reports_a_bad_index_and_the_next_run_is_right():
@@ -155,7 +155,7 @@ def test_the_rounds_of_a_recurrence(options, tmp_path, monkeypatch):
     proto = untyped("h = GRU<hidden_size=16>(x, w, r) y = Softmax(h)", feeds[0], **weights)
     ours = assert_matches(proto, *feeds, **options)
     (first,) = (launch for launch in plans(ours)[-1].launches if launch.repeats)
-    assert bool(first.links) == (not options)
+    assert bool(first.stages) == (not options)
 
 
 def test_links_on_tensor_cores():

@@ -1,0 +1,128 @@
+"""Gives each stored tensor a buffer, and turns each fusion into a loop nest of loads and stores."""
+
+import math
+from collections.abc import Sequence
+
+from armnn_ep.compiler.layout import gemm_domains
+from armnn_ep.compiler.precision import as_stored, suits_float16
+from armnn_ep.ir import sizes
+from armnn_ep.ir.fusions import FusedGraph, Fusion, offset_in
+from armnn_ep.ir.nest_graph import Buffers, NestGraph, Task
+from armnn_ep.ir.nests import (
+    AttentionNest,
+    Buffer,
+    Domain,
+    GemmNest,
+    Nest,
+    ParallelNest,
+    SerialNest,
+    Store,
+)
+from armnn_ep.ir.plan import Weight
+from armnn_ep.ir.procedures import Phase
+from armnn_ep.ir.rewriting import Rewriter
+from armnn_ep.ir.scalars import FLOAT16, Branch, Load, Read, Scalar, arithmetic_type
+from armnn_ep.ir.sizes import Index
+from armnn_ep.ir.tensors import Attention, Constant, Gemm, Tensor
+from armnn_ep.kernels.target import Target
+
+
+def bufferise(fused: FusedGraph, target: Target) -> NestGraph:
+    nests = _Nests(fused, target)
+    tasks = [Task(nests.of(f), f.nodes, f.phase.repeat if f.phase else None) for f in fused.fusions]
+    ends = {tensor: nests.buffer(tensor) for tensor in (*fused.graph.inputs, *fused.graph.results)}
+    buffers = Buffers(fused.graph, nests.buffers | ends, fused.layouts, nests.constants)
+    return NestGraph(buffers, tuple((task,) for task in tasks))
+
+
+class _Nests:
+    def __init__(self, fused: FusedGraph, target: Target) -> None:
+        self.buffers: dict[Tensor, Buffer] = {}
+        self.constants: dict[str, Constant] = {}
+        self._fused, self._halves_weights = fused, target.settings.half
+        self._ends = {*fused.graph.inputs, *fused.graph.results}
+
+    def of(self, fusion: Fusion) -> Nest:
+        if fusion.gemm:
+            return self._gemm(fusion, fusion.gemm)
+        return self._phase(fusion, fusion.phase) if fusion.phase else self._parallel(fusion)
+
+    def _parallel(self, fusion: Fusion) -> Nest:
+        layout = self._fused.layouts[self._fused.owner(fusion.root)]
+        whole = Domain.of([fusion.index[a] for a in layout], [fusion.root.shape[a] for a in layout])
+        is_row = [fusion.rows is None or sizes.loops_in(i) <= fusion.rows for i in whole.loops]
+        rows, columns = (
+            whole.pick([i for i, row in enumerate(is_row) if row == side]) for side in (True, False)
+        )
+        return ParallelNest(rows, columns, self._store(fusion, whole[-1:].loops))
+
+    def _phase(self, fusion: Fusion, phase: Phase) -> Nest:
+        count, *writes = map(_Loads(self), fusion.operands)
+        storage, stores = self._fused.halves.get(fusion.root), []
+        for element, value in zip(writes[::2], writes[1::2], strict=True):
+            assert isinstance(element, Load)
+            stores.append(Store(element.buffer, element.offset, as_stored(value, storage)))
+        domain = Domain.of(phase.axes, phase.shape)
+        if phase.ordered or phase.keeps_largest:
+            return SerialNest(domain, phase.step, count, tuple(stores), phase.keeps_largest)
+        return ParallelNest(domain, Domain(), stores[0])
+
+    def _gemm(self, fusion: Fusion, gemm: Gemm) -> Nest:
+        domains = (*gemm_domains(fusion, gemm), Domain.of(gemm.k, gemm.k_shape))
+        if not isinstance(gemm, Attention):
+            a, b = map(_Loads(self, halves_weights=self._halves_weights), fusion.operands)
+            return GemmNest(*domains, a, b, gemm.total, self._store(fusion))
+        score, value, query, key = map(_Loads(self), fusion.operands)
+        features = Domain.of([gemm.dot.feature], [gemm.dot.head_size])
+        return AttentionNest(
+            *domains, score, value, gemm.total, self._store(fusion),
+            features, query, key, gemm.dot.total, gemm.mode,
+        )  # fmt: skip
+
+    def _store(self, fusion: Fusion, innermost: Index = ()) -> Store:
+        owner, index = self._fused.locate(fusion.root, fusion.index)
+        value = as_stored(_Loads(self, innermost)(fusion.value), self._fused.halves.get(owner))
+        offset = offset_in(owner, index, self._fused.layouts[owner])
+        min_max = self.buffer(fusion.min_max) if fusion.min_max else None
+        return Store(self.buffer(owner), offset, value, min_max)
+
+    def buffer(self, owner: Tensor) -> Buffer:
+        if isinstance(owner, Constant):
+            return self._weight(owner, range(owner.rank))
+        if owner not in self.buffers:
+            dtype = owner.dtype if owner in self._ends else arithmetic_type(owner.dtype)
+            self.buffers[owner] = Buffer(
+                FLOAT16 if owner in self._fused.halves else dtype, owner.count
+            )
+        return self.buffers[owner]
+
+    def load(self, read: Read, innermost: Index, halves_weights: bool) -> Scalar:
+        tensor, index = self._fused.locate(read.tensor, read.index)
+        if not isinstance(tensor, Constant):
+            offset = offset_in(tensor, index, self._fused.layouts[tensor])
+            return Load(read.dtype, self.buffer(tensor), offset)
+        # A weight is packed with the axis that the kernel's vectors run along last.
+        layout = sorted(range(tensor.rank), key=lambda axis: index[axis] in innermost)
+        weight = self._weight(tensor, layout, halves_weights and suits_float16(tensor))
+        return Load(read.dtype, weight, offset_in(tensor, index, layout))
+
+    def _weight(self, tensor: Constant, layout: Sequence[int], half: bool = False) -> Buffer:
+        self.constants[tensor.name], shape = tensor, tensor.extents
+        kept = [axis for axis in layout if shape[axis] != 1]
+        strides = tuple(math.prod(shape[axis + 1 :]) for axis in kept)
+        weight = Weight(tensor.name, 0, tuple(shape[axis] for axis in kept), strides, half=half)
+        return Buffer(FLOAT16 if half else tensor.dtype, tensor.count, weight)
+
+
+class _Loads(Rewriter):
+    def __init__(self, nests: _Nests, innermost: Index = (), halves_weights: bool = False) -> None:
+        super().__init__()
+        self._nests, self._innermost, self._halves_weights = nests, innermost, halves_weights
+
+    def rewrite(self, value: Scalar) -> Scalar:
+        # Only an operand that is nothing but weights is rounded. Scales of quantised ones can be tiny.
+        if self._halves_weights and not isinstance(value, Read | Branch):
+            return _Loads(self._nests, self._innermost)(value)
+        if isinstance(value := super().rewrite(value), Read):
+            return self._nests.load(value, self._innermost, self._halves_weights)
+        return value

@@ -1,0 +1,73 @@
+"""FlashAttention in float32, in tiles of local memory."""
+
+import math
+from typing import NamedTuple
+
+from armnn_ep.ir.nests import AttentionNest
+from armnn_ep.kernels.attention.scaffold import FEW_QUERIES, Heads, Scaffold
+from armnn_ep.kernels.kernel import Kernel
+from armnn_ep.kernels.long_sums import RUN
+from armnn_ep.kernels.target import Target
+
+
+class Tile(NamedTuple):
+    """Of `down` by `across` work-items, each with a thread tile of scores."""
+
+    down: int
+    subtile_rows: int
+    subtile_keys: int
+    across: int = 8
+
+    @property
+    def rows(self) -> int:
+        return self.down * self.subtile_rows
+
+    @property
+    def keys(self) -> int:
+        return self.across * self.subtile_keys
+
+    @property
+    def items(self) -> int:
+        return self.down * self.across
+
+    def local_bytes(self, heads: Heads) -> int:
+        keys = max(self.keys * (heads.head_size + 4), self.rows * (self.keys + 4))
+        queries = self.rows * (heads.head_size + 4 + self.across)
+        return 4 * (queries + keys + self.keys * heads.value_size)
+
+
+def flash_attention(nest: AttentionNest, target: Target) -> Kernel | None:
+    heads = Heads.of(nest)
+    if heads.queries < FEW_QUERIES or not (tile := choose_tile(heads, target)):
+        return None
+    scaffold = Scaffold(nest, tile.rows)
+    return scaffold.kernel(
+        "flash_attention", "kernels/attention/flash_attention", tile.items, RUN - RUN % tile.keys,
+        fetch=scaffold.fetch_floats(), tile=tile,
+    )  # fmt: skip
+
+
+def choose_tile(heads: Heads, target: Target) -> Tile | None:
+    """One that wastes little on padding, yet fills the device."""
+    down = min(target.group_size, 128) // 8
+    tiles = [Tile(down, rows, keys) for rows in (1, 2, 3, 4, 5) for keys in (4, 5, 6, 8)]
+    if target.group_size >= 256:  # With few queries, more work-items to each shorten the wait.
+        tiles += [Tile(down, 1, keys, across=16) for keys in (4, 5)]
+    fitting = [t for t in tiles if down and t.local_bytes(heads) <= target.local_memory]
+    return min(fitting, key=lambda tile: _cycles(tile, heads, target), default=None)
+
+
+def _cycles(tile: Tile, heads: Heads, target: Target) -> float:
+    """Of one compute unit, from counts of instructions. A local read counts as four, an exp as 20."""
+    m, n, unit = tile.subtile_rows, tile.subtile_keys, target.unit
+    vectors = math.ceil(heads.value_size / (4 * tile.across))
+    scores = heads.head_size * (m * n + m + n) + 20 * m * (n + 1)
+    sums = tile.keys * (4 * m * vectors + m + 4 * vectors)
+    fetches = tile.keys * (heads.head_size + heads.value_size) * 4 / tile.items
+    barriers = 200
+    each = math.ceil(heads.keys / tile.keys) * (scores + sums + fetches + barriers)
+    groups = heads.batch * math.ceil(heads.queries / tile.rows)
+    items = math.ceil(groups / target.device.compute_units) * tile.items
+    # Large tiles leave room for fewer groups, and too few work-items cannot hide their waits.
+    crowding = 1 + 2.27 * tile.local_bytes(heads) / unit.local_bytes
+    return each * math.hypot(crowding * items, unit.busy_items) / unit.lanes

@@ -1,0 +1,35 @@
+"""Ranks the schedules that fit a GEMM and the device. The tuner may overrule."""
+
+import math
+from typing import NamedTuple
+
+from armnn_ep.ir.nests import GemmNest
+from armnn_ep.kernels.gemm.family import GemmFamily, GemmShape, Schedule
+from armnn_ep.kernels.target import Target
+
+
+class Choice(NamedTuple):
+    problem: str  # named coarsely enough that what was tuned serves similar sizes
+    family: GemmFamily
+    schedule: Schedule
+
+
+def choose_schedule(nest: GemmNest, target: Target, copies: int) -> Choice:
+    choices, settings = ranked(nest, GemmShape.of(nest, copies), target), target.settings
+    if settings.trial is not None:
+        return choices[settings.trial % len(choices)]
+    tuned = (each for each in choices if each.schedule.name == settings.tuned.get(each.problem))
+    return next(tuned, choices[0])
+
+
+def ranked(nest: GemmNest, shape: GemmShape, target: Target) -> list[Choice]:
+    first, *others = (family for family in target.gemm_families if family.applies(nest, target))
+    rounded = "x".join(str(round(2 ** (round(2 * math.log2(size)) / 2))) for size in shape)
+    problem = f"{first.name} {nest.total.dtype} {rounded} in {len(nest.k)}"
+    choices = (
+        Choice(problem, family, schedule)
+        for family in (first, *others)
+        if family.operand_type == first.operand_type
+        for schedule in family.schedules(nest, shape, target)
+    )
+    return sorted(choices, key=lambda each: each.family.cost(each.schedule, shape, target))

@@ -1,0 +1,34 @@
+"""What the kernel families need to know about the reductions in an expression."""
+
+import math
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.nests import Domain
+from armnn_ep.ir.scalars import Branch, Load, Reduction, Scalar, find
+from armnn_ep.ir.sizes import Size
+
+
+def outer_reductions(value: Scalar) -> list[Reduction]:
+    """Those that the value needs under any condition, each after those that it uses."""
+    inner_loops = sizes.loops_in(*(axis for each in find(Reduction, value) for axis in each.axes))
+    found = [value]
+    for each in found:
+        found += [v for v in each.operands if not isinstance(each, Branch) and v not in found]
+    outer = [v for v in found if isinstance(v, Reduction) and not v.loops & inner_loops]
+    return sorted((v for v in outer if all(map(sizes.on_host, v.extents))), key=lambda v: v.depth)
+
+
+def stride(reduction: Reduction, loop: Size) -> float:
+    """The least that the loop moves one of the loads that are reduced, weights aside."""
+    own = sizes.loops_in(*reduction.axes)
+    loads = [v for v in find(Load, reduction.term) if v.loops & own and not v.buffer.weight]
+    strides = (sizes.stride_of(load.offset, loop) for load in loads)
+    return min((abs(sizes.hint(s)) for s in strides if s is not None and s != 0), default=math.inf)
+
+
+def by_stride(reduction: Reduction) -> Domain:
+    """Its loops, in the order that reads memory best."""
+    domain = Domain(reduction.axes, tuple(map(sizes.opaque, reduction.extents)))
+    return domain.pick(
+        sorted(range(len(domain)), key=lambda i: -stride(reduction, domain.loops[i]))
+    )

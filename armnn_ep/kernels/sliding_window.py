@@ -1,0 +1,100 @@
+"""The family for windows that overlap, as in depthwise convolutions and pools.
+
+A work-item takes a register tile of neighbouring positions, and reads once what their windows share.
+"""
+
+import math
+from typing import NamedTuple
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.nests import ParallelNest
+from armnn_ep.ir.rewriting import Substitution
+from armnn_ep.ir.scalars import Reduction, identity
+from armnn_ep.ir.sizes import Index
+from armnn_ep.kernels import syntax
+from armnn_ep.kernels.kernel import Kernel
+from armnn_ep.kernels.lanes import all_of
+from armnn_ep.kernels.long_sums import is_long
+from armnn_ep.kernels.pointwise import vector_width, work_items
+from armnn_ep.kernels.reduction_loops import outer_reductions, stride
+from armnn_ep.kernels.target import Target
+from armnn_ep.kernels.writer import Writer
+
+MOST_TAPS = 9  # along the tile; they are written out
+LENGTHS = (4, 3, 2)
+
+
+class RegisterTile(NamedTuple):
+    length: int  # positions along the last axis but one
+    width: int  # channels, which lie along the last
+
+
+def choose_tile(nest: ParallelNest, target: Target) -> RegisterTile | None:
+    reductions = outer_reductions(nest.store.value)
+    if target.is_serial or nest.columns or len(nest.rows) < 2 or len(reductions) != 1:
+        return None
+    (reduction,), (along, channel) = reductions, nest.rows.loops[-2:]
+    extent, channels = nest.rows.extents[-2:]
+    tap, taps = reduction.axes[-1], reduction.extents[-1]
+    if not (isinstance(taps, int) and taps <= MOST_TAPS and stride(reduction, channel) == 1):
+        return None
+    if reduction.function == "add" and is_long(sizes.product(reduction.extents), reduction.dtype):
+        return None
+    if not stride(reduction, along) < stride(reduction, tap) * taps < math.inf:  # no overlap
+        return None
+    width = vector_width(channels, target)
+    spare = sizes.hint(nest.rows.count) // (width * target.busy_items)
+    lengths = [n for n in LENGTHS if n <= min(spare, sizes.hint(extent))]
+    length = min(lengths, key=lambda n: -(-sizes.hint(extent) // n) * (n + taps), default=None)
+    return RegisterTile(length, width) if length else None
+
+
+def generate(nest: ParallelNest, tile: RegisterTile, target: Target) -> Kernel:
+    writer, (reduction,) = Writer(), outer_reductions(nest.store.value)
+    *outer, extent, channels = nest.rows.extents
+    writer.signature.rely_on(extent >= tile.length)
+    grid = (*outer, sizes.opaque(sizes.ceil_div(extent, tile.length)), channels // tile.width)
+    with work_items(writer, sizes.product(grid), target, 1) as (item, groups):
+        *outer_index, number, vector = sizes.unflatten(item, grid)
+        # The last tile moves back to fit, and leaves the overlap to the one before it.
+        wanted = number * tile.length
+        first = writer.variable(
+            sizes.maximum(extent - tile.length + 1, 1),
+            writer.size(sizes.minimum(wanted, extent - tile.length)),
+        )
+        vectors = [
+            [(*outer_index, first + n, vector * tile.width + lane) for lane in range(tile.width)]
+            for n in range(tile.length)
+        ]
+        _reduce_together(writer, reduction, nest.rows.loops, vectors)
+        for n, indices in enumerate(vectors):
+            with writer.block(f"if ({writer.size(first + n >= wanted)})"):
+                writer.store([nest.store.at(nest.rows.loops, index) for index in indices])
+    return writer.signature.finish("sliding_window", str(writer.top), groups, target.group_size)
+
+
+def _reduce_together(
+    writer: Writer, reduction: Reduction, loops: Index, vectors: list[list[Index]]
+) -> None:
+    """Works the reduction out at all these indices in one loop, where equal reads are written once."""
+    function, (*outer, tap), (*extents, taps) = (
+        reduction.function,
+        reduction.axes,
+        reduction.extents,
+    )
+    start = syntax.literal(identity(function, reduction.dtype))
+    totals = {
+        writer.declare(syntax.type_name(reduction.dtype, len(indices)), start): tuple(
+            Substitution(loops, index)(reduction) for index in indices
+        )
+        for indices in vectors
+    }
+    with writer.repeat(sizes.product(extents)) as line:
+        for position in range(sizes.hint(taps)):
+            at_tap = Substitution((*outer, tap), (*sizes.unflatten(line, extents), position))
+            for total, lanes in totals.items():
+                writer.accumulate(
+                    total, function, tuple(at_tap(v.term) for v in all_of(Reduction, lanes))
+                )
+    for total, lanes in totals.items():
+        writer.assume(lanes, total)

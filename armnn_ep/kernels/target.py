@@ -1,0 +1,167 @@
+"""The questions that shared code asks about hardware. Each folder of `targets` answers them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
+
+from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.ir.errors import KernelRefused
+from armnn_ep.ir.graph import DType
+from armnn_ep.ir.nests import AttentionNest
+from armnn_ep.ir.plan import Launch
+from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.size_program import SizeProgram
+from armnn_ep.kernels.kernel import Kernel
+
+if TYPE_CHECKING:
+    from armnn_ep.kernels.gemm.family import GemmFamily
+
+# Asks the driver for a property of the device, by pyopencl's name for it.
+Query: TypeAlias = Callable[[str], Any]
+# Gives None where it does not apply.
+AttentionFamily: TypeAlias = Callable[[AttentionNest, "Target"], Kernel | None]
+
+
+class ComputeUnit(NamedTuple):
+    """What OpenCL does not tell about one."""
+
+    lanes: int  # float32 multiply-adds in a cycle
+    busy_items: int  # work-items that it takes to hide their waits
+    registers: int  # of 32 bits
+    local_bytes: int  # that its work-groups share out
+
+
+@dataclass(frozen=True)
+class Target(ABC):
+    """A kind of device, for one device and one compilation. Its answers steer speed, never results."""
+
+    device: DeviceInfo
+    settings: Settings
+    reserved_local_bytes: int = 0
+
+    name: ClassVar[str]
+    # What tuning files of earlier releases call its GEMM families, and their names now.
+    renamed_families: ClassVar[Mapping[str, str]] = {}
+
+    # Recognition
+
+    @classmethod
+    @abstractmethod
+    def recognises(cls, device: DeviceInfo) -> bool:
+        """By vendor and name, since drivers misreport features."""
+
+    @classmethod
+    def open(cls, device: DeviceInfo, settings: Settings, query: Query) -> Self:
+        """With the features that this device has. It may be one that is not recognised."""
+        return cls(device, settings)
+
+    # Limits
+
+    unit: ClassVar[ComputeUnit]
+    vector: ClassVar[int] = 4  # elements that one work-item handles at once
+
+    @property
+    @abstractmethod
+    def preferred_group_size(self) -> int: ...
+
+    @property
+    def group_size(self) -> int:
+        """A power of two."""
+        return min(self.preferred_group_size, 1 << (self.device.max_work_group.bit_length() - 1))
+
+    @property
+    def is_serial(self) -> bool:
+        """Whether work-groups have one work-item, which then takes a long run of elements."""
+        return self.group_size == 1
+
+    @property
+    def local_memory(self) -> int:
+        """The bytes that a kernel family may take."""
+        return self.device.local_memory - self.reserved_local_bytes
+
+    @property
+    def busy_items(self) -> int:
+        """How many work-items it takes to keep the device busy."""
+        return self.device.compute_units * self.unit.busy_items
+
+    # Kernel families
+
+    @property
+    @abstractmethod
+    def gemm_families(self) -> Sequence["GemmFamily"]:
+        """Best first. The last must apply to every GEMM."""
+
+    @property
+    def attention_families(self) -> Sequence[AttentionFamily]:
+        """Best first; the last must take all that `attention.fits`. With none, it is not fused."""
+        return ()
+
+    # What the passes ask
+
+    @property
+    def stages_operands(self) -> bool:
+        """Whether a GEMM computes an element of A or B once for a whole tile of results."""
+        return False
+
+    @property
+    def transposes_operands(self) -> bool:
+        """Whether a GEMM is as fast with a B whose columns are not neighbours in memory."""
+        return False
+
+    @property
+    def most_for_fused_operands(self) -> int:
+        """The multiplications of GEMMs up to which computing an operand in them beats a launch."""
+        return 0
+
+    @property
+    def has_fast_local_atomics(self) -> bool:
+        return False
+
+    def operand_vector(self, dtype: DType) -> int:
+        """How many neighbours along K a GEMM loads at once."""
+        return 4
+
+    def winograd_pays(self, channels: int, tiles: int) -> bool:
+        """For a float32 convolution with this many channels or more on both sides."""
+        return False
+
+    def launch_microseconds(self, operations: float) -> float:
+        """What one more launch costs, after a kernel that takes as long as so many float32 operations."""
+        return 10
+
+    def merge_launches(
+        self, kernels: Sequence[Kernel], launches: Sequence[Launch], program: SizeProgram
+    ) -> Sequence[Launch]:
+        """Given a launch for each kernel. A merged one lists them as its `stages`."""
+        return launches
+
+    # Building and running
+
+    @property
+    def build_options(self) -> str:
+        return "-w" + " -cl-fp32-correctly-rounded-divide-sqrt" * self.device.exact_division
+
+    def binary_patch(self, preludes: Sequence[str]) -> Callable[[bytes], bytes] | None:
+        """What the binary of a program with these preludes must go through before it is loaded."""
+        return None
+
+    @property
+    def finish_reports_failures(self) -> bool:
+        """Whether `clFinish` fails once a kernel was killed. Otherwise each command needs an event."""
+        return False
+
+    # Fallbacks
+
+    def after_refusal(self, refusal: KernelRefused) -> Self | None:
+        """Each answer takes something away, so a driver that refuses everything ends in None."""
+        if (group_size := min(refusal.group_size, self.device.max_work_group)) > 1:
+            return replace(self, device=replace(self.device, max_work_group=group_size // 2))
+        return self.without_a_feature()
+
+    def without_a_feature(self) -> Self | None:
+        """Without the one that a driver is likeliest to refuse."""
+        return None
+
+    def with_settings(self, **changes: Any) -> Self:
+        return replace(self, settings=replace(self.settings, **changes))

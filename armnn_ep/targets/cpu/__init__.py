@@ -1,0 +1,43 @@
+"""CPUs, through a driver such as PoCL. It runs a work-group as a loop, so groups have one item."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.ir.graph import DType
+from armnn_ep.kernels.gemm.family import GemmFamily
+from armnn_ep.kernels.gemm.register_tiles import RegisterTiles
+from armnn_ep.kernels.target import ComputeUnit, Target
+
+# By floats in a vector. The first tile's sums take 24 of AVX-512's 32 registers, 12 of AVX2's 16,
+# and 24 of NEON's 32, which leaves enough for a row of B and an element of A.
+_FAMILIES = {
+    16: RegisterTiles(((6, 4, 16), (12, 2, 16), (8, 3, 16), (6, 2, 16))),
+    8: RegisterTiles(((6, 2, 8), (4, 3, 8), (12, 1, 8), (5, 2, 8))),
+    4: RegisterTiles(((6, 4, 4), (8, 2, 4), (6, 2, 4), (4, 4, 4))),
+}
+
+
+@dataclass(frozen=True)
+class Cpu(Target):
+    name = "cpu"
+    unit = ComputeUnit(lanes=16, busy_items=1, registers=512, local_bytes=0)
+    vector = 16
+
+    @classmethod
+    def recognises(cls, device: DeviceInfo) -> bool:
+        return device.kind == "cpu"
+
+    @property
+    def preferred_group_size(self) -> int:
+        return 1
+
+    @property
+    def gemm_families(self) -> Sequence[GemmFamily]:
+        return (_FAMILIES.get(self.device.vector_width, _FAMILIES[4]),)
+
+    def operand_vector(self, dtype: DType) -> int:
+        return 1
+
+
+TARGET = Cpu

@@ -1,0 +1,77 @@
+"""Any GPU or accelerator, in OpenCL 1.2 alone. Other GPUs' targets build on this one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.kernels.attention.flash_attention import flash_attention
+from armnn_ep.kernels.attention.flash_decoding import flash_decoding
+from armnn_ep.kernels.gemm.family import GemmFamily
+from armnn_ep.kernels.gemm.local_tiles import LocalTiles
+from armnn_ep.kernels.gemm.register_tiles import RegisterTiles
+from armnn_ep.kernels.target import AttentionFamily, Target
+from armnn_ep.targets.generic import costs
+
+# Winograd's transforms take some 16 operations for a channel of a tile, and two more launches. Below
+# these sizes, that outweighs the multiplications that it saves.
+WINOGRAD_CHANNELS, WINOGRAD_TILES = 128, 1024
+
+
+@dataclass(frozen=True)
+class Generic(Target):
+    may_use_local_memory: bool = True
+
+    name = "generic"
+    renamed_families: ClassVar = {"tiles": "local_tiles", "blocks": "register_tiles"}
+    unit = costs.UNIT
+    local_tiles: ClassVar = LocalTiles(costs.LOCAL_TILES, costs.RATES)
+    register_tiles: ClassVar = RegisterTiles(costs.REGISTER_TILES)
+
+    @classmethod
+    def recognises(cls, device: DeviceInfo) -> bool:
+        return False  # It takes what no other does.
+
+    @property
+    def uses_local_memory(self) -> bool:
+        """Where it is only ordinary memory, staging and barriers cost and gain nothing."""
+        device = self.device
+        has_room = device.max_work_group >= 64 and device.local_memory >= 32768
+        return self.may_use_local_memory and device.dedicated_local_memory and has_room
+
+    @property
+    def preferred_group_size(self) -> int:
+        return 256 if self.uses_local_memory else 64
+
+    @property
+    def gemm_families(self) -> Sequence[GemmFamily]:
+        return (self.local_tiles if self.uses_local_memory else self.register_tiles,)
+
+    @property
+    def attention_families(self) -> Sequence[AttentionFamily]:
+        return (flash_attention, flash_decoding) if self.uses_local_memory else ()
+
+    @property
+    def stages_operands(self) -> bool:
+        return self.uses_local_memory
+
+    @property
+    def transposes_operands(self) -> bool:
+        return self.uses_local_memory  # on their way into it
+
+    @property
+    def most_for_fused_operands(self) -> int:
+        return 2**27 if self.stages_operands else 0
+
+    @property
+    def has_fast_local_atomics(self) -> bool:
+        return self.uses_local_memory
+
+    def winograd_pays(self, channels: int, tiles: int) -> bool:
+        return self.uses_local_memory and channels >= WINOGRAD_CHANNELS and tiles >= WINOGRAD_TILES
+
+    def without_a_feature(self) -> Self | None:
+        return replace(self, may_use_local_memory=False) if self.uses_local_memory else None
+
+
+TARGET = Generic
