@@ -4,13 +4,17 @@ BIN := $(VENV)/bin
 NATIVE := $(wildcard armnn_ep/*/*.c armnn_ep/*/*.h)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint conformance conformance-all soak oclgrind versions abi pipelines driver
+.PHONY: demo test test-slow lint conformance conformance-all soak oclgrind versions abi pipelines driver
 
 demo: driver
 	$(BIN)/python -m examples.demo
 
 test: driver
 	$(BIN)/python -m pytest -q -n 2
+
+# Load, real models, the docs' samples, and processes that race for a cache.
+test-slow: driver
+	$(BIN)/python -m pytest -q -n 2 -m slow
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -27,7 +31,7 @@ conformance-all: driver
 
 GRAPHS ?= 3000
 soak: driver
-	ARMNN_EP_GRAPHS=$(GRAPHS) ARMNN_EP_SOAK=1 $(BIN)/python -m pytest -q -n 2 tests/test_random_graphs.py tests/test_load.py
+	ARMNN_EP_GRAPHS=$(GRAPHS) ARMNN_EP_SOAK=1 $(BIN)/python -m pytest -q -n 2 -m 'slow or not slow' tests/test_random_graphs.py tests/test_load.py
 
 # Needs Debian's oclgrind.
 oclgrind: $(VENV)/installed

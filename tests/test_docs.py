@@ -42,12 +42,14 @@ def folder(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sample", samples("python"))
 def test_python_samples_run(sample, folder):
     check = AFTER_A_SESSION if "session = " in sample else ""
     python(f"import os, sys, onnx, tests.support\nos.chdir(sys.argv[1])\n{sample}{check}", folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sample", samples("console"))
 def test_commands_run(sample, folder):
     for line in sample.splitlines():

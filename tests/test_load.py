@@ -32,6 +32,7 @@ from tests.support import (
     untyped,
 )
 
+pytestmark = pytest.mark.slow
 SOAK = "ARMNN_EP_SOAK" in os.environ
 MODEL = model(
     "(int64[B,S] ids) => (float[B,S,24] y) { e = Gather(table, ids) m = MatMul(e, w) y = Softmax(m) }",

@@ -8,6 +8,8 @@ from conformance.real_models import memory_overhead
 from models import catalog, inputs
 from tests.support import PROFILES, launches, plans
 
+pytestmark = pytest.mark.slow
+
 
 def open_whole(name):
     ours = open_observed(catalog.path(name), config={"session.disable_cpu_ep_fallback": "1"})

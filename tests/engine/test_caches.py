@@ -85,6 +85,7 @@ def mutations(data):
 # The program cache
 
 
+@pytest.mark.slow
 def test_processes_share_a_private_cache(tmp_path):
     cache = tmp_path / "cache"
     with ThreadPoolExecutor() as pool:
@@ -114,6 +115,7 @@ def test_a_damaged_cache_is_rebuilt_with_a_warning(damage, tmp_path, caplog):
     assert "rebuilding" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_binary_taken_while_the_drivers_own_cache_changed_does_not_crash_later_starts(tmp_path):
     """When two processes build one program, PoCL's file of it is missing for a moment."""
     folders = {"ARMNN_EP_CACHE_DIR": str(tmp_path), "POCL_CACHE_DIR": str(tmp_path / "pocl")}
