@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 NATIVE := $(wildcard armnn_ep/*/*.c armnn_ep/*/*.h)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow lint conformance conformance-all soak oclgrind versions abi pipelines driver
+.PHONY: demo test test-slow test-without gpus lint conformance conformance-all soak oclgrind versions abi pipelines driver
 
 demo: driver
 	$(BIN)/python -m examples.demo
@@ -12,9 +12,23 @@ demo: driver
 test: driver
 	$(BIN)/python -m pytest -q -n 2
 
-# Load, real models, the docs' samples, and processes that race for a cache.
+# Emulated instructions, load, real models, the docs' samples, and processes that race for a cache.
 test-slow: driver
 	$(BIN)/python -m pytest -q -n 2 -m slow
+
+# The suite and the types in a copy that lacks one target and its tests.
+WITHOUT ?= nvidia
+test-without: driver
+	copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && \
+	  cp -r armnn_ep benchmarks conformance docs examples gpus tests *.md pyproject.toml "$$copy" && \
+	  ln -s "$(CURDIR)/models" "$$copy" && cd "$$copy" && rm -r armnn_ep/targets/$(WITHOUT) && \
+	  rm -rf tests/targets/$(WITHOUT) && "$(abspath $(BIN))/mypy" armnn_ep && \
+	  PYTHONPATH="$$copy" "$(abspath $(BIN))/python" -m pytest -q -n 2
+
+# What the compilers for Mali, Adreno, Intel and AMD make of the kernels. Needs micromamba.
+gpus: driver
+	$(BIN)/python -m gpus.setup
+	$(BIN)/python -m gpus
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

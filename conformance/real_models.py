@@ -62,7 +62,10 @@ def judge_model(name: str) -> ModelResult:
 def memory_overhead(partition: Partition) -> float:
     """Of the last run: the memory that its Plan takes, over the most that is alive at once."""
     (stream,) = partition._streams.values()
-    plan, registers = stream.executable_of(stream.native.bindings).plan, stream.native.bindings.registers
+    plan, registers = (
+        stream.executable_of(stream.native.bindings).plan,
+        stream.native.bindings.registers,
+    )
     return float(
         sum(registers[arena] for arena in plan.arenas)
         / max(registers[launch.cost.live_bytes] for launch in plan.launches)

@@ -10,15 +10,35 @@ os.environ["POCL_WORK_GROUP_SPECIALIZATION"] = "0"
 import pytest
 
 import armnn_ep
-from armnn_ep.kernels import matmul, syntax
+from armnn_ep.engine.fallbacks import REFUSED
+from armnn_ep.kernels import gemm, syntax
+from armnn_ep.kernels.gemm.selection import Choice
 from armnn_ep.runtime.devices import select_device
 from tests.support import PROFILES
-from tests.targets.nvidia.emulation import emulate_ptx
 
 
 @pytest.fixture(scope="session", autouse=True)
 def registered():
     armnn_ep.register()
+
+
+@pytest.fixture(autouse=True)
+def fallbacks_are_fatal(request, caplog):
+    """A kernel that does not build would otherwise give way to one that passes the test."""
+    yield
+    messages = [
+        record.getMessage() for when in ("setup", "call") for record in caplog.get_records(when)
+    ]
+    if not request.node.get_closest_marker("falls_back"):
+        assert not [message for message in messages if message.startswith(REFUSED)]
+
+
+@pytest.fixture
+def force(monkeypatch):
+    """Gives every GEMM one family and schedule."""
+    return lambda *choice: monkeypatch.setattr(
+        gemm, "choose_schedule", lambda *_: Choice("forced", *choice)
+    )
 
 
 @pytest.fixture
@@ -36,24 +56,3 @@ def pretend(monkeypatch):
 @pytest.fixture(params=PROFILES)
 def every_schedule(request, pretend):
     pretend(**PROFILES[request.param])
-
-
-@pytest.fixture
-def force(monkeypatch):
-    return lambda schedule: monkeypatch.setattr(
-        matmul, "choose_schedule", lambda *_: ("forced", schedule)
-    )
-
-
-@pytest.fixture
-def tensor_cores(pretend, monkeypatch):
-    """The real ones if the device has them."""
-    if not select_device(None).info.tensor_cores:
-        emulate_ptx(pretend, monkeypatch)
-
-
-@pytest.fixture
-def warpgroups(pretend, monkeypatch):
-    if not select_device(None).info.warpgroups:
-        emulate_ptx(pretend, monkeypatch)
-        pretend(warpgroups=True, tensor_maps=True, max_work_group=512)

@@ -13,6 +13,7 @@ import onnxruntime as ort
 from onnx import helper, numpy_helper
 
 from armnn_ep.engine.comparison import HALF_TOLERANCE, compare
+from armnn_ep.engine.fallbacks import REFUSED
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.sessions import open_observed
 
@@ -32,6 +33,7 @@ PROFILES = {
     },
     "mali": {
         "kind": "gpu",
+        "vendor_id": 0x13B5,
         "dedicated_local_memory": False,
         "max_work_group": 64,
         "local_memory": 32768,
@@ -144,9 +146,14 @@ def plans(ours):
 
 
 def launches(ours):
-    """Of the newest Plan, without the second halves of split sums or the audit of ranges."""
+    """Of the newest Plan, without the last kernels of split-K or the audit of ranges."""
     found = plans(ours)[-1].unmerged().launches
     return [each for each in found if not (each.ends_split_k or each.name.startswith("audit"))]
+
+
+def families(ours):
+    """Of the newest Plan's GEMMs."""
+    return [launch.choice[1].split("-")[0] for launch in launches(ours) if launch.choice]
 
 
 def python(code, *arguments, prefix=(), check=True, **environment):
@@ -155,4 +162,5 @@ def python(code, *arguments, prefix=(), check=True, **environment):
         capture_output=True, text=True, cwd=ROOT, env=os.environ | environment, timeout=500,
     )  # fmt: skip
     assert not check or result.returncode == 0, result.stdout + result.stderr
+    assert REFUSED not in result.stderr, result.stderr
     return result

@@ -14,16 +14,12 @@ import pytest
 import armnn_ep
 from armnn_ep.compiler import compile_plan
 from armnn_ep.compiler.lowering import Sample
-from armnn_ep.kernels.matmul import tiles
-from armnn_ep.runtime.native import ffi, opencl
-from armnn_ep.runtime.programs import Program
 from tests.support import (
     EP,
     PROFILES,
     assert_close,
     assert_matches,
     ints,
-    launches,
     model,
     on_cpu,
     on_opencl,
@@ -169,7 +165,7 @@ def test_compiling_grows_linearly():
                 peak[0] = max(peak[0], sys.getallocatedblocks())
 
         sys.setprofile(count)
-        compile_plan(partition.graph, [Sample((3, 8))], partition.resources.settings)
+        compile_plan(partition.graph, [Sample((3, 8))], partition.resources.target)
         sys.setprofile(None)
         costs.append(np.array([calls[0], peak[0] - blocks]))
     assert (costs[1] < 12 * costs[0]).all(), costs
@@ -220,41 +216,6 @@ def test_a_long_chain_of_size_arithmetic():
         + " y = Reshape(x, s1000)"
     )
     assert_matches(untyped(body, feeds := {"x": rand(3, 4)}, one=np.array([1])), feeds)
-
-
-def test_a_kernel_that_does_not_build_gives_way_to_a_simpler_one(pretend, monkeypatch):
-    pretend(**PROFILES["desktop"])
-    monkeypatch.setattr(tiles, "render", lambda *_, **__: "not OpenCL C")
-    assert launches(assert_matches(MODEL, FEEDS[2]))[-2].name.startswith("blocks")
-
-
-def test_a_build_that_fails_for_good_names_the_cause_and_the_next_run_works(monkeypatch):
-    session = on_opencl(MODEL).session
-    with monkeypatch.context() as broken:
-        broken.setattr(
-            "armnn_ep.engine.planner.program_source", lambda _: "#error the compiler is unwell\n"
-        )
-        with pytest.raises(
-            Exception, match=r"(?s)failed to build a kernel.*the compiler is unwell"
-        ):
-            session.run(None, FEEDS[2])
-    assert_close(session.run(None, FEEDS[2])[0], EXPECTED[2])
-
-
-def test_groups_shrink_to_a_kernels_own_limit(pretend, monkeypatch):
-    pretend(**PROFILES["desktop"])
-    monkeypatch.setattr(Program, "largest_group", lambda *_: 32)
-    assert max(launch.group_size for launch in launches(assert_matches(MODEL, FEEDS[4]))) == 32
-
-
-def test_groups_shrink_when_a_launch_is_refused(pretend, monkeypatch):
-    pretend(**PROFILES["desktop"])
-    launch = opencl.clEnqueueNDRangeKernel
-    picky = ffi.callback(
-        ffi.typeof(launch), lambda *arguments: -5 if arguments[5][0] > 64 else launch(*arguments)
-    )
-    monkeypatch.setattr(opencl, "clEnqueueNDRangeKernel", picky)
-    assert max(launch.group_size for launch in launches(assert_matches(MODEL, FEEDS[4]))) <= 64
 
 
 INTERRUPTED = """

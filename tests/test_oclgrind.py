@@ -10,7 +10,6 @@ from tests.support import ROOT, python
 
 pytestmark = pytest.mark.oclgrind
 OCLGRIND = ["oclgrind", "--data-races", "--uniform-writes", "--check-api"]
-TOO_LARGE = "not long_sums and not tensor_core and not fast_math"
 
 
 @pytest.mark.parametrize(
@@ -19,8 +18,8 @@ TOO_LARGE = "not long_sums and not tensor_core and not fast_math"
         ("kernels/test_kernels.py", "cpu"),
         ("kernels/test_kernels.py", "desktop"),
         ("kernels/test_kernels.py", "mali"),
-        ("kernels/test_schedules.py", "test"),
-        ("targets/nvidia/test_chains.py", "not concurrent and not tuner and not expires"),
+        ("kernels/test_gemm_schedules.py", "test"),
+        ("compiler/test_precision.py", "test"),
         ("engine/test_assumptions.py", "mali or desktop"),
         ("ops/test_bad_input.py", "test"),
         ("ops/test_workloads.py", "lstm or detection or recurrent or n_bits"),
@@ -28,9 +27,13 @@ TOO_LARGE = "not long_sums and not tensor_core and not fast_math"
     ],
 )
 def test_clean_under_oclgrind(file, selection, tmp_path):
+    assert_clean(file, selection, tmp_path)
+
+
+def assert_clean(file, selection, tmp_path):
     log = tmp_path / "oclgrind.log"
     # The largest tiles are chosen only on devices with 48 KB.
-    local_memory = (48 if file == "kernels/test_schedules.py" else 32) * 1024
+    local_memory = (48 if file == "kernels/test_gemm_schedules.py" else 32) * 1024
     run = [
         *OCLGRIND,
         "--local-mem-size",
@@ -42,9 +45,11 @@ def test_clean_under_oclgrind(file, selection, tmp_path):
         "pytest",
         "-q",
         "-x",
+        "-m",
+        "not oclgrind",
         f"tests/{file}",
         "-k",
-        f"({selection}) and {TOO_LARGE}",
+        f"({selection}) and not long_sums",
     ]
     result = subprocess.run(
         run,

@@ -55,10 +55,10 @@ def _grow(
             if (reader.serial, reader) not in waiting:
                 heapq.heappush(waiting, (reader.serial, reader))
         _, tensor = heapq.heappop(waiting)
-        if tensor in taken:
-            return replace(best, limit=f"{tensor.node} belongs to another GEMM")
         if not isinstance(tensor, Computed) or tensor.reduces or isinstance(tensor, Materialised):
             return replace(best, limit=f"{tensor.node} is not element-wise")
+        if tensor in taken:
+            return replace(best, limit=f"{tensor.node} is in another GEMM's")
         found = {_follow(tensor, read, indices) for read in tensor.reads if read.tensor in indices}
         if len(found) > 1 or (index := found.pop()) is None:
             return replace(best, limit=f"{tensor.node} does not read each element once")

@@ -179,7 +179,7 @@ class _Fuser:
         if reason := self._why_wanted(tensor):
             return reason
         if epilogue:
-            return f"the GEMM's epilogue can go no further: {epilogue.limit}"
+            return f"the epilogue ends: {epilogue.limit}"
         if isinstance(tensor, Materialised):
             return "its operator asks for that"
         assert isinstance(tensor, Computed)

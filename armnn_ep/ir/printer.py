@@ -63,6 +63,11 @@ class Printer:
         return ", ".join(f"{self.name(loop, prefix)} < {self.size(n)}" for loop, n in pairs if loop)
 
     def size(self, size: Size) -> str:
+        match sizes.atoms(size):
+            case (Operation(operator="negative") as first, _) if size == sizes.equal(
+                first.left, -1
+            ):
+                return self._comparison(first.left + 1, "==")
         parts = []
         for monomial, coefficient in sorted(sizes.terms(size).items(), key=lambda t: not t[0]):
             factors = [str(abs(coefficient))] * (abs(coefficient) != 1 or not monomial)
@@ -90,10 +95,12 @@ class Printer:
         if atom.operator in _INFIX:
             return f"({self._factor(atom.left)} {_INFIX[atom.operator]} {self._factor(atom.right)})"
         if atom.operator == "negative":
-            terms = sizes.terms(atom.left)
-            less = sizes.polynomial({m: c for m, c in terms.items() if c > 0})
-            return f"({self.size(less)} < {self.size(less - atom.left)})"
+            return f"({self._comparison(atom.left, '<')})"
         return f"{atom.operator}({self.index(atom.operands)})"
+
+    def _comparison(self, difference: Size, sign: str) -> str:
+        left = sizes.polynomial({m: c for m, c in sizes.terms(difference).items() if c > 0})
+        return f"{self.size(left)} {sign} {self.size(left - difference)}"
 
     def assignments(self, values: Mapping[str, Scalar]) -> Iterator[str]:
         """What several places use gets a name, such as %0, and a line of its own."""

@@ -31,7 +31,7 @@ class Prepared(onnx.backend.base.BackendRep):
 
 
 class Backend(onnx.backend.base.Backend):
-    """ONNX knows only the devices CPU and CUDA. "CPU" stands for host arrays in and out."""
+    """ONNX has no name for an OpenCL device. "CPU" stands for host arrays in and out."""
 
     @classmethod
     def prepare(

@@ -48,7 +48,7 @@ def get_capabilities(
 ) -> Capabilities:
     """The nodes are those that ONNX Runtime offers, after it has folded constants and the like.
 
-    `described` names a device that is not present, such as `mali-g610`.
+    `described` names a device that is not present, as `armnn-ep inspect --for` does.
     """
     seen = Observer(compile=False, described=described_device(described)[0] if described else None)
     return capabilities_of(open_observed(model, options, seen=seen))

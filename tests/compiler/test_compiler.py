@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from armnn_ep.compiler import convolutions
 from armnn_ep.compiler.memory import ALIGNMENT, plan_memory
-from armnn_ep.compiler.program import Program
 from armnn_ep.ir.guards import Guards
-from armnn_ep.kernels.jobs import Buffer
+from armnn_ep.ir.nests import Buffer
+from armnn_ep.ir.size_program import SizeProgram
+from armnn_ep.targets import generic
 from tests.ir.test_sizes import replay, symbols
 from tests.support import (
     PROFILES,
@@ -52,15 +52,15 @@ def test_views_and_activations_finish_inside_a_product():
 
 
 def test_a_small_dynamically_quantised_layer_takes_one_launch_on_a_gpu(pretend):
-    pretend(**PROFILES["desktop"], tensor_cores=False)
+    pretend(**PROFILES["desktop"], vendor_id=0)
     layer = """q{0}, s{0}, z{0} = DynamicQuantizeLinear(x{0}) m{0} = MatMulInteger(q{0}, w, z{0})
                f{0} = Cast<to=1>(m{0}) x{1} = Mul(f{0}, s{0}) """
     body = "x0 = Abs(x) " + "".join(layer.format(n, n + 1) for n in range(3))
     ours = matches(body, {"x": rand(9, 24)}, outputs="x3", w=np.eye(24, dtype=np.uint8)[::-1] * 2)
-    assert [launch.name.split("_")[0] for launch in launches(ours)] == [
-        "clearing",
-        "elements",
-        *["tiles"] * 3,
+    assert [launch.name.rpartition("_")[0] for launch in launches(ours)] == [
+        "zero_fill",
+        "pointwise",
+        *["gemm_local_tiles"] * 3,
     ]
 
 
@@ -149,8 +149,8 @@ def test_layers_that_differ_only_in_scales_share_a_kernel():
 
 def test_winograd(pretend, monkeypatch):
     pretend(**PROFILES["desktop"])
-    monkeypatch.setattr(convolutions, "WINOGRAD_CHANNELS", 8)
-    monkeypatch.setattr(convolutions, "WINOGRAD_TILES", 4)
+    monkeypatch.setattr(generic, "WINOGRAD_CHANNELS", 8)
+    monkeypatch.setattr(generic, "WINOGRAD_TILES", 4)
     ours = matches(
         "y = Conv<pads=[1,0,2,1]>(x, w, b)",
         {"x": rand(2, 9, 7, 8)},
@@ -182,7 +182,7 @@ def test_tensors_spread_over_arenas_on_a_device_with_small_buffers(pretend):
     st.tuples(st.integers(2, 9), st.integers(2, 9)),
 )
 def test_buffers_alive_together_never_overlap_at_any_size(shapes, actual):
-    names, program = symbols(Guards(), 3, 5), Program()
+    names, program = symbols(Guards(), 3, 5), SizeProgram()
     factors, values = (
         (1, names["m"], names["m"] * names["n"]),
         (1, actual[0], actual[0] * actual[1]),
@@ -212,7 +212,7 @@ def test_buffers_alive_together_never_overlap_at_any_size(shapes, actual):
 @pytest.mark.parametrize("past", [2, 6, 70, 400])
 def test_a_plan_made_for_a_short_cache_stays_tight_as_it_grows(past):
     """A decoder: each layer's cache is read and written one longer, and fixed logits come last."""
-    names, program, float32 = symbols(Guards(), 6, 1), Program(), np.dtype("float32")
+    names, program, float32 = symbols(Guards(), 6, 1), SizeProgram(), np.dtype("float32")
     lives = {Buffer(float32, 49152): (61, 62)}
     for layer in range(60):
         lives[Buffer(float32, 192 * names["m"])] = (-1, layer)

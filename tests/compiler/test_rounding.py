@@ -18,12 +18,12 @@ def rough_device(monkeypatch):
     def fusing(function, *operands):
         value = plain(function, *operands)
         if value.op in ("add", "subtract") and value.dtype.kind == "f":
-            a, b = value.args
+            a, b = value.arguments
             sign = 1 if value.op == "add" else -1
             if a.op == "multiply":
-                return plain("fma", *a.args, b * sign)
+                return plain("fma", *a.arguments, b * sign)
             if b.op == "multiply":
-                return plain("fma", b.args[0] * sign, b.args[1], a)
+                return plain("fma", b.arguments[0] * sign, b.arguments[1], a)
         return value
 
     monkeypatch.setattr(scalars, "call", fusing)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from armnn_ep.compiler import convolutions
+from armnn_ep.targets import generic
 from tests.support import (
     PROFILES,
     assert_close,
@@ -22,10 +22,6 @@ HALF = np.float16
 
 def compilations(ours):
     return sum(partition.planner.compilations for partition in ours.provider.partitions)
-
-
-def families(ours):
-    return [launch.choice[1].split("-")[0] for launch in launches(ours) if launch.choice]
 
 
 @pytest.mark.parametrize("scale", [10, 2e-4])
@@ -52,14 +48,6 @@ def test_an_activation_that_overflows_is_stored_as_float32_from_then_on(outputs,
     for feed, count in zip(feeds, (1, 2, 2), strict=True):
         assert (ours.session.run(None, feed)[0] == feed["x"][0, 0] * 64).all()
         assert compilations(ours) == count
-
-
-def test_halves_that_overflow_go_on_with_tf32_on_tensor_cores(tensor_cores):
-    proto, feeds = two_products("y")
-    ours = on_opencl(proto)
-    for feed, expected in zip(feeds, (["half", "half"], ["half", "tf32"]), strict=False):
-        assert (ours.session.run(None, feed)[0] == feed["x"][0, 0] * 64).all()
-        assert families(ours) == expected
 
 
 def tiny_products(rows):
@@ -121,20 +109,6 @@ def test_only_a_cast_of_the_models_own_rounds_to_half():
     assert mean == 2 and (ratio == 1).all() and is_infinite.tolist() == [False, True]
 
 
-@pytest.mark.parametrize(("x", "w"), [(1e5, 1), (1e-9, 1e4), (1, 1e5), (300, 300), (1e3, 1e-9)])
-def test_fp16_takes_inputs_and_weights_beyond_its_range_on_tensor_cores(x, w, tensor_cores):
-    feeds = {"x": rand(9, 32) * np.float32(x)}
-    proto = untyped("y = MatMul(x, w)", feeds, w=rand(32, 8) * np.float32(w))
-    ours = assert_nearly_matches(proto, feeds, precision="fp16")
-    assert families(ours) == ["half" if x == w else "tf32"]
-
-
-def test_fp16_attention_takes_large_values_on_tensor_cores(tensor_cores):
-    feeds = {"q": rand(1, 9, 16), "k": rand(1, 16, 20) / 4, "v": rand(1, 20, 16) * 1e5}
-    body = "s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v)"
-    assert_nearly_matches(untyped(body, feeds, dynamic=False), feeds, precision="fp16")
-
-
 @pytest.mark.parametrize("scale", [1e5, 1e-9])
 def test_fp16_takes_a_bright_or_a_faint_image(scale, every_schedule):
     feeds = {"x": rand(1, 3, 9, 8) * scale}
@@ -153,8 +127,8 @@ def test_fp16_keeps_the_exact_weight_for_other_readers():
 @pytest.mark.parametrize("extreme", [np.inf, np.nan, 3e38])
 def test_winograd_gives_way_to_the_direct_method(extreme, pretend, monkeypatch):
     pretend(**PROFILES["desktop"])
-    monkeypatch.setattr(convolutions, "WINOGRAD_CHANNELS", 8)
-    monkeypatch.setattr(convolutions, "WINOGRAD_TILES", 4)
+    monkeypatch.setattr(generic, "WINOGRAD_CHANNELS", 8)
+    monkeypatch.setattr(generic, "WINOGRAD_TILES", 4)
     plain, x = rand(2, 9, 7, 8), rand(2, 9, 7, 8)
     x[0, 3, 2, 1:3] = extreme
     proto = untyped("c = Conv(x, w) y = Relu(c)", {"x": x}, w=np.abs(rand(10, 9, 3, 3)) / 9)

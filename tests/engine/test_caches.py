@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from armnn_ep import ArmNNError
 from armnn_ep.engine import archive, planner, tuner
 from armnn_ep.engine.tuning_file import TuningFile
-from armnn_ep.kernels.matmul import blocks
+from armnn_ep.kernels.gemm import register_tiles
 from armnn_ep.runtime import clcontext, program_stores
 from armnn_ep.runtime.devices import select_device
 from armnn_ep.tools.compiling import compile_model
@@ -137,7 +137,7 @@ def test_a_binary_taken_while_the_drivers_own_cache_changed_does_not_crash_later
 
 def test_another_driver_does_not_use_the_cache(tmp_path, monkeypatch):
     builds(cache_dir=tmp_path)
-    monkeypatch.setattr(select_device(None).programs, "_identity", "a newer driver")
+    monkeypatch.setattr(select_device(None).programs, "_identity", ("a newer driver",))
     assert builds(cache_dir=tmp_path) == 1
 
 
@@ -275,16 +275,16 @@ def test_a_plan_with_nothing_left_to_tune_is_compiled_once(tmp_path, monkeypatch
 def test_the_tuner_rejects_a_candidate_with_a_wrong_result(tmp_path, monkeypatch, pretend):
     pretend(**PROFILES["mali"])
     monkeypatch.setattr(tuner, "WORTHWHILE", 1e9)
-    render = blocks.render
+    render = register_tiles.render
     monkeypatch.setattr(
-        blocks,
+        register_tiles,
         "render",
         lambda name, **v: render(name, **v).replace(" += ", " -= " if v["rows"] == 8 else " += "),
     )
     assert (
         launches(assert_matches(MODEL, FEEDS, tuning_file=tmp_path / "t.json", tuning_level=1))[1]
         .choice[1]
-        .startswith("blocks-2x8")
+        .startswith("register_tiles-2x8")
     )
 
 

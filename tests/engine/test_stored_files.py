@@ -40,8 +40,8 @@ def schedules(tuning_file):
 @pytest.mark.parametrize(
     ("profile", "tuned"),
     [
-        ("cpu", ["blocks-5x16x1-5x8-1-1"] * 2),
-        ("desktop", ["tiles-32x32x32-4x4-4-1", "tiles-4x32x64-4x4-16-1"]),
+        ("cpu", ["register_tiles-5x16x1-5x8-1-1"] * 2),
+        ("desktop", ["local_tiles-32x32x32-4x4-4-1", "local_tiles-4x32x64-4x4-16-1"]),
     ],
 )
 def test_a_stored_tuning_file_is_applied(profile, tuned, pretend, tmp_path):

@@ -6,11 +6,11 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from armnn_ep.compiler.program import Program
 from armnn_ep.ir import sizes
 from armnn_ep.ir.guards import Guards, holds
 from armnn_ep.ir.plan import Op
-from armnn_ep.ir.scalars import Substitution
+from armnn_ep.ir.rewriting import Substitution
+from armnn_ep.ir.size_program import SizeProgram
 from armnn_ep.runtime.native import ffi, library
 
 OPERATIONS = {
@@ -50,7 +50,7 @@ def build(tree, names, plain):
 
 def symbols(guards, m, n):
     return {
-        name: guards.symbol(("size", 0, axis), value, 2, 2**31 - 1)
+        name: guards.symbol(sizes.Source("size", 0, axis), value, 2, 2**31 - 1)
         for axis, (name, value) in enumerate((("m", m), ("n", n)))
     }
 
@@ -93,8 +93,8 @@ def test_a_plan_fits_exactly_where_its_branches_go_the_same_way(
 ):
     guards = Guards()
     a, b = (build(tree, symbols(guards, m, n), False) for tree in (left, right))
-    answer, program = holds(a < b), Program()
-    for condition in guards.conditions:
+    answer, program = holds(a < b), SizeProgram()
+    for condition in guards.close():
         program.emit(Op.GUARD, program.size(condition))
     register = program.size(a)
     values = {"m": other_m, "n": other_n}
@@ -115,6 +115,6 @@ def test_reshaping_there_and_back_leaves_no_division():
 
 
 def test_overflow_saturates_instead_of_wrapping():
-    names, program = symbols(Guards(), 2, 2), Program()
+    names, program = symbols(Guards(), 2, 2), SizeProgram()
     register = program.size(names["m"] * names["n"] * 2**40)
     assert replay(program, [2**12, 2**12])[register] == np.iinfo(np.int64).max

@@ -140,17 +140,17 @@ def test_long_reductions_across_the_order_of_memory(channels):
     ],
 )
 def test_windows_that_share_their_reads(window, pretend):
-    """Also where the last strip overlaps the one before it, and where no strip fits."""
+    """Also where the last tile overlaps the one before it, and where no tile fits."""
     pretend(compute_units=1)
     weights = {"w": rand(8, 2, 1, 1), "five": rand(8, 1, 5, 5) / 5, "three": rand(8, 1, 3, 3) / 3}
     feeds = [{"x": rand(2, 2, *shape)} for shape in [(27, 47), (9, 14), (30, 5)]]
     ours = matches(
         f"c = Conv(x, w) d = {window} y = Conv(d, v)", *feeds, v=rand(2, 8, 1, 1), **weights
     )
-    has_strips = any(
-        launch.name.startswith("strips") for launch in plans(ours)[0].unmerged().launches
+    has_tiles = any(
+        launch.name.startswith("sliding_window") for launch in plans(ours)[0].unmerged().launches
     )
-    assert has_strips == (ours.provider.device.kind == "gpu")
+    assert has_tiles == (ours.provider.device.kind == "gpu")
 
 
 def test_windows_that_make_one_strip_to_a_line(pretend):

@@ -6,8 +6,9 @@ Equal terms are the worst case: every addition rounds the same way.
 import numpy as np
 import pytest
 
-from armnn_ep.kernels.matmul import schedules
-from armnn_ep.kernels.matmul.schedules import Schedule
+from armnn_ep.kernels.gemm.family import Schedule
+from armnn_ep.targets.generic import Generic
+from armnn_ep.targets.generic.costs import LOCAL_TILES
 from tests.support import PROFILES, i64, launches, on_opencl, rand, untyped
 
 
@@ -53,21 +54,12 @@ def test_infinity_and_nan_survive_the_carrying(every_schedule):
     assert_exact(proto, feeds, expected, expected)
 
 
-@pytest.mark.parametrize("tile", [schedules.TILES[n] for n in (0, 8, 16)], ids=str)
-def test_tiles_of_any_team_size(tile, pretend, force):
+@pytest.mark.parametrize("tile", [LOCAL_TILES[n] for n in (0, 8, 16)], ids=str)
+def test_tiles_with_any_sliced_k(tile, pretend, force):
     pretend(**PROFILES["desktop"])
-    force(Schedule("tiles", *tile, parts=2))
+    force(Generic.local_tiles, Schedule("local_tiles", *tile, split_k=2))
     feeds = {"a": tenths(2, 200_000) + np.float32([[0], [1]]), "b": np.ones((200_000, 3), "f4")}
     assert_exact(untyped("y = MatMul(a, b)", feeds), feeds, [[20_000], [220_000]])
-
-
-@pytest.mark.parametrize(("result", "tolerance"), [(1, 2e-5), (10, 1e-3)], ids=["fp32", "fp16"])
-def test_tensor_cores(result, tolerance, warpgroups):
-    feeds = {"a": tenths(2, 70_000, dtype="f2"), "b": tenths(70_000, 2, dtype="f2") * 7}
-    body = f"p = Cast<to={result}>(a) q = Cast<to={result}>(b) y = MatMul(p, q)"
-    expected = feeds["a"].astype(float) @ feeds["b"].astype(float)
-    ours = assert_exact(untyped(body, feeds), feeds, expected, tolerance=tolerance)
-    assert launches(ours)[0].choice[1].startswith("half")
 
 
 def attention(queries, keys):
@@ -81,13 +73,8 @@ def attention(queries, keys):
     return untyped(body, feeds, dynamic=False), feeds, weights @ v / weights.sum(-1, keepdims=True)
 
 
-@pytest.mark.parametrize(("queries", "family"), [(5, "attention"), (9, "attention_tiles")])
+@pytest.mark.parametrize(("queries", "family"), [(5, "flash_decoding"), (9, "flash_attention")])
 def test_attention_over_many_keys(queries, family, pretend):
     pretend(**PROFILES["desktop"])
     (launch,) = launches(assert_exact(*attention(queries, 300_007)))
     assert launch.name.rpartition("_")[0] == family
-
-
-def test_attention_over_many_keys_on_tensor_cores(tensor_cores):
-    ours = assert_exact(*attention(8, 70_000), tolerance=1e-3, precision="fp16")
-    assert launches(ours)[0].name.startswith("attention_tensor_cores")

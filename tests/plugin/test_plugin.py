@@ -74,7 +74,7 @@ assert sum(d.ep_name == "ArmNNExecutionProvider" for d in ort.get_ep_devices()) 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"devise": "0"}, "unknown option 'devise'. The options are device, precision"),
+        ({"devise": "0"}, "unknown option 'devise'. The options are device, target"),
         ({"precision": "fp8"}, "It takes fp32, fp16"),
         ({"tuning_level": "7"}, "It takes 0, 1, 2, 3"),
         ({"memory_limit": "-1"}, "a number of bytes"),

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from types import SimpleNamespace
 
 import pyopencl as cl
 import pytest
@@ -27,33 +26,6 @@ class Described:
         if isinstance(answer, Exception):
             raise answer
         return answer
-
-
-def hopper(platform, driver):
-    return Described(
-        platform=SimpleNamespace(name=platform),
-        type=cl.device_type.GPU,
-        vendor="NVIDIA Corporation",
-        vendor_id=0x10DE,
-        extensions="cl_khr_fp64 cl_nv_device_attribute_query",
-        compute_capability_major_nv=9,
-        compute_capability_minor_nv=0,
-        driver_version=driver,
-    )
-
-
-@pytest.mark.parametrize(
-    ("platform", "driver", "expected"),
-    [
-        ("NVIDIA CUDA", "570.86.15", [True, True, True, True]),
-        ("NVIDIA CUDA", "535.1", [True, True, False, True]),
-        ("NVIDIA CUDA", "unknown", [True, True, False, True]),
-        (pocl.PLATFORM, "6.0+debian", [False] * 4),
-    ],
-)
-def test_nvidias_instructions_need_nvidias_platform(platform, driver, expected):
-    info = devices._describe(devices._Answers(hopper(platform, driver)))
-    assert [info.tensor_cores, info.warpgroups, info.tensor_maps, info.chains] == expected
 
 
 FAILURE = cl.LogicError("clGetDeviceInfo failed: INVALID_VALUE")

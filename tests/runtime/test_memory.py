@@ -1,7 +1,6 @@
 """Allocators, imported memory and device tensors."""
 
 import ctypes
-import dataclasses
 import gc
 import mmap
 import os
@@ -236,9 +235,7 @@ def test_a_later_plan_repacks_a_weight_whose_host_copy_is_gone():
     ours = assert_matches(proto, {"x": X, "z": X})
     (partition,) = ours.provider.partitions
     assert partition.resources.weights.host_bytes == 0
-    partition.planner._settings = dataclasses.replace(
-        partition.resources.settings, trial=2
-    )  # other panels
+    partition.planner.target = partition.planner.target.with_settings(trial=2)  # other panels
     assert_close(
         ours.session.run(None, feeds := {"x": X[:1], "z": X})[0], on_cpu(proto).run(None, feeds)[0]
     )

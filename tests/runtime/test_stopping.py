@@ -8,10 +8,7 @@ import pytest
 
 import armnn_ep
 from armnn_ep import tensors
-from armnn_ep.ir.errors import KernelRefused
-from armnn_ep.runtime.devices import Device
 from armnn_ep.runtime.native import ffi, opencl
-from armnn_ep.runtime.programs import for_sm_90a
 from tests.support import EP, assert_close, assert_matches, i64, on_cpu, rand, untyped
 from tests.test_load import slow_session
 
@@ -35,10 +32,9 @@ def replace(monkeypatch):
 def test_a_kernel_that_the_driver_kills_is_an_error_and_the_next_run_works(
     victim, replace, monkeypatch
 ):
-    monkeypatch.setattr(Device, "hides_failures", True)
     feeds, events, doomed = {"x": rand(5, 8)}, [], [victim]
     proto = untyped("h = MatMul(x, w) y = MatMul(h, w)", feeds, w=rand(8, 8) / 4)
-    session = assert_matches(proto, feeds).session
+    session = assert_matches(proto, feeds, target="generic").session
 
     def launch(original, *arguments):
         error = original(*arguments)
@@ -118,19 +114,3 @@ def test_terminate_stops_a_run_in_parallel_execution():
     session = ort.InferenceSession(proto.SerializeToString(), options, providers=[EP])
     with pytest.raises(Exception, match="armnn_ep: exiting due to the terminate flag"):
         session.run(None, long, terminated_after(2))
-
-
-PTX = b".version 8.5\n.target sm_90, texmode_independent\ntrap; // sm_90a wgmma.fence;\n"
-
-
-def test_ptx_is_patched_for_hopper():
-    assert for_sm_90a(PTX) == b".version 8.5\n.target sm_90a, texmode_independent\nwgmma.fence;\n"
-
-
-@pytest.mark.parametrize(
-    "binary",
-    [PTX.replace(b"sm_90,", b"sm_100,"), PTX + b"trap;\t// sm_90a wgmma;", PTX[:49], b"\x7fELF"],
-)
-def test_a_binary_that_the_patch_does_not_fit_is_refused(binary):
-    with pytest.raises(KernelRefused):
-        for_sm_90a(binary)

@@ -15,6 +15,7 @@ class Rates(NamedTuple):
     result: float
     # Microseconds that a work-group waits, for each:
     step_latency: float
+    fetch_latency: float  # step, if one is fetched ahead; with more, they share it
     step_throughput: float  # multiply-add of one work-item
     result_latency: float  # result of one work-item
     handover: float  # further group, if a unit holds one at a time
@@ -36,10 +37,11 @@ def microseconds(
     rates: Rates,
     resident: float,
     speed: float = 1,
+    ahead: int = 1,
 ) -> float:
     """Three bounds, blended: the units' throughput, their latency, and memory.
 
-    `speed` is that of the family's arithmetic, in multiples of float32's.
+    `speed` is that of the family's arithmetic, and `ahead` how many steps it is fetching at once.
     """
     area = schedule.rows * schedule.columns
     tiles = math.ceil(shape.rows / schedule.rows) * math.ceil(shape.columns / schedule.columns)
@@ -51,7 +53,8 @@ def microseconds(
     per_term = area * rates.multiply_add + reads * rates.local_read + fetches * rates.fetch
     work = each * (steps * schedule.k * per_term + area * schedule.sliced_k * rates.result) * 1e-6
 
-    step = rates.step_latency + rates.step_throughput * schedule.k * area / schedule.items
+    step = rates.step_latency + rates.fetch_latency / ahead
+    step += rates.step_throughput * schedule.k * area / schedule.items
     waves = math.ceil(each / resident)
     waiting = waves * (steps * step + rates.result_latency * area / schedule.items)
 

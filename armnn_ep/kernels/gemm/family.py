@@ -62,6 +62,8 @@ class GemmLaunch(NamedTuple):
 class GemmFamily(ABC):
     name: str
     operand_type = "exact"  # what A and B are rounded to. Families compete only if it is the same.
+    speed = 1.0  # of its arithmetic, in multiples of float32's
+    subtile_items = 1  # as in its schedules
 
     def applies(self, nest: GemmNest, target: Target) -> bool:
         return True

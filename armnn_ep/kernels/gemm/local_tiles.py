@@ -22,7 +22,7 @@ WIDTH = 4
 MOST_RESIDENT = 16  # work-groups on a compute unit
 
 
-@dataclass(frozen=True)
+@dataclass
 class LocalTiles(GemmFamily):
     tiles: Sequence[tuple[int, int, int, int, int, int]]  # the fields of `Schedule`, up to sliced_k
     rates: cost_model.Rates

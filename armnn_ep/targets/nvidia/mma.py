@@ -37,9 +37,12 @@ TILES = (
 
 
 class Mma(GemmFamily):
+    speed, subtile_items = costs.TENSOR_CORE_SPEED, WARP
+
     def __init__(self, name: str, operand_type: str, staged: DType) -> None:
         """`staged` is how A and B lie in local memory."""
         self.name, self.operand_type, self.staged = name, operand_type, staged
+        self.rates = cost_model.Rates(**costs.RATES[name])
 
     @property
     def tiles(self) -> list[Schedule]:
@@ -62,8 +65,7 @@ class Mma(GemmFamily):
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
         most = target.unit.local_bytes // min(3 * self._step_bytes(schedule), 48_000)
         resident = cost_model.resident_by_registers(schedule, most, target)
-        rates, speed = costs.RATES[self.name], costs.TENSOR_CORE_SPEED
-        return cost_model.microseconds(schedule, shape, target, rates, resident, speed)
+        return cost_model.microseconds(schedule, shape, target, self.rates, resident, self.speed)
 
     def _step_bytes(self, tile: Schedule) -> int:
         """Of local memory, whichever way the operands lie."""

@@ -29,8 +29,16 @@ LINE = HALF_PANEL  # TMA moves lines of 128 bytes.
 TENSOR_MAP_BYTES = 128
 
 
-class Tma(wgmma.Wgmma):
-    name = "wgmma_tma"
+class Rates(NamedTuple):
+    """In microseconds, the last two for each sum."""
+
+    start: float
+    step: float
+    result: float
+
+
+class Tma(wgmma.WarpgroupFamily):
+    name, rates = "wgmma_tma", Rates(**costs.RATES["wgmma_tma"])
     tiles = tuple(
         wgmma.tile("wgmma_tma", *shape)
         for shape in [(128, 128, 6), (128, 192, 4), (128, 256, 4), (192, 128, 4), (192, 192, 3)]
@@ -46,8 +54,8 @@ class Tma(wgmma.Wgmma):
         """A unit works at nearly full rate, so what counts is how evenly the tiles go round."""
         tiles = math.ceil(shape.rows / schedule.rows) * math.ceil(shape.columns / schedule.columns)
         each = math.ceil(tiles / max(target.device.compute_units // shape.batch, 1))
-        per_sum = math.ceil(shape.k / schedule.k) * costs.TMA_STEP + costs.TMA_RESULT
-        return costs.TMA_START + each * schedule.rows * schedule.columns * per_sum
+        per_sum = math.ceil(shape.k / schedule.k) * self.rates.step + self.rates.result
+        return self.rates.start + each * schedule.rows * schedule.columns * per_sum
 
     def emit(
         self, nest: GemmNest, schedule: Schedule, launch: GemmLaunch, target: Target

@@ -31,27 +31,31 @@ def is_one_run(nest: GemmNest, target: Target) -> Size:
     return nest.k.count <= mma.longest_run(nest, target)
 
 
-class Wgmma(GemmFamily):
-    name, operand_type = "wgmma", "float16"
+class WarpgroupFamily(GemmFamily):
+    operand_type, speed, subtile_items = "float16", costs.TENSOR_CORE_SPEED, mma.WARP
+
+    def applies(self, nest: GemmNest, target: Target) -> bool:
+        is_short = sizes.hint(is_one_run(nest, target)) != 0
+        return is_short and nest.total.dtype.kind == "f" and mma.FLOAT16_MMA.applies(nest, target)
+
+
+class Wgmma(WarpgroupFamily):
+    name, rates = "wgmma", cost_model.Rates(**costs.RATES["wgmma"])
     tiles = tuple(
         tile("wgmma", rows, columns, stages)
         for rows, columns, choices in [(128, 128, (3, 5)), (128, 64, (3, 6)), (64, 64, (3, 7))]
         for stages in choices
     )
 
-    def applies(self, nest: GemmNest, target: Target) -> bool:
-        is_short = sizes.hint(is_one_run(nest, target)) != 0
-        return is_short and nest.total.dtype.kind == "f" and mma.FLOAT16_MMA.applies(nest, target)
-
     def schedules(self, nest: GemmNest, shape: GemmShape, target: Target) -> Iterable[Schedule]:
         return with_splits(self.tiles, shape, target)
 
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
         local_bytes = schedule.pipeline_stages * schedule.k * (schedule.rows + schedule.columns) * 2
-        rates = costs.RATES[self.name]
-        rates = rates._replace(step_latency=rates.step_latency + costs.FETCH / _ahead(schedule))
-        resident, speed = target.unit.local_bytes // local_bytes, costs.TENSOR_CORE_SPEED
-        return cost_model.microseconds(schedule, shape, target, rates, resident, speed)
+        resident = target.unit.local_bytes // local_bytes
+        return cost_model.microseconds(
+            schedule, shape, target, self.rates, resident, self.speed, _ahead(schedule)
+        )
 
     def emit(
         self, nest: GemmNest, schedule: Schedule, launch: GemmLaunch, target: Target

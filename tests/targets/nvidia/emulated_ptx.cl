@@ -1,5 +1,5 @@
-// prelude_ptx.cl in portable OpenCL C, so that the tensor-core schedules run without NVIDIA's GPUs.
-// Lanes exchange values through `exchange`, which the test declares in each kernel.
+// preludes/mma.cl in portable OpenCL C, so that the tensor-core schedules run without NVIDIA's GPUs.
+// Threads exchange values through `exchange`, which the test declares in each kernel.
 
 // For the rest of the program. PoCL would take minutes to optimise the unrolled barriers.
 #pragma clang optimize off
@@ -37,8 +37,8 @@ uint4 emulated_load(local uint8 *exchange, local const uint4 *line, bool transpo
   }
   return as_uint4(result);
 }
-#define load_matrices(line) emulated_load(exchange, line, false)
-#define load_matrices_transposed(line) emulated_load(exchange, line, true)
+#define ldmatrix(line) emulated_load(exchange, line, false)
+#define ldmatrix_transposed(line) emulated_load(exchange, line, true)
 
 float fragment(local uint8 *lane, int word, int k, bool halves) {
   return halves ? vload_half(2 * word + k % 2, (local half *)lane) : ((local float *)lane)[word];
@@ -55,24 +55,24 @@ float4 emulated_multiply(local uint8 *exchange, uint4 a, uint2 b, float4 sum, bo
   }
   return sum;
 }
-#define multiply_half(a, b, sum) emulated_multiply(exchange, a, b, sum, true)
-#define multiply_tf32(a, b, sum) emulated_multiply(exchange, a, b, sum, false)
-#define multiply_integers(a, b) convert_int4(multiply_half(a, b, (float4)0))
+#define mma_f16(a, b, sum) emulated_multiply(exchange, a, b, sum, true)
+#define mma_tf32(a, b, sum) emulated_multiply(exchange, a, b, sum, false)
+#define mma_bytes(a, b) convert_int4(mma_f16(a, b, (float4)0))
 
 float emulated_shuffle(local uint8 *exchange, float x, int distance) {
   publish(exchange, (uint8)as_uint(x));
   return as_float(WARP[LANE ^ distance].s0);
 }
-#define across_quad(x, distance) emulated_shuffle(exchange, x, distance)
+#define shuffle_xor(x, distance) emulated_shuffle(exchange, x, distance)
 
-// prelude_warpgroups.cl. A description is only the tile's place in the kernel's `shared`.
+// preludes/wgmma.cl. A description is only the tile's place in the kernel's `shared`.
 
-#define describe(tile) ((tile) - shared)
+#define matrix_descriptor(tile) ((tile) - shared)
 #define settled(sum) (sum)
 #define PUBLISH_TILES()
-#define BEGIN_PRODUCTS()
-#define COMMIT_PRODUCTS()
-#define AWAIT_PRODUCTS(BATCHES)
+#define WGMMA_FENCE()
+#define WGMMA_COMMIT()
+#define WGMMA_WAIT(BATCHES)
 
 float swizzled(local uint4 *shared, int start, int across, int k, bool runs_across) {
   const int plain = start * 8 + (runs_across ? across / 64 * 4096 + k * 64 + across % 64 : across * 64 + k);
@@ -85,18 +85,18 @@ void emulated_tiles(local uint4 *shared, int columns, float *sums, int a, int b,
     for (int k = 0; k < 16; ++k) sums[i] += swizzled(shared, a, row, k, a_across) * swizzled(shared, b, column, k, b_across);
   }
 }
-#define MULTIPLY_TILES64(S, A, B, X, Y) emulated_tiles(shared, 64, S, A, B, X, Y)
-#define MULTIPLY_TILES128(S, A, B, X, Y) emulated_tiles(shared, 128, S, A, B, X, Y)
-#define MULTIPLY_TILES192(S, A, B, X, Y) emulated_tiles(shared, 192, S, A, B, X, Y)
-#define MULTIPLY_TILES256(S, A, B, X, Y) emulated_tiles(shared, 256, S, A, B, X, Y)
+#define WGMMA64(S, A, B, X, Y) emulated_tiles(shared, 64, S, A, B, X, Y)
+#define WGMMA128(S, A, B, X, Y) emulated_tiles(shared, 128, S, A, B, X, Y)
+#define WGMMA192(S, A, B, X, Y) emulated_tiles(shared, 192, S, A, B, X, Y)
+#define WGMMA256(S, A, B, X, Y) emulated_tiles(shared, 256, S, A, B, X, Y)
 
-// prelude_tensor_maps.cl. A tile is there as soon as the work-item that asked for it reaches a barrier.
+// preludes/tma.cl. A tile is there as soon as the work-item that asked for it reaches a barrier.
 
 #define SYNC_WARP() barrier(CLK_LOCAL_MEM_FENCE)
-#define AWAIT_GATE(GATE, ROUND) barrier(CLK_LOCAL_MEM_FENCE)
-#define ADOPT_MAP(MAP)
-#define MAKE_GATE(GATE)
-#define EXPECT_BYTES(GATE, BYTES)
+#define MBARRIER_WAIT(MBARRIER, ROUND) barrier(CLK_LOCAL_MEM_FENCE)
+#define ACQUIRE_TENSOR_MAP(MAP)
+#define MBARRIER_INIT(MBARRIER)
+#define MBARRIER_EXPECT(MBARRIER, BYTES)
 
 typedef struct {
   global const ushort *data;
@@ -104,11 +104,11 @@ typedef struct {
   long2 pitches;
 } Map;
 
-void make_map(global uint4 *map, local uint4 *draft, global const half *data, int3 extents, long2 pitches, int3 tile) {
+void make_tensor_map(global uint4 *map, local uint4 *draft, global const half *data, int3 extents, long2 pitches, int3 tile) {
   *(global Map *)map = (Map){(global const ushort *)data, extents, tile, pitches};
 }
 
-void fetch_tile(local uint4 *target, global const uint4 *place, int3 start, local ulong *gate) {
+void tma_load(local uint4 *target, global const uint4 *place, int3 start, local ulong *mbarrier) {
   const Map map = *(global const Map *)place;
   for (int i = 0; i < map.tile.x * map.tile.y * map.tile.z; ++i) {
     const int3 at = start + (int3)(i % map.tile.x, i / map.tile.x % map.tile.y, i / map.tile.x / map.tile.y);

@@ -3,15 +3,16 @@
 import re
 from pathlib import Path
 
-from armnn_ep.kernels.signature import render
+from armnn_ep.kernels.templates import render
 from armnn_ep.runtime.programs import Programs
+from armnn_ep.targets import nvidia
 from tests.support import PROFILES
 
 PRELUDES = {
-    "prelude_ptx": Path(__file__).with_name("emulated_ptx.cl").read_text(),
-    "prelude_warpgroups": "",
-    "prelude_tensor_maps": "",
-    "prelude_ordering": """
+    "mma": Path(__file__).with_name("emulated_ptx.cl").read_text(),
+    "wgmma": "",
+    "tma": "",
+    "memory_order": """
 void release_count(global int *count) { atomic_inc(count); }
 #define MOST_POLLS (1 << 30)  // A thread that runs a group may be put aside for long.
 int poll(global int *word) { return atomic_add(word, 0); }
@@ -19,7 +20,7 @@ void acquire_count(global int *count) {}
 void leave_unless(bool is_needed) {}
 """,
 }
-# Lanes exchange values through local memory. In a chain, it lies before the pool.
+# Threads exchange values through local memory. In a megakernel, it lies before the pool.
 EXCHANGES = {
     r"const int group_id = get_group_id": r"local uint8 exchange[512];\n\g<0>",
     r"const int group_id = group": r"local uint8 *exchange = (local uint8 *)pool - 256;\n\g<0>",
@@ -27,17 +28,24 @@ EXCHANGES = {
 }
 
 
-def emulate_ptx(pretend, monkeypatch):
-    pretend(**PROFILES["desktop"] | {"tensor_cores": True, "local_memory": 48 * 1024})
+def prelude(name):
+    return render(f"targets/nvidia/preludes/{name}")
+
+
+def emulate_ptx(features, pretend, monkeypatch):
+    pretend(**PROFILES["desktop"] | {"vendor_id": nvidia.NVIDIA, "local_memory": 48 * 1024})
+    monkeypatch.setattr(nvidia, "features_of", lambda *_: features)
     get = Programs.get
 
-    def emulate(self, source, stores):
-        for pattern, replacement in EXCHANGES.items() if render("prelude_ptx") in source else ():
+    def emulate(self, source, stores, options, patch=None):
+        for pattern, replacement in EXCHANGES.items() if prelude("mma") in source else ():
             source = re.sub(pattern, replacement, source)
-        for prelude, portable in PRELUDES.items():
-            source = source.replace(render(prelude), portable)
-        if "kernel void chain" in source:  # Oclgrind cannot run what inlining makes of `restrict`.
+        for name, portable in PRELUDES.items():
+            source = source.replace(prelude(name), portable)
+        if (
+            "kernel void megakernel" in source
+        ):  # Oclgrind cannot run what inlining makes of `restrict`.
             source = source.replace("*restrict", "*")
-        return get(self, source, stores)
+        return get(self, source, stores, options)
 
     monkeypatch.setattr(Programs, "get", emulate)

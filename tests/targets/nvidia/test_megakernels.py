@@ -1,4 +1,4 @@
-"""Brief kernels that share a launch. Without an NVIDIA GPU, their PTX is emulated."""
+"""Launch-bound kernels that share a launch. Without an NVIDIA GPU, their PTX is emulated."""
 
 import dataclasses
 from concurrent.futures import ThreadPoolExecutor
@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from armnn_ep.compiler import assembly
-from armnn_ep.kernels import chains
 from armnn_ep.runtime.devices import select_device
 from armnn_ep.runtime.programs import Programs
+from armnn_ep.targets.nvidia import launch_merging, mma
+from armnn_ep.targets.nvidia.features import Feature
 from armnn_ep.tools.compiling import compile_model
 from armnn_ep.tools.measuring import open_profiled, profile
 from tests.support import (
@@ -25,43 +25,45 @@ from tests.support import (
     rand,
     untyped,
 )
-from tests.targets.nvidia.emulation import emulate_ptx
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
-def chains_on_any_device(pretend, monkeypatch):
-    if not select_device(None).info.chains:
-        emulate_ptx(pretend, monkeypatch)
-        pretend(chains=True, max_argument_bytes=4096)
-        monkeypatch.setattr(assembly, "chained", link_by_link_if_needed)
+def megakernels_on_any_device(needs, pretend, monkeypatch):
+    if needs(Feature.MMA | Feature.MEGAKERNELS):
+        pretend(max_argument_bytes=4096)
+        monkeypatch.setattr(launch_merging, "merged", stage_by_stage_if_needed)
 
 
-def link_by_link_if_needed(*arguments, chained=assembly.chained):
+def stage_by_stage_if_needed(*arguments, merged=launch_merging.merged):
     """PoCL mistranslates barriers under a switch, and Oclgrind sees no order among groups."""
     is_checked = select_device(None).info.platform == "Oclgrind"
-    for chain in chained(*arguments):
-        if chain.stages and (is_checked or "barrier" in chain.source):
-            yield from (only_link(chain, number) for number in range(len(chain.stages)))
+    for megakernel in merged(*arguments):
+        if megakernel.stages and (is_checked or "barrier" in megakernel.source):
+            yield from (only_stage(megakernel, number) for number in range(len(megakernel.stages)))
         else:
-            yield chain
+            yield megakernel
 
 
-def only_link(chain, number):
-    link, name = chain.stages[number], f"{chain.name}_{number}"
-    source = chain.source.replace(chain.name, name).replace("(place.link)", f"({number})")
+def only_stage(megakernel, number):
+    stage, name = megakernel.stages[number], f"{megakernel.name}_{number}"
+    source = megakernel.source.replace(megakernel.name, name).replace(
+        "(progress.stage)", f"({number})"
+    )
     if number:
         source = source.replace("get_group_id(0)", f"end{number - 1} + get_group_id(0)")
     return dataclasses.replace(
-        chain,
+        megakernel,
         name=name,
         source=source,
-        groups=link.groups,
-        group_size=link.group_size,
-        links=(link,),
+        groups=stage.groups,
+        group_size=stage.group_size,
+        stages=(stage,),
     )
 
 
-def chain_names(ours):
+def megakernel_names(ours):
     """One for each kernel of the newest Plan."""
     return [
         launch.name if launch.stages else None
@@ -71,7 +73,7 @@ def chain_names(ours):
 
 
 def layers(count):
-    """Each is a product and a reduction. The first layer's input is added at the end."""
+    """Each is a GEMM and a reduction. The first layer's input is added at the end."""
     body = " ".join(f"p{n} = MatMul(x{n}, w{n}) x{n + 1} = LogSoftmax(p{n})" for n in range(count))
     weights = {f"w{n}": rand(32, 32, seed=n) / 32 for n in range(count)}
     feeds = [{"x0": rand(24 + n, 32, seed=n)} for n in range(3)]
@@ -82,24 +84,24 @@ def layers(count):
 MIRRORS = "a = Sin(x) t = Transpose(a) b = Add(a, t) u = Transpose(b) y = Mul(b, u)"
 
 
-def test_a_chain_runs_again_and_again():
+def test_a_megakernel_runs_again_and_again():
     feeds = [{"x": rand(size, size, seed=n)} for n, size in enumerate((60, 60, 75, 9, 60))]
     ours = matches(MIRRORS, *feeds, outputs="a b y")
     assert len(plans(ours)) == 1
-    assert [bool(name) for name in chain_names(ours)] == [True] * 3
+    assert [bool(name) for name in megakernel_names(ours)] == [True] * 3
 
 
 @pytest.mark.parametrize("place", [0, 1, 5])
-def test_a_link_may_have_no_groups(place):
+def test_a_stage_may_have_no_groups(place):
     nodes = MIRRORS.replace(") ", ")|").split("|")
     nodes.insert(place, "s = Slice(x, two, far) z = Cos(s)")
     feeds = [{"x": rand(size, size)} for size in (70, 2, 50)]
     ours = matches(" ".join(nodes), *feeds, outputs="a b y z", two=i64(2), far=i64(999))
     assert len(plans(ours)) == 1
-    assert [bool(name) for name in chain_names(ours)] == [True] * 4
+    assert [bool(name) for name in megakernel_names(ours)] == [True] * 4
 
 
-def test_layers_that_repeat_share_a_chain():
+def test_layers_that_repeat_share_a_megakernel():
     proto, feeds = layers(13)
     ours = assert_matches(proto, *feeds)
     assert len(launches(ours)) == 26
@@ -107,19 +109,19 @@ def test_layers_that_repeat_share_a_chain():
     assert sum(built.values()) <= 14
 
 
-def test_links_of_one_kernel_share_its_code():
-    """Only the first product differs, since its depth is dynamic."""
+def test_stages_of_one_kernel_share_its_code():
+    """Only the first GEMM differs, since its depth is dynamic."""
     proto, feeds = layers(4)
     ours = assert_matches(proto, *feeds)
     assert len(launches(ours)) == 8
-    assert plans(ours)[-1].launches[0].source.count("// Matmul") == 2
+    assert plans(ours)[-1].launches[0].source.count("// GEMM") == 2
 
 
-def test_a_chain_takes_no_more_arguments_than_the_device(pretend):
+def test_a_megakernel_takes_no_more_arguments_than_the_device(pretend):
     pretend(max_argument_bytes=256)
     proto, feeds = layers(4)
     ours = assert_matches(proto, *feeds)
-    assert any(chain_names(ours))
+    assert any(megakernel_names(ours))
     assert max(len(launch.arguments) for launch in plans(ours)[-1].launches) <= 32
 
 
@@ -131,20 +133,20 @@ def test_long_kernels_keep_their_own_launch(pretend):
     assert [launch.stages for launch in products] == [()]
 
 
-def test_a_link_reports_a_bad_index_and_the_next_run_is_right():
+def test_a_stage_reports_a_bad_index_and_the_next_run_is_right():
     feeds = {"x": rand(9, 32), "i": i64(1, 8)}
     proto = untyped("s = Softmax(x) g = Gather(s, i) y = MatMul(g, w)", feeds, w=rand(32, 8))
     ours = assert_matches(proto, feeds)
-    assert None not in chain_names(ours)
+    assert None not in megakernel_names(ours)
     with pytest.raises(Exception, match="Gather"):
         ours.session.run(None, feeds | {"i": i64(1, 9)})
     assert_close(ours.session.run(None, feeds)[0], on_cpu(proto).run(None, feeds)[0])
 
 
-def test_links_that_find_extremes_share_local_memory():
+def test_stages_that_find_a_min_max_share_local_memory():
     body = """p = MatMul(x, w) q, s, z = DynamicQuantizeLinear(p) y = DequantizeLinear(q, s, z)"""
     feeds = {"x": np.rint(4 * rand(20, 32))}
-    assert None not in chain_names(matches(body, feeds, w=np.rint(4 * rand(32, 24))))
+    assert None not in megakernel_names(matches(body, feeds, w=np.rint(4 * rand(32, 24))))
 
 
 @pytest.mark.parametrize("options", [{}, {"kernel_profiling": "on"}], ids=["plain", "profiled"])
@@ -158,10 +160,10 @@ def test_the_rounds_of_a_recurrence(options, tmp_path, monkeypatch):
     assert bool(first.stages) == (not options)
 
 
-def test_links_on_tensor_cores():
+def test_stages_on_tensor_cores():
     proto, feeds = layers(2)
     ours = assert_nearly_matches(proto, *feeds, precision="fp16")
-    assert all(name.startswith("chain_tensor_cores") for name in chain_names(ours))
+    assert all(each.stages and mma.PRELUDE in each.preludes for each in plans(ours)[-1].launches)
 
 
 def test_concurrent_runs_count_apart():
@@ -171,42 +173,43 @@ def test_concurrent_runs_count_apart():
         results = list(pool.map(lambda feed: ours.session.run(None, feed), feeds * 8))
     for feed, (actual,) in zip(feeds * 8, results, strict=True):
         assert_close(actual, cpu.run(None, feed)[0])
-    assert any(chain_names(ours))
+    assert any(megakernel_names(ours))
 
 
 def test_the_profile_and_the_tuner_see_each_kernel(tmp_path):
     proto, (feeds, *_) = layers(2)
     assert len(profile(open_profiled(proto), feeds, runs=1).kernels) == 4
     ours = assert_matches(proto, feeds, tuning_level=1, tuning_file=tmp_path / "tuning.json")
-    assert any(chain_names(ours))
+    assert any(megakernel_names(ours))
     problems = {launch.choice[0] for launch in launches(ours) if launch.choice}
     assert ours.provider.partitions[0].resources.tuning.levels == dict.fromkeys(problems, 1) != {}
 
 
-def test_a_compiled_model_keeps_its_chains(tmp_path):
+def test_a_compiled_model_keeps_its_megakernels(tmp_path):
     proto, (feeds, *_) = layers(2)
     compile_model(proto, tmp_path / "compiled.onnx", feeds)
     ours = on_opencl(tmp_path / "compiled.onnx")
     assert_close(ours.session.run(None, feeds)[0], on_cpu(proto).run(None, feeds)[0])
     assert ours.provider.partitions[0].planner.compilations == 0
-    assert any(chain_names(ours))
+    assert any(megakernel_names(ours))
 
 
-def test_a_driver_that_builds_no_chain_gets_single_launches(monkeypatch):
-    monkeypatch.setattr(chains, "render", lambda *_, **__: "not OpenCL C")
+@pytest.mark.falls_back
+def test_a_driver_that_builds_no_megakernel_gets_single_launches(monkeypatch):
+    monkeypatch.setattr(launch_merging.megakernel, "render", lambda *_, **__: "not OpenCL C")
     proto, feeds = layers(2)
-    assert chain_names(assert_matches(proto, *feeds)) == [None] * 4
+    assert megakernel_names(assert_matches(proto, *feeds)) == [None] * 4
 
 
 def test_a_wait_that_expires_gives_way_to_single_launches_for_good(monkeypatch, caplog):
     get = Programs.get
 
-    def never_released(self, source, stores):
-        source = source.replace("release_count(FINISHED(place, place->link));", "")
-        return get(self, source.replace("polls >= MOST_POLLS", "polls >= 1 << 20"), stores)
+    def never_released(self, source, *others):
+        source = source.replace("release_count(FINISHED(progress, progress->stage));", "")
+        return get(self, source.replace("polls >= MOST_POLLS", "polls >= 1 << 20"), *others)
 
     monkeypatch.setattr(Programs, "get", never_released)
     ours = matches(MIRRORS, *({"x": rand(size, size)} for size in (9, 8)), outputs="a b y")
-    assert chain_names(ours) == [None] * 3
+    assert megakernel_names(ours) == [None] * 3
     assert ours.provider.partitions[0].planner.compilations == 2
     assert caplog.text.count("waited too long") == 1

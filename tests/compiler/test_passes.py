@@ -1,0 +1,117 @@
+"""What each pass does. `ARMNN_EP_SNAPSHOTS=write` renews the snapshots; read their diff."""
+
+import dataclasses
+import os
+import random
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from armnn_ep.compiler.lowering import NeedsData
+from armnn_ep.ir.assumptions import Assumption
+from armnn_ep.ir.errors import InvalidInput
+from armnn_ep.ir.guards import holds
+from armnn_ep.ir.settings import Settings
+from armnn_ep.targets.generic import Generic
+from tests.compiler.passes import GPU, compiled
+from tests.random_graphs import RandomGraph
+from tests.random_steps import STEPS
+from tests.support import i64, model, rand, untyped
+
+LAYERS = model(
+    """(float[N,8,6,6] x) => (float[N,4,6,6] y) {
+      c = Conv<pads=[1,1,1,1]>(x, w) r = Relu(c) d = Conv(r, v) y = Softmax<axis=1>(d) }""",
+    w=rand(16, 8, 3, 3),
+    v=rand(4, 16, 1, 1),
+)
+ATTENTION = model(
+    """(float[L,16] x) => (float[L,8] y) { q = MatMul(x, a) k = MatMul(x, b) v = MatMul(x, c)
+      t = Transpose(k) d = MatMul(q, t) s = Mul(d, scale) p = Softmax(s) y = MatMul(p, v) }""",
+    scale=np.float32(0.25),
+    **{name: rand(16, 8, seed=seed) for seed, name in enumerate("abc")},
+)
+ROUNDING = model(
+    "(float[4] x) => (float[4] y) { p = Mul(x, x) s = Add(p, x) q = Div(s, x) y = Floor(q) }"
+)
+HALVES = model("(float16[4] x) => (float16[4] y, float16[4] z) { y = Exp(x) z = Log(y) }")
+IMAGE, TOKENS, FOUR = {"x": rand(2, 8, 6, 6)}, {"x": rand(9, 16)}, {"x": rand(4)}
+INEXACT = Generic(dataclasses.replace(GPU, exact_division=False), Settings())
+
+CASES = {
+    "lower": (LAYERS, IMAGE, {}),
+    "copy_float16_outputs": (HALVES, FOUR, {"assumptions": Assumption.FINITE}),
+    "fuse_attention": (ATTENTION, TOKENS, {}),
+    "fuse": (LAYERS, IMAGE, {}),
+    "guard_workload": (LAYERS, IMAGE, {}),
+    "choose_storage": (LAYERS, IMAGE, {"half": True}),
+    "round_exactly": (ROUNDING, FOUR, {"target": INEXACT}),
+    "choose_layouts": (LAYERS, IMAGE, {}),
+    "bufferise": (LAYERS, IMAGE, {}),
+    "fuse_horizontally": (ATTENTION, TOKENS, {}),
+    "generate_kernels": (ATTENTION, TOKENS, {}),
+    "assemble": (ROUNDING, FOUR, {}),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_snapshot(name):
+    proto, feeds, settings = CASES[name]
+    texts = compiled(proto, feeds, **settings).text
+    assert list(texts) == list(CASES)
+    text = re.sub(r"_[0-9a-f]{16}", "", texts[name])
+    file = Path(__file__).with_name("snapshots") / f"{name}.txt"
+    if os.getenv("ARMNN_EP_SNAPSHOTS") == "write":
+        file.write_text(text)
+    assert text == file.read_text()
+    assert list(texts.values()).index(texts[name]) == list(texts).index(name), "it did nothing"
+
+
+@pytest.mark.parametrize(
+    ("body", "outputs", "reason"),
+    [
+        ("a = Exp(x) y = Sin(a) z = Cos(a)", "y z", "several kernels read it"),
+        ("a = Exp(x) y = MatMul(a, x)", "y", "an inner loop reads it"),
+        ("m = ReduceMax(x, axis) t = Transpose(m) y = Add(m, t)", "y", "no one reader can do"),
+        ("a = MatMul(x, x) y = ReduceMax(a, axis)", "y", "ReduceMax node 'y' is not element-wise"),
+        ("r = Slice(x, zero, axis) a = Exp(r) y = Add(x, a)", "y", "is broadcast"),
+    ],
+)
+def test_fusion_says_why_it_stores_a_tensor(body, outputs, reason):
+    feeds = {"x": rand(40, 40)}
+    proto = untyped(body, feeds, outputs, dynamic=False, axis=i64(1), zero=i64(0))
+    first, *others = compiled(proto, feeds).ir["fuse"].fusions
+    assert reason in first.reason
+    assert {fusion.reason for fusion in others} == {"it is an output"}
+
+
+def test_only_lowering_may_branch_on_a_size():
+    (x,) = compiled(LAYERS, IMAGE).ir["lower"].inputs
+    with pytest.raises(AssertionError, match="must return its conditions"):
+        holds(x.shape[0] < 5)
+
+
+def test_every_level_of_any_graph_prints_and_no_pass_changes_its_input():
+    printed = 0
+    for number in range(40):
+        graph = RandomGraph(random.Random(number), STEPS, rare_steps=[])
+        try:
+            texts = compiled(graph.model(), next(iter(graph.feeds()))).text
+        except (
+            NeedsData,
+            InvalidInput,
+            KeyError,
+            ValueError,
+        ):  # It takes a run, or is not one partition.
+            continue
+        printed += 1
+        assert not re.search(r"object at 0x", "".join(texts.values()))
+    assert printed >= 15
+
+
+def test_a_name_from_the_model_stays_on_its_line():
+    proto = untyped("y = Relu(x)", FOUR)
+    proto.graph.node[0].name = "a\nguard 0\n*/"
+    result = compiled(proto, FOUR)
+    assert "\nguard 0" not in "".join(result.text.values()) and "guard" not in result.source
