@@ -1,0 +1,1 @@
+"""A module for each compiler. Each has a class that fits `interface.Compiler`."""
