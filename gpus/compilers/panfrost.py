@@ -14,7 +14,7 @@ class Panfrost(Rusticl):
     part = "mali"
     shim = "panfrost"
     launcher = "qemu-aarch64", "-E"
-    code = r"^(?:clause_0:|   [A-Z]).*?^MESA_SHADER_KERNEL shader: [^\n]*\n"
+    code = r"^(?:clause_0:|   [A-Z\n]).*?^MESA_SHADER_KERNEL shader: [^\n]*\n"
 
     def environment(self) -> dict[str, str]:
         return {
@@ -45,11 +45,11 @@ def _mnemonic(operation: str) -> str:
 
 def _valhall(listing: str) -> Iterator[Instruction]:
     """A branch counts instructions from the next one."""
-    for place, (operation, operands) in enumerate(re.findall(r"^   ([A-Z]\S*)(.*)", listing, re.M)):
+    for place, (operation, operands) in enumerate(re.findall(r"^   (\S*)(.*)", listing, re.M)):
         offset = operation.startswith("BRANCHZ") and re.search(r"offset:(-?\d+)", operands)
         always = operation.startswith("BRANCHZ.eq") and operands.startswith(" 0x0,")
         yield Instruction(
-            _mnemonic(operation),
+            _mnemonic(operation) or "undecoded",  # the disassembler leaves a few lines blank
             1,
             _multiply_adds(operation),
             label=str(place),
