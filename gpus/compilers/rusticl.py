@@ -24,7 +24,7 @@ class Rusticl(ABC):
 
     part: ClassVar[str]
     shim: ClassVar[str]
-    launcher: ClassVar[tuple[str, ...]]  # takes a variable's setting, then a command
+    emulator: ClassVar[tuple[str, ...]] = ()
     code: ClassVar[str]  # a pattern for the machine code and statistics in a shader's dump
 
     @abstractmethod
@@ -54,7 +54,7 @@ class Rusticl(ABC):
     def _warmed(self) -> Path:
         """Mesa's cache with only its built-in functions, which take it up to 12 s to prepare."""
         folder = parts.folder(self.part) / "warmed" / f"{self.shim}-{self.gpu}"
-        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "shaders").mkdir(parents=True, exist_ok=True)  # radeonsi leaves it empty
         with FileLock(folder / "lock"):
             if not (folder / "device.json").exists():
                 (folder / "device.json").write_text(self._run(folder).splitlines()[-1])
@@ -62,9 +62,11 @@ class Rusticl(ABC):
 
     def _run(self, work: Path, *arguments: str) -> str:
         shutil.copy(_CLIENT, work)
-        preload = f"LD_PRELOAD=lib{self.shim}_noop_drm_shim.so"
-        command = [*self.launcher, preload, "/usr/bin/python3", "-IS", _CLIENT.name, *arguments]
-        environment = self.environment() | {"MESA_SHADER_CACHE_DIR": "/tmp/shaders"}
+        command = [*self.emulator, "/usr/bin/python3", "-IS", _CLIENT.name, *arguments]
+        environment = self.environment() | {
+            "LD_PRELOAD": f"lib{self.shim}_noop_drm_shim.so",
+            "MESA_SHADER_CACHE_DIR": "/tmp/shaders",
+        }
         result = parts.run(self.part, command, work, environment)
         if result.returncode:
             lines = result.stdout.splitlines()
