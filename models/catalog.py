@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import onnx
 from filelock import FileLock
@@ -102,6 +103,15 @@ def _exported(repository: str, task: str, file: str = "model.onnx") -> Callable[
     return export
 
 
+def _quantised_detector(folder: Path) -> Path:
+    from onnxruntime.quantization import quantize_static
+
+    samples, file = iter(inputs.scenes()[:1]), folder / "model.onnx"
+    reader = SimpleNamespace(get_next=lambda: next(samples, None))
+    quantize_static(path("detector"), file, reader, per_channel=True, reduce_range=True)
+    return file
+
+
 _WHISPER = "openai/whisper-tiny", "automatic-speech-recognition-with-past"
 
 MODELS = {
@@ -121,6 +131,8 @@ MODELS = {
     "text-detector": Entry(
         _from_wheel("rapidocr==3.10.0", "rapidocr/models/PP-OCRv6_det_small.onnx"), inputs.pages
     ),
+    "detector": Entry(_from_wheel("nudenet==3.4.2", "nudenet/320n.onnx"), inputs.scenes),  # YOLOv8n
+    "detector-qdq": Entry(_quantised_detector, inputs.scenes),
     "voice-activity": Entry(
         _from_wheel("silero-vad==6.3", "silero_vad/data/silero_vad.onnx"), inputs.sound
     ),

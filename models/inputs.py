@@ -53,6 +53,12 @@ def pages() -> list[Feeds]:
     return found
 
 
+def scenes() -> list[Feeds]:
+    """With values from 0 to 1, as the detector takes them."""
+    shapes = (1, 3, 320, 320), (2, 3, 96, 160)
+    return [{"images": (noise(*shape) / 4 + 0.5).clip(0, 1)} for shape in shapes]
+
+
 def phonemes() -> list[Feeds]:
     repeatable = np.array([0, 1, 0], np.float32)  # no noise
     return [
