@@ -61,7 +61,7 @@ def _instructions(listing: str, lanes: int) -> Iterator[Instruction]:
         types = re.findall(r":([a-z]\w*)", operands)
         # The other labels only say where idle lanes wait.
         jumps = mnemonic.startswith(("goto", "jmpi", "while", "if", "else", "break", "br"))
-        multiply_adds = _multiply_adds(mnemonic, types)
+        multiply_adds = 0 if _is_filler(mnemonic, operands) else _multiply_adds(mnemonic, types)
         yield Instruction(
             f"{mnemonic}:{types[-1]}" if multiply_adds else mnemonic,
             int(bool(mnemonic) and not mnemonic.startswith(("nop", "sync"))),
@@ -71,6 +71,11 @@ def _instructions(listing: str, lanes: int) -> Iterator[Instruction]:
             falls_through="EOT" not in operands
             and not (mnemonic == "jmpi" and "f" not in predicate),
         )
+
+
+def _is_filler(mnemonic: str, operands: str) -> bool:
+    """For dg2, a run of dpas starts with one that multiplies its own result, and is overwritten."""
+    return mnemonic.startswith("dpas") and len(set(re.findall(r"\br\d+", operands))) == 1
 
 
 def _multiply_adds(mnemonic: str, types: list[str]) -> int:
