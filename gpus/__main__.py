@@ -16,7 +16,7 @@ from gpus.building import Kernel, build
 from gpus.catalog import GPUS
 from gpus.workloads import MODELS, PRECISIONS, Workload, workloads
 
-QUICK_GPUS, QUICK_MODELS = ("mali-g610",), ("minilm", "detector-qdq")
+QUICK_GPUS, QUICK_MODELS = ("mali-g610",), ("minilm",)
 
 
 def measure(gpu: str, chosen: Sequence[Workload], jobs: int) -> table.Row:
@@ -37,7 +37,7 @@ def measure(gpu: str, chosen: Sequence[Workload], jobs: int) -> table.Row:
 @click.command()
 @click.option("--gpu", "gpus", multiple=True, type=click.Choice(list(GPUS)))
 @click.option("--model", "models", multiple=True, type=click.Choice(list(MODELS)))
-@click.option("--quick", is_flag=True, help="By default, only the Mali-G610 and two models.")
+@click.option("--quick", is_flag=True, help="By default, only MiniLM on the Mali-G610.")
 @click.option("--json", "as_json", is_flag=True, help="Also names the kernels that fail or spill.")
 @click.option("--jobs", type=click.IntRange(1), default=os.cpu_count(), help="Builds at a time.")
 def main(gpus: Sequence[str], models: Sequence[str], quick: bool, as_json: bool, jobs: int) -> None:

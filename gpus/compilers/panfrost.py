@@ -13,7 +13,7 @@ _MULTIPLY_ADDS = {"FMA.f32": 1, "FMA.v2f16": 2, "IDP.v4": 4, "IDPADD.v4": 4}
 class Panfrost(Rusticl):
     part = "mali"
     shim = "panfrost"
-    emulator = "qemu-aarch64", "-cpu", "cortex-a72"  # it has no pointer authentication to emulate
+    emulator = ("qemu-aarch64",)
     code = r"^(?:clause_0:|   [A-Z\n]).*?^MESA_SHADER_KERNEL shader: [^\n]*\n"
 
     def environment(self) -> dict[str, str]:
