@@ -4,7 +4,7 @@ import argparse
 import csv
 import itertools
 import multiprocessing
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ import onnx
 import onnx.parser
 
 from armnn_ep.engine.profiling import take_profile
+from armnn_ep.ir.graph import Array
 from armnn_ep.plugin.observer import Observer
 from armnn_ep.tools.sessions import open_observed
 
@@ -32,7 +33,8 @@ _TIMING = _PROCESSES.Lock()  # Builds run side by side, and timings one at a tim
 
 def _model() -> onnx.ModelProto:
     """As in a network, the kernel before has just written A, and nothing large goes to the host."""
-    nodes, weights, random = [], {}, np.random.default_rng(0)
+    nodes, random = [], np.random.default_rng(0)
+    weights: dict[str, Array] = {}
     for n, (rows, columns, k) in enumerate(SHAPES):
         nodes.append(
             f"c{n} = Add(x{n}, down{n}) s{n} = Add(c{n}, across{n}) a{n} = Sin(s{n})"
@@ -62,7 +64,7 @@ def _time_trial(task: tuple[int, dict[str, str]]) -> dict[tuple[int, int, int, s
             ours.session.run(None, {"x0": np.ones((1, 1), np.float32)})
             runs.append(take_profile([partition]))
     shapes = {f"MatMul node 'p{n}'": shape for n, shape in enumerate(SHAPES)}
-    times: dict[tuple[int, int, int, str], float] = Counter()
+    times: dict[tuple[int, int, int, str], float] = defaultdict(float)
     for kernel, *later in zip(*runs, strict=True):
         if kernel.schedule:  # Split-K has two kernels.
             shape = next(shapes[node] for node in kernel.nodes if node in shapes)

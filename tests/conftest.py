@@ -10,10 +10,12 @@ os.environ["POCL_WORK_GROUP_SPECIALIZATION"] = "0"
 import pytest
 
 import armnn_ep
+from armnn_ep.engine import planner
 from armnn_ep.engine.fallbacks import REFUSED
 from armnn_ep.kernels import gemm, syntax
 from armnn_ep.kernels.gemm.selection import Choice
 from armnn_ep.runtime.devices import select_device
+from armnn_ep.targets import described_device
 from tests.support import PROFILES
 
 
@@ -36,6 +38,7 @@ def fallbacks_are_fatal(request, caplog):
 @pytest.fixture
 def force(monkeypatch):
     """Gives every GEMM one family and schedule."""
+    monkeypatch.setattr(planner, "failing_families", lambda *_: set())  # It would be forced too.
     return lambda *choice: monkeypatch.setattr(
         gemm, "choose_schedule", lambda *_: Choice("forced", *choice)
     )
@@ -49,6 +52,21 @@ def pretend(monkeypatch):
         if fields.get("exact_division") is False:  # Both are within OpenCL's bounds.
             monkeypatch.setitem(syntax._FLOATS, "divide", "{0} * (1 / {1})")
             monkeypatch.setitem(syntax._FLOATS, "sqrt", "sqrt({0}) * 0.9999999f")
+
+    return change
+
+
+@pytest.fixture
+def impersonate(pretend):
+    """Takes a described device's limits and extensions, but stays small and keeps its driver."""
+
+    def change(name, **fields):
+        described = dataclasses.asdict(described_device(name)[0])
+        for own in ("index", "driver", "global_memory", "max_buffer", "unified_memory"):
+            del described[own]
+        real = select_device(os.getenv("ARMNN_EP_DEVICE")).info
+        limits = ("max_work_group", "local_memory", "max_argument_bytes")
+        pretend(**described | {n: min(described[n], getattr(real, n)) for n in limits} | fields)
 
     return change
 

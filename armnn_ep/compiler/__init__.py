@@ -6,6 +6,7 @@ from typing import TypeAlias, TypeVar
 from armnn_ep.compiler.assembly import assemble
 from armnn_ep.compiler.attention import fuse_attention
 from armnn_ep.compiler.bufferisation import bufferise
+from armnn_ep.compiler.byte_gemms import multiply_bytes
 from armnn_ep.compiler.codegen import generate_kernels
 from armnn_ep.compiler.fusion import fuse
 from armnn_ep.compiler.horizontal_fusion import fuse_horizontally
@@ -39,6 +40,7 @@ def compile_plan(
     trace("lower", tensors := lower(graph, samples, target))
     tensors = run(copy_float16_outputs, tensors)
     tensors = run(fuse_attention, tensors)
+    tensors = run(multiply_bytes, tensors)
     fused = run(fuse, tensors)
     fused = run(guard_workload, fused)
     fused = run(choose_storage, fused)

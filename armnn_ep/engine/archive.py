@@ -5,19 +5,18 @@ time, and are used only by the same code on the same device with the same settin
 """
 
 import dataclasses
-import functools
 import hashlib
 import io
 import json
 import zipfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from armnn_ep.engine.fallbacks import report_fallback
 from armnn_ep.engine.partition import Partition
+from armnn_ep.engine.release import code_hash
 from armnn_ep.engine.resources import Resources
 from armnn_ep.ir import plan as plans
 from armnn_ep.ir.errors import ArmNNError, KernelRefused
@@ -205,15 +204,6 @@ def _made_for(resources: Resources) -> str:
     device = dataclasses.replace(target.device, index=0, global_memory=0)
     return hashlib.sha256(
         repr(
-            (_code(), device, target.name, settings.half, settings.fast_math, settings.debug)
+            (code_hash(), device, target.name, settings.half, settings.fast_math, settings.debug)
         ).encode()
     ).hexdigest()
-
-
-@functools.cache
-def _code() -> str:
-    """Any change to the package may change what a Plan means."""
-    files = sorted(
-        path for path in Path(__file__).parents[1].rglob("*") if path.suffix in (".py", ".cl", ".h")
-    )
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

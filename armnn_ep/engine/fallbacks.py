@@ -1,11 +1,11 @@
-"""The one way to say that a driver refused a kernel and slower ones take its place."""
+"""The one way to say that a kernel does not work on a device, and slower ones take its place."""
 
 import logging
 
 from armnn_ep.ir.errors import KernelRefused
 
-REFUSED = "armnn_ep: the driver refused a kernel"
+REFUSED = "armnn_ep: a kernel does not work on this device"
 
 
-def report_fallback(instead: str, refusal: KernelRefused) -> None:
-    logging.getLogger("armnn_ep").warning("%s, so %s. The cause: %s", REFUSED, instead, refusal)
+def report_fallback(instead: str, cause: KernelRefused | str) -> None:
+    logging.getLogger("armnn_ep").warning("%s, so %s. The cause: %s", REFUSED, instead, cause)

@@ -10,6 +10,7 @@ import numpy as np
 
 from armnn_ep.compiler.lowering import NeedsData, Sample
 from armnn_ep.engine.debugging import dump
+from armnn_ep.engine.host_tensors import host_tensors
 from armnn_ep.engine.planner import Planner
 from armnn_ep.engine.resources import Resources
 from armnn_ep.ir.assumptions import Assumption, Refuted
@@ -48,16 +49,12 @@ class Partition:
     def run_on_zeros(self) -> None:
         """Lets the driver finish the program of a fixed Plan, before its binary is taken."""
         arrays = [np.zeros(value.fixed_shape or (), value.dtype) for value in self.graph.inputs]
-        shapes = [ffi.new("int64_t[]", array.shape) for array in arrays]
-        tensors = [
-            (ffi.cast("void *", a.ctypes.data), shape, a.ndim, a.itemsize)
-            for a, shape in zip(arrays, shapes, strict=True)
-        ]
-        stream, inputs = self.resources.new_stream(), ffi.new("HostTensor[]", tensors)
-        if found := self._find(stream, inputs):
-            stream.prepare(*found, ())
-            with contextlib.suppress(ArmNNError):  # Zeros may be no valid input.
-                stream.run(inputs, self.graph.output_types)
+        stream = self.resources.new_stream()
+        with host_tensors(arrays) as inputs:
+            if found := self._find(stream, inputs):
+                stream.prepare(*found, ())
+                with contextlib.suppress(ArmNNError):  # Zeros may be no valid input.
+                    stream.run(inputs, self.graph.output_types)
 
     def new_stream(self) -> Any:
         stream = self.resources.new_stream(self.resources.options.kernel_profiling)

@@ -3,19 +3,22 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from armnn_ep.compiler import compile_plan
 from armnn_ep.compiler.lowering import Sample
 from armnn_ep.engine.fallbacks import report_fallback
+from armnn_ep.engine.host_tensors import host_tensors
 from armnn_ep.engine.resources import Resources
+from armnn_ep.engine.self_test import failing_families
 from armnn_ep.engine.tuner import tune, untuned_problems
 from armnn_ep.ir.assumptions import Refuted
 from armnn_ep.ir.errors import KernelRefused
 from armnn_ep.ir.graph import Array, Graph
 from armnn_ep.ir.plan import Plan, Weight
+from armnn_ep.ir.tensors import Constant
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import preludes_of, program_source
 from armnn_ep.runtime.executable import Executable
@@ -80,7 +83,7 @@ class Planner:
             tune(
                 self.resources,
                 self.target,
-                lambda target: self._build(samples, target, is_timed=True),
+                lambda target: self._trial(samples, target),
                 measure,
             )
         except KernelRefused as refusal:
@@ -112,18 +115,29 @@ class Planner:
     def _accepted(self, samples: Sequence[Sample]) -> Executable:
         while True:
             try:
-                return self._build(samples, self.target)
+                plan, constants = compile_plan(self.graph, samples, self.target)
+                if not (failed := failing_families(plan, self.target, self.resources, self._run)):
+                    return self._loaded(plan, constants)
+                left_out = self.target.settings.without_families | failed
+                self.target = self.target.with_settings(without_families=left_out)
             except KernelRefused as refusal:
                 self.fall_back(refusal)
 
-    def _build(
-        self, samples: Sequence[Sample], target: Target, is_timed: bool = False
-    ) -> Executable:
+    def _run(self, graph: Graph, x: Array, target: Target) -> tuple[Plan, Array]:
+        """Another graph than the partition's, once."""
+        planner, stream = Planner(graph, self.resources), self.resources.new_stream()
+        planner.target = target
+        executable = planner._loaded(*compile_plan(graph, [Sample(x.shape)], target))
+        with host_tensors([x]) as inputs:
+            stream.prepare(executable, stream.fits(executable, inputs), ())
+            return executable.plan, stream.run(inputs, graph.output_types)[0]
+
+    def _trial(self, samples: Sequence[Sample], target: Target) -> Executable:
         plan, constants = compile_plan(self.graph, samples, target)
-        return self.load(
-            plan.unmerged() if is_timed else plan,
-            lambda weight: pack(weight, constants[weight.source].array),
-        )
+        return self._loaded(plan.unmerged(), constants)
+
+    def _loaded(self, plan: Plan, constants: Mapping[str, Constant]) -> Executable:
+        return self.load(plan, lambda weight: pack(weight, constants[weight.source].array))
 
 
 def _in_background(work: Callable[[], T]) -> Future[T]:

@@ -97,7 +97,17 @@ class Target(ABC):
         """Best first; the last must take all that `attention.fits`. With none, it is not fused."""
         return ()
 
+    @property
+    def is_tried(self) -> bool:
+        """Whether our tests have run on such a device. If not, optional families test themselves."""
+        return False
+
     # What the passes ask
+
+    @property
+    def byte_operands(self) -> tuple[DType, DType] | None:
+        """The types of A and B for which it has a family of integer dot products."""
+        return None
 
     @property
     def stages_operands(self) -> bool:

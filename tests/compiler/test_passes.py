@@ -18,7 +18,7 @@ from armnn_ep.targets.generic import Generic
 from tests.compiler.passes import GPU, compiled
 from tests.random_graphs import RandomGraph
 from tests.random_steps import STEPS
-from tests.support import i64, model, rand, untyped
+from tests.support import i64, ints, model, rand, untyped
 
 LAYERS = model(
     """(float[N,8,6,6] x) => (float[N,4,6,6] y) {
@@ -38,11 +38,25 @@ ROUNDING = model(
 HALVES = model("(float16[4] x) => (float16[4] y, float16[4] z) { y = Exp(x) z = Log(y) }")
 IMAGE, TOKENS, FOUR = {"x": rand(2, 8, 6, 6)}, {"x": rand(9, 16)}, {"x": rand(4)}
 INEXACT = Generic(dataclasses.replace(GPU, exact_division=False), Settings())
+QUANTISED = model(
+    """(uint8[L,16] x) => (float[L,8] y) {
+      a = DequantizeLinear(x, scale, zero) b = DequantizeLinear(w, scales) y = MatMul(a, b) }""",
+    scale=np.float32(0.5),
+    zero=np.uint8(3),
+    w=ints(-9, 9, 16, 8, dtype=np.int8),
+    scales=rand(8),
+)
+
+
+class WithDotProducts(Generic):
+    byte_operands = np.dtype("int8"), np.dtype("int8")
+
 
 CASES = {
     "lower": (LAYERS, IMAGE, {}),
     "copy_float16_outputs": (HALVES, FOUR, {"assumptions": Assumption.FINITE}),
     "fuse_attention": (ATTENTION, TOKENS, {}),
+    "multiply_bytes": (QUANTISED, TOKENS, {"target": WithDotProducts(GPU, Settings())}),
     "fuse": (LAYERS, IMAGE, {}),
     "guard_workload": (LAYERS, IMAGE, {}),
     "choose_storage": (LAYERS, IMAGE, {"half": True}),

@@ -61,7 +61,9 @@ class GemmLaunch(NamedTuple):
 
 class GemmFamily(ABC):
     name: str
-    operand_type = "exact"  # what A and B are rounded to. Families compete only if it is the same.
+    # What it multiplies: "exact", "float16", "tf32" or "int8". Families compete only if that is equal.
+    operand_type = "exact"
+    is_optional = False  # whether it needs more than OpenCL 1.2, and so must pass a self-test
     speed = 1.0  # of its arithmetic, in multiples of float32's
     subtile_items = 1  # as in its schedules
 

@@ -23,7 +23,9 @@ def choose_schedule(nest: GemmNest, target: Target, copies: int) -> Choice:
 
 
 def ranked(nest: GemmNest, shape: GemmShape, target: Target) -> list[Choice]:
-    first, *others = (family for family in target.gemm_families if family.applies(nest, target))
+    usable = (f for f in target.gemm_families if f.name not in target.settings.without_families)
+    families = [family for family in usable if family.applies(nest, target)]
+    first, *others = [f for f in families if f.name == target.settings.preferred_family] or families
     rounded = "x".join(str(round(2 ** (round(2 * math.log2(size)) / 2))) for size in shape)
     problem = f"{first.name} {nest.total.dtype} {rounded} in {len(nest.k)}"
     choices = (

@@ -66,8 +66,16 @@ class Nvidia(Generic):
 
     @property
     def attention_families(self) -> Sequence[AttentionFamily]:
-        own = (flash_attention_mma,) if self._uses_tensor_cores else ()
+        own = (
+            (flash_attention_mma,)
+            if self._uses_tensor_cores and not self.settings.without_families
+            else ()
+        )
         return (*own, *super().attention_families)
+
+    @property
+    def is_tried(self) -> bool:
+        return Feature.WGMMA in self.features
 
     def operand_vector(self, dtype: DType) -> int:
         may_round = dtype != FLOAT32 or self.settings.is_relaxed

@@ -38,6 +38,7 @@ TILES = (
 
 class Mma(GemmFamily):
     speed, subtile_items = costs.TENSOR_CORE_SPEED, WARP
+    is_optional = True
 
     def __init__(self, name: str, operand_type: str, staged: DType) -> None:
         """`staged` is how A and B lie in local memory."""

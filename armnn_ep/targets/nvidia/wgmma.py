@@ -33,6 +33,7 @@ def is_one_run(nest: GemmNest, target: Target) -> Size:
 
 class WarpgroupFamily(GemmFamily):
     operand_type, speed, subtile_items = "float16", costs.TENSOR_CORE_SPEED, mma.WARP
+    is_optional = True
 
     def applies(self, nest: GemmNest, target: Target) -> bool:
         is_short = sizes.hint(is_one_run(nest, target)) != 0

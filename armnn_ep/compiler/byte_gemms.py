@@ -1,0 +1,165 @@
+"""Lets a GEMM of quantised tensors multiply their bytes, for targets with integer dot products.
+
+Scales and zero points move out of the sum, as in Jacob et al., Quantization and Training of Neural
+Networks for Efficient Integer-Arithmetic-Only Inference (2018):
+
+    sum (a - za)(b - zb) = sum ab - za sum b - zb sum a + K za zb
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.graph import Array, DType
+from armnn_ep.ir.rewriting import Substitution
+from armnn_ep.ir.scalars import (
+    FLOAT32,
+    INT32,
+    Branch,
+    Call,
+    Cast,
+    Param,
+    Read,
+    Scalar,
+    choose,
+    constant,
+    reduce,
+)
+from armnn_ep.ir.sizes import Index, Size
+from armnn_ep.ir.tensor_graph import TensorGraph
+from armnn_ep.ir.tensors import Attention, Computed, Constant, Gemm, Tensor
+from armnn_ep.kernels.target import Target
+
+SHORTEST, LONGEST = 16, 32768  # terms; so many products of differences of bytes fit in 31 bits
+
+
+class _Quantised(NamedTuple):
+    """(byte - zero) * scale where `inside`, and zero elsewhere. Only the byte varies along K."""
+
+    inside: Size
+    byte: Read
+    zero: Scalar  # of the byte's type
+    scale: Scalar
+
+
+def multiply_bytes(graph: TensorGraph, target: Target) -> TensorGraph:
+    if not (types := target.byte_operands):
+        return graph
+    return graph.with_replacements(functools.partial(_as_bytes, types=types))
+
+
+def _as_bytes(gemm: Tensor, types: tuple[DType, DType]) -> Tensor | None:
+    if not isinstance(gemm, Gemm) or isinstance(gemm, Attention):
+        return None
+    terms = sizes.product(gemm.k_shape)
+    if gemm.dtype not in (FLOAT32, INT32) or not isinstance(terms, int):
+        return None
+    a, b = _quantised(gemm.a, gemm.k), _quantised(gemm.b, gemm.k)
+    if not (a and b and b.inside == 1 and SHORTEST <= terms <= LONGEST):
+        return None
+    if (byte_sums := _sums_of_weights(gemm, b.byte)) is None:
+        return None
+    # Moving a byte and its zero point by 128 turns it into the type that the hardware takes.
+    a_shift, b_shift = (_shift(side.byte.dtype, t) for side, t in zip((a, b), types, strict=True))
+    a_level = _moved(choose(a.inside, a.byte, a.zero), a_shift)
+    a_zero, b_zero = _moved(a.zero, a_shift), _moved(b.zero, b_shift)
+
+    def at(value: Scalar, index: Index, k: Index = gemm.k) -> Scalar:
+        return Substitution(gemm.axes + gemm.k, index + k)(value)
+
+    sums = Gemm(
+        gemm.shape,
+        gemm.k_shape,
+        *(functools.partial(at, v) for v in (a_level, _moved(b.byte, b_shift))),
+    )
+    correction = a_zero * (byte_sums + terms * b_shift)
+    if not _is_always(b.zero, -b_shift):
+        pairs = zip(gemm.axes, gemm.shape, strict=True)
+        shape = [extent if sizes.loops_in(axis) & a_level.loops else 1 for axis, extent in pairs]
+        a_sums = Computed(shape, lambda i: reduce("add", gemm.k_shape, lambda k: at(a_level, i, k)))
+        correction += b_zero * (a_sums[gemm.axes] - a_zero * terms)
+    scale = a.scale * b.scale
+    return Computed(
+        gemm.shape, lambda i: (sums[i] - at(correction, i)).cast(gemm.dtype) * at(scale, i)
+    )
+
+
+def _quantised(value: Scalar, k: Index) -> _Quantised | None:
+    def is_fixed(part: Scalar) -> bool:
+        return not part.loops & sizes.loops_in(*k)
+
+    inside: Size = 1
+    scale, zero = constant(1, value.dtype), None
+    while not (isinstance(value, Read) and value.dtype.kind in "iu" and value.dtype.itemsize == 1):
+        match value:
+            case Read(tensor=Computed() as tensor) if not tensor.reduces:
+                value = tensor.at(value.index)
+            case Branch() if value.otherwise.literal == 0 and zero is None:
+                inside, value = inside * value.condition, value.then
+            case Call(function="multiply", arguments=[level, factor]) if (
+                is_fixed(factor) and zero is None
+            ):
+                value, scale = level, scale * factor
+            case Call(function="subtract", arguments=[level, offset]) if (
+                is_fixed(offset) and zero is None
+            ):
+                value, zero = level, offset
+            case Cast() if value.value.dtype.itemsize == 1:
+                value = value.value
+            case _:
+                return None
+    zero = constant(0, value.dtype) if zero is None else _as_byte(zero, value.dtype)
+    # Under a condition, a scale or a zero point may be valid only where that holds.
+    if zero is None or sizes.reads_data(inside) or (inside != 1 and scale.loops | zero.loops):
+        return None
+    return _Quantised(inside, value, zero, scale)
+
+
+def _as_byte(zero: Scalar, dtype: DType) -> Scalar | None:
+    if isinstance(zero, Cast) and zero.value.dtype == dtype:
+        return zero.value
+    limits = np.iinfo(dtype)
+    return (
+        constant(zero.literal, dtype) if zero.literal in range(limits.min, limits.max + 1) else None
+    )
+
+
+def _shift(given: DType, wanted: DType) -> int:
+    return int(np.iinfo(wanted).min - np.iinfo(given).min)
+
+
+def _moved(byte: Scalar, shift: int) -> Scalar:
+    return byte.cast(INT32) + shift if shift else byte.cast(INT32)
+
+
+def _is_always(zero: Scalar, level: int) -> bool:
+    if isinstance(zero, Read) and isinstance(zero.tensor, Constant):
+        return bool((zero.tensor.array == level).all())
+    return bool((zero.number if isinstance(zero, Param) else zero.literal) == level)
+
+
+def _sums_of_weights(gemm: Gemm, byte: Read) -> Scalar | None:
+    """Over K, worked out on the host. None unless B is a strided view of a constant."""
+    weight, offset = byte.tensor, sizes.flatten(byte.index, byte.tensor.shape)
+    axes = [
+        (i, n) for i, n in zip(gemm.axes, gemm.shape, strict=True) if sizes.loops_in(i) & byte.loops
+    ]
+    loops, extents = zip(*axes, *zip(gemm.k, gemm.k_shape, strict=True), strict=True)
+    steps = [sizes.stride_of(offset, loop) for loop in loops]
+    strides = [step for step in steps if isinstance(step, int)]
+    if not isinstance(weight, Constant) or len(strides) < len(loops):
+        return None
+    start = offset - sizes.dot(loops, strides)
+    if not all(isinstance(size, int) and size >= 0 for size in (start, *extents)) or 0 in extents:
+        return None
+
+    def load() -> Array:
+        view = np.lib.stride_tricks.as_strided(
+            weight.array.reshape(-1)[sizes.hint(start) :], extents, strides
+        )
+        return np.asarray(view.sum(tuple(range(len(axes), len(loops))), INT32))
+
+    name = f"sums from {start} over {extents} by {strides} of {weight.name}"
+    return Constant(name, extents[: len(axes)], INT32, load)[loops[: len(axes)]]
