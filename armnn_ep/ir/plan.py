@@ -47,6 +47,9 @@ class Weight:
     panels: tuple[int, int, int] | None = None
     width: int = 0
     half: bool = False  # stored as float16
+    k_vector: int = (
+        1  # how many neighbours along K lie together in a panel, as dot products take them
+    )
 
     @staticmethod
     def zeros(size: int) -> "Weight":

@@ -25,24 +25,31 @@ def _view(weight: Weight, flat: Array) -> Array:
 def pack(weight: Weight, content: Array) -> Array:
     view = _view(weight, content.reshape(-1))
     if weight.panels:
-        batch, depth, columns = weight.panels
+        batch, k, columns = weight.panels
         view = view.reshape(weight.panels)
         if spare := -columns % weight.width:
             view = np.pad(view, ((0, 0), (0, 0), (0, spare)))
-        view = view.reshape(batch, depth, -1, weight.width).swapaxes(1, 2)
+        shape = batch, k // weight.k_vector, weight.k_vector, -1, weight.width
+        view = view.reshape(shape).transpose(0, 3, 1, 4, 2)
     return np.ascontiguousarray(view, np.float16 if weight.half else None)
 
 
 def unpack(weight: Weight, data: Array, shape: tuple[int, ...], dtype: DType) -> Array:
     packed = data.view(dtype)
     if weight.panels:
-        batch, depth, columns = weight.panels
-        panels = (batch, -(-columns // weight.width), depth, weight.width)
+        batch, k, columns = weight.panels
+        panels = (
+            batch,
+            -(-columns // weight.width),
+            k // weight.k_vector,
+            weight.width,
+            weight.k_vector,
+        )
         packed = (
             packed[: math.prod(panels)]
             .reshape(panels)
-            .swapaxes(1, 2)
-            .reshape(batch, depth, -1)[..., :columns]
+            .transpose(0, 2, 4, 1, 3)
+            .reshape(batch, k, -1)[..., :columns]
             .reshape(-1)
         )
     content = np.empty(shape, dtype)

@@ -62,12 +62,15 @@ class Operand:
         return sizes.pace(largest.offset, domain.loops[-1]) == 1
 
 
-def operands(nest: GemmNest, panel: int) -> tuple[Operand, Operand]:
-    """A and B, with B's weights packed into panels of this many columns (Goto and van de Geijn, 2008)."""
+def operands(nest: GemmNest, panel: int, k_vector: int = 1) -> tuple[Operand, Operand]:
+    """A and B, with B's weights packed into panels of this many columns (Goto and van de Geijn, 2008).
+
+    In a panel, `k_vector` neighbours along K lie together, if that divides K.
+    """
     columns = sizes.loops_in(*nest.columns.loops)
     loads = [value for value in find(Load, nest.b) if value.loops & columns]
     packed: dict[Scalar, Scalar] = {
-        value: new for value in loads if (new := _packed(value, nest, panel)) is not None
+        value: new for value in loads if (new := _packed(value, nest, panel, k_vector)) is not None
     }
     b = Replacement(packed)(nest.b)
     plain = not any(isinstance(value, Checked | Branch) for value in walk(b))
@@ -77,7 +80,7 @@ def operands(nest: GemmNest, panel: int) -> tuple[Operand, Operand]:
     )
 
 
-def _packed(value: Load, nest: GemmNest, width: int) -> Scalar | None:
+def _packed(value: Load, nest: GemmNest, width: int, k_vector: int) -> Scalar | None:
     buffer, offset = value.buffer, value.offset
     if buffer.weight is None:
         return None
@@ -102,6 +105,7 @@ def _packed(value: Load, nest: GemmNest, width: int) -> Scalar | None:
     ):
         return None
     batches, terms, columns = (sizes.hint(s.count) for s in (batch, k, nest.columns))
+    together = k_vector if terms % k_vector == 0 else 1
     weight = Weight(
         buffer.weight.source,
         start,
@@ -110,8 +114,13 @@ def _packed(value: Load, nest: GemmNest, width: int) -> Scalar | None:
         (batches, terms, columns),
         width,
         buffer.weight.half,
+        together,
     )
-    panels = (batches, -(-columns // width), terms, width)
-    index = (batch.flat, nest.columns.flat // width, k.flat, nest.columns.flat % width)
+    panels = (batches, -(-columns // width), terms // together, width, together)
+    (panel, column), (line, term) = (
+        sizes.divide(nest.columns.flat, width),
+        sizes.divide(k.flat, together),
+    )
+    index = (batch.flat, panel, line, column, term)
     packed = Buffer(buffer.dtype, math.prod(panels), weight)
     return Load(value.dtype, packed, sizes.flatten(index, panels))
