@@ -30,7 +30,9 @@ class Loop:
 
 
 def main_loop(code: Sequence[Instruction]) -> Loop | None:
-    """The one with the most multiply-adds, of those in which no inner loop has any."""
+    """Of those in which no inner loop multiplies, the one with the most multiply-adds, weighted by
+    their density: an epilogue's exponentials may have more of them than the loop over K.
+    """
 
     def multiply_adds(body: set[int]) -> float:
         return sum(code[place].multiply_adds for place in body)
@@ -40,7 +42,7 @@ def main_loop(code: Sequence[Instruction]) -> Loop | None:
     if not innermost:
         return None
     # An edge's copy of a loop does as much, with bounds checks besides.
-    body = max(innermost, key=lambda body: (multiply_adds(body), -len(body)))
+    body = max(innermost, key=lambda body: multiply_adds(body) ** 2 / len(body))
     counts: Counter[str] = Counter()
     for place in sorted(body):
         counts[code[place].mnemonic] += code[place].issues

@@ -111,7 +111,7 @@ class _Assembly:
         return Launch(
             name=kernel.name,
             source=kernel.source,
-            preludes=kernel.preludes,
+            preludes=self._target.preludes + kernel.preludes,
             arguments=tuple(map(self._argument, kernel.parameters)),
             groups=size(kernel.groups),
             group_size=kernel.group_size,

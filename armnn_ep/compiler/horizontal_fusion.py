@@ -12,7 +12,7 @@ MOST_SIBLINGS, REACH = 4, 16  # REACH: how many tasks ahead to look for them
 
 
 def fuse_horizontally(nests: NestGraph, target: Target) -> NestGraph:
-    if target.is_serial:  # Launches are cheap on a CPU.
+    if not target.fuses_horizontally:
         return nests
     tasks = [task for bundle in nests.bundles for task in bundle]
     return replace(nests, bundles=tuple(_bundles(tasks)))

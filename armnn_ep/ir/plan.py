@@ -53,12 +53,17 @@ class Weight:
 
     @staticmethod
     def zeros(size: int) -> "Weight":
-        """This many zero bytes, which come from no constant."""
+        """This many bytes. A weight with no source is a view of the bytes from 0 to 255."""
         return Weight("", 0, (size,), (0,))
+
+    @staticmethod
+    def rows_of_each_byte(size: int) -> "Weight":
+        """256 rows of this many bytes. Each holds its own number."""
+        return Weight("", 0, (256, size), (1, 0))
 
     def __str__(self) -> str:
         packing = f" in panels of {self.width}" * bool(self.panels) + " as float16" * self.half
-        return f"{self.source!r}{packing}" if self.source else "zeros"
+        return f"{self.source!r}{packing}" if self.source else "padding"
 
 
 @dataclass(frozen=True)

@@ -111,6 +111,11 @@ class ScopeWriter(ABC):
         """A position that is below `extent` for all work-items that get here."""
         return self.bind(sizes.loop(extent), self.declare("const int", value, "i"))
 
+    def hoisted(self, type_name: str, value: str) -> str:
+        """A variable of the outermost scope. Equal declarations are one."""
+        key = type_name, value
+        return self._once(key, sizes.NO_LOOPS, True, lambda: self.declare(type_name, value))
+
     def _once(
         self, key: Hashable, loops: frozenset[Atom], safe: bool, write: Callable[[], str]
     ) -> str:

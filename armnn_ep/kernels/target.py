@@ -125,6 +125,11 @@ class Target(ABC):
         return 0
 
     @property
+    def fuses_horizontally(self) -> bool:
+        """Whether a launch costs more than the registers that choose among siblings' buffers."""
+        return False
+
+    @property
     def has_fast_local_atomics(self) -> bool:
         return False
 
@@ -149,8 +154,19 @@ class Target(ABC):
     # Building and running
 
     @property
+    def has_native_half(self) -> bool:
+        """Whether kernels may convert halves by cl_khr_fp16, which needs no private memory."""
+        return False
+
+    @property
     def build_options(self) -> str:
-        return "-w" + " -cl-fp32-correctly-rounded-divide-sqrt" * self.device.exact_division
+        exact = " -cl-fp32-correctly-rounded-divide-sqrt" * self.device.exact_division
+        return f"-w{exact}{' -DNATIVE_HALF' * self.has_native_half}"
+
+    @property
+    def preludes(self) -> tuple[str, ...]:
+        """Templates that all its programs start with."""
+        return ()
 
     def binary_patch(self, preludes: Sequence[str]) -> Callable[[bytes], bytes] | None:
         """What the binary of a program with these preludes must go through before it is loaded."""

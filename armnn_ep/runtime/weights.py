@@ -111,7 +111,11 @@ class Weights:
     def upload(self, weight: Weight, packed: Callable[[Weight], Array]) -> Allocation:
         with self._lock:
             if (allocation := self._uploaded.get(weight)) is None:
-                data = packed(weight) if weight.source else np.zeros(weight.shape, np.uint8)
+                data = (
+                    packed(weight)
+                    if weight.source
+                    else pack(weight, np.arange(256, dtype=np.uint8))
+                )
                 allocation = self._allocator.allocate(data.nbytes)
                 if data.nbytes:
                     cl.enqueue_copy(self._queue, allocation.buffer, data).wait()

@@ -255,7 +255,9 @@ def test_products_of_one_input_share_a_launch():
         for name, shape in (("w", (200, 24)), ("b", (24,)))
     }
     ours = matches(body, {"x": rand(5, 200)}, {"x": rand(9, 200)}, outputs="y0 y1 y2", **weights)
-    assert len(launches(ours)) == (3 if ours.provider.device.kind == "cpu" else 1)
+    assert len(launches(ours)) == (
+        1 if ours.provider.partitions[0].planner.target.fuses_horizontally else 3
+    )
 
 
 def test_concat_takes_no_copy():

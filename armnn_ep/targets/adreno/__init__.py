@@ -1,20 +1,37 @@
-"""Qualcomm's Adreno, under its own driver or Mesa's Rusticl. None has run it."""
+"""Qualcomm's Adreno, under its own driver or Mesa's Rusticl. No Adreno has run it."""
 
 from dataclasses import dataclass
 
 from armnn_ep.ir.device import DeviceInfo
-from armnn_ep.targets.generic import Generic
+from armnn_ep.kernels.target import ComputeUnit
+from armnn_ep.targets.mobile import MIXED_DOT, Dot, Mobile
 
-QUALCOMM = 0x5143  # the number that Mesa gives
+QUALCOMM = 0x5143  # the number that both drivers give
 
 
 @dataclass(frozen=True)
-class Adreno(Generic):
+class Adreno(Mobile):
     name = "adreno"
+    # Round numbers for one of an a660's three shader processors, from its 1.5 TFLOP/s or so.
+    unit = ComputeUnit(lanes=256, busy_items=2048, registers=65536, local_bytes=32768)
+    # A work-item may take 192 registers, but then too few waves run to hide their waits.
+    float_tiles = ((4, 8, 4), (4, 4, 8), (8, 4, 4), (1, 8, 8))
+    half_tiles = ((4, 8, 8), (8, 8, 4), (4, 16, 4), (1, 16, 8))
+    byte_tiles = ((4, 8, 16), (4, 4, 16), (2, 8, 16), (1, 8, 16))
 
     @classmethod
     def recognises(cls, device: DeviceInfo) -> bool:
         return device.kind == "gpu" and (device.vendor_id == QUALCOMM or "Adreno" in device.name)
+
+    @property
+    def preludes(self) -> tuple[str, ...]:
+        needs_fma = self.is_mesa and not self.device.float64
+        return (*super().preludes, *["targets/adreno/preludes/split_fma"] * needs_fma)
+
+    @property
+    def dot(self) -> Dot | None:
+        """Mesa emulates the signed one."""
+        return MIXED_DOT if self.has("cl_khr_integer_dot_product") else None
 
 
 TARGET = Adreno

@@ -64,6 +64,10 @@ class Generic(Target):
         return 2**27 if self.stages_operands else 0
 
     @property
+    def fuses_horizontally(self) -> bool:
+        return self.uses_local_memory
+
+    @property
     def has_fast_local_atomics(self) -> bool:
         return self.uses_local_memory
 

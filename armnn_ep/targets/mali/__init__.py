@@ -1,26 +1,44 @@
-"""Arm's Mali, under libmali or Mesa's Rusticl. No Mali has run it."""
+"""Arm's Mali, under libmali or Mesa's Rusticl. No Mali has run it.
 
+Its local memory is ordinary memory, so staging and barriers would only cost.
+"""
+
+import re
 from dataclasses import dataclass
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.kernels.target import ComputeUnit
-from armnn_ep.targets.generic import Generic
+from armnn_ep.targets.mobile import SIGNED_DOT, Dot, Mobile
 
-ARM = 0x13B5  # its PCI vendor number
+ARM = 0x13B5  # its PCI vendor number, which Mesa gives. libmali gives the GPU's own number.
+BIFROST = r"Mali-G(31|5[12]|7[126])\b"
+ARM_DOT = Dot("targets/mali/preludes/arm_dot", "int8", "int8")
 
 
 @dataclass(frozen=True)
-class Mali(Generic):
-    # Its local memory is ordinary memory, whatever the driver says.
-    may_use_local_memory: bool = False
-
+class Mali(Mobile):
     name = "mali"
     # A G610's core: clpeak finds 470 GFLOP/s on four at 1 GHz. It runs 1,024 threads of 64 registers.
     unit = ComputeUnit(lanes=64, busy_items=512, registers=65536, local_bytes=0)
+    # The first of each has the shape that Arm Compute Library uses, and fills the registers.
+    float_tiles = ((4, 4, 8), (4, 4, 4), (2, 8, 8), (1, 8, 8))
+    half_tiles = ((4, 8, 8), (4, 8, 4), (2, 8, 8), (1, 16, 8))
+    byte_tiles = ((4, 4, 16), (2, 8, 16), (2, 4, 16), (1, 8, 16))
 
     @classmethod
     def recognises(cls, device: DeviceInfo) -> bool:
         return device.kind == "gpu" and (device.vendor_id == ARM or device.name.startswith("Mali"))
+
+    @property
+    def hides_strides(self) -> bool:
+        return self.is_mesa
+
+    @property
+    def dot(self) -> Dot | None:
+        if self.has("cl_arm_integer_dot_product_int8"):
+            return ARM_DOT
+        is_emulated = self.is_mesa and re.match(BIFROST, self.device.name)
+        return SIGNED_DOT if self.has("cl_khr_integer_dot_product") and not is_emulated else None
 
 
 TARGET = Mali

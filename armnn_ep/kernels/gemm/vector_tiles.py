@@ -1,0 +1,273 @@
+"""GEMM in small register tiles with vector loads along K, for GPUs with few registers.
+
+A work-group is a square of tiles, so that neighbours share the cache lines of both A and B.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.nests import Domain, GemmNest
+from armnn_ep.ir.rewriting import Substitution
+from armnn_ep.ir.scalars import Load, Scalar, find
+from armnn_ep.ir.sizes import Index, Shape, Size
+from armnn_ep.kernels import syntax
+from armnn_ep.kernels.gemm.arithmetic import WIDTH, Arithmetic
+from armnn_ep.kernels.gemm.cursors import cursor_for
+from armnn_ep.kernels.gemm.epilogue import write_epilogue
+from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, Schedule
+from armnn_ep.kernels.gemm.operands import operands
+from armnn_ep.kernels.kernel import Kernel
+from armnn_ep.kernels.lanes import Lanes
+from armnn_ep.kernels.long_sums import is_long
+from armnn_ep.kernels.target import Target
+from armnn_ep.kernels.templates import render
+from armnn_ep.kernels.writer import Writer
+
+Tiles: TypeAlias = Sequence[tuple[int, int, int]]  # rows, columns, and terms in a step
+
+# No work-item's number has its top bit set, which a compiler cannot know.
+OPAQUE_ZERO = "((int)item_id >> 31)"
+
+
+class VectorTiles(GemmFamily):
+    def __init__(
+        self,
+        arithmetic: Arithmetic,
+        tiles: Tiles,
+        hides_strides: bool = False,
+    ) -> None:
+        """The best of the `tiles` is first.
+
+        `hides_strides` is for a compiler that would fold the strides into constant offsets, and then
+        take several instructions to add each.
+        """
+        self.name, self.operand_type = arithmetic.name, arithmetic.operand_type
+        self.is_optional = arithmetic.operand_type != "exact"
+        self.arithmetic, self.hides_strides = arithmetic, hides_strides
+        self.tiles = [Schedule(self.name, m, n, k, m, n) for m, n, k in tiles]
+
+    def applies(self, nest: GemmNest, target: Target) -> bool:
+        return self.arithmetic.applies(nest, target)
+
+    def schedules(self, nest: GemmNest, shape: GemmShape, target: Target) -> Iterable[Schedule]:
+        is_packed = all(load.buffer.weight for load in find(Load, nest.b))
+        if is_packed or sizes.is_multiple(nest.columns.count, 2 * WIDTH):
+            return self.tiles
+        return [tile for tile in self.tiles if tile.columns == WIDTH]  # Only these can move back.
+
+    def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
+        return self.tiles.index(schedule)
+
+    def emit(self, nest: GemmNest, schedule: Schedule, _: GemmLaunch, target: Target) -> Kernel:
+        return _Tile(self, nest, schedule, target.group_size).kernel()
+
+
+class _Loop(NamedTuple):
+    """Over some of a tap's terms."""
+
+    steps: str
+    before: str
+    body: str
+
+
+class _Tile:
+    def __init__(
+        self, family: VectorTiles, nest: GemmNest, tile: Schedule, group_size: int
+    ) -> None:
+        self.family, self.arithmetic, self.nest = family, family.arithmetic, nest
+        self.writer, self.group_size, self.columns = Writer(), group_size, tile.columns
+        self.rows = min(tile.rows, sizes.bounds(nest.rows.count)[1])
+        self.a, self.b = operands(
+            self.arithmetic.as_read(nest), tile.columns, self.arithmetic.k_together
+        )
+        self.groups = self._place()
+        self.taps, self.terms, self.k = self._divide_k(tile.k)
+
+    def _place(self) -> Size:
+        """Finds the work-item's tile, and gives the number of work-groups."""
+        nest, writer = self.nest, self.writer
+        tiles = sizes.opaque(sizes.ceil_div(nest.rows.count, self.rows))
+        panels = sizes.opaque(sizes.ceil_div(nest.columns.count, self.columns))
+        across = _across(sizes.hint(tiles), sizes.hint(panels), self.group_size)
+        down = self.group_size // across
+        squares = sizes.ceil_div(tiles, down), sizes.ceil_div(panels, across)
+        grid = (nest.batch.count, *map(sizes.opaque, squares))
+        groups = sizes.product(grid)
+        self.batch, y, x = sizes.unflatten(writer.variable(groups, "group_id"), grid)
+        item = writer.variable(self.group_size, "get_local_id(0)")
+        tile, panel = y * down + item // across, x * across + item % across
+        writer.line(f"if (!{writer.size((tile < tiles) * (panel < panels))}) return;")
+        self.first_row = writer.variable(tiles, writer.size(tile)) * self.rows
+        self.panel = writer.variable(panels, writer.size(panel))
+        return groups
+
+    def _divide_k(self, most: int) -> tuple[Domain, Domain, int]:
+        """Into taps, such as a convolution's, and the longest run along which A is contiguous."""
+        k = self.nest.k
+        for first in range(len(k)):
+            taps, terms = k[:first], k[first:]
+            step = sizes.loop(terms.count)
+            element = self.a.clamped(self.batch, self.first_row, taps.loops + terms.at(step))
+            if (cursor := cursor_for([(element,)], step)) and cursor.stride == 1:
+                break
+        else:
+            is_whole = not k or sizes.is_multiple(k.extents[-1], WIDTH)
+            taps, terms = (k[:-1], k[-1:]) if is_whole else (Domain(), k)
+            most = min(most, self.arithmetic.a_width)  # Its gathers take registers enough.
+        while most > WIDTH and not sizes.is_multiple(terms.count, most):
+            most //= 2
+        return taps, terms, most
+
+    def kernel(self) -> Kernel:
+        writer, nest, arithmetic = self.writer, self.nest, self.arithmetic
+        writer.signature.include(*arithmetic.preludes)
+        steps, rest = sizes.divide(self.terms.count, self.k)
+        shift = self._shift()
+        with writer.scope() as per_tap:
+            tap = self.taps.at(writer.bind(sizes.loop(self.taps.count), "tap"))
+            rows = self._rows_of_a()
+            main = self._loop(rows, tap, shift, steps, 0, self.k) if steps != 0 else None
+            tail = self._loop(rows, tap, shift, rest, steps * self.k, 1) if rest != 0 else None
+        is_carried = is_long(nest.k.count, nest.total.dtype, arithmetic.run)
+        vector, vectors = syntax.type_name(nest.total.dtype, WIDTH), self.columns // WIDTH
+        if is_carried:
+            writer.signature.reserve(vector, "all_totals", self.rows * vectors * self.group_size)
+        body = render(
+            "kernels/gemm/vector_tiles",
+            rows=self.rows,
+            vectors=vectors,
+            k=self.k,
+            items=self.group_size,
+            opaque_zero=OPAQUE_ZERO,
+            vector=vector,
+            sum_type=arithmetic.sum_type(nest),
+            run=arithmetic.run // self.k if is_carried else None,
+            taps=writer.size(self.taps.count),
+            first_row=writer.size(self.first_row),
+            first_column=writer.size(self.panel * self.columns),
+            shift=writer.size(shift),
+            test=arithmetic.test_of_total(writer),
+            epilogue=write_epilogue(writer, nest, self.batch, WIDTH),
+            loops=[loop for loop in (main, tail) if loop],
+            per_tap=str(per_tap),
+            setup=str(writer.top),
+        )
+        return writer.signature.finish(
+            f"gemm_{self.family.name}", body, self.groups, self.group_size
+        )
+
+    def _shift(self) -> Size:
+        """How far a last vector of B that would pass the edge moves back, to be loaded whole."""
+        columns = self.nest.columns.count
+        is_ragged = not (self.b.padded or sizes.is_multiple(columns, WIDTH))
+        if not is_ragged or self.columns != WIDTH or sizes.hint(columns) < WIDTH:
+            return 0
+        self.writer.signature.rely_on(columns >= WIDTH)
+        shift = sizes.maximum(self.panel * WIDTH + WIDTH - columns, 0)
+        return self.writer.variable(WIDTH, self.writer.size(shift))
+
+    def _rows_of_a(self) -> list[Callable[[Index], Scalar]]:
+        """Each gives its element for an index of K."""
+        nest, writer = self.nest, self.writer
+        if not (self.taps and nest.rows):
+            rows = (self.first_row + row for row in range(self.rows))
+            return [functools.partial(self.a.clamped, self.batch, row) for row in rows]
+        # There is no room to keep each row's position, so each tap counts on from the first row's.
+        *outer, inner = nest.rows.at(self.first_row)
+        anew = f"{writer.size(inner)} + (tap & {OPAQUE_ZERO})"
+        indices = [(*outer, writer.variable(nest.rows.extents[-1], anew))]
+        while len(indices) < self.rows:
+            indices.append(_next_index(writer, indices[-1], nest.rows.extents))
+        loops, batch = (nest.batch + nest.rows + nest.k).loops, nest.batch.at(self.batch)
+
+        def element(row: Index, k: Index) -> Scalar:
+            return Substitution(loops, batch + row + k)(self.a.value)
+
+        return [functools.partial(element, row) for row in indices]
+
+    def _line_of_b(self, shift: Size, k: Index) -> Lanes:
+        if shift == 0:
+            return self.b.vector(self.batch, self.panel, k, self.columns)
+        return tuple(self.b.at(self.batch, self.panel * WIDTH - shift + n, k) for n in range(WIDTH))
+
+    def _loop(
+        self,
+        rows: Sequence[Callable[[Index], Scalar]],
+        tap: Index,
+        shift: Size,
+        steps: Size,
+        start: Size,
+        k: int,
+    ) -> _Loop:
+        """Each step takes `k` terms, a vector of A at a time."""
+        writer, step, width = self.writer, sizes.loop(steps), min(k, self.arithmetic.a_width)
+        terms = [tap + self.terms.at(start + step * k + n) for n in range(k)]
+        parts = [terms[first : first + width] for first in range(0, k, width)]
+        places = list(self.arithmetic.order_of_b(width, self.columns))
+        lines = [[self._line_of_b(shift, term) for term in part] for part in parts]
+        loads = [tuple(part[term][n] for term, n in load) for part in lines for load in places]
+        vectors = self.columns // WIDTH
+        with writer.scope(conditional=True) as before:
+            a_readers = [
+                self._reader("a", [tuple(map(row, p)) for p in parts], step) for row in rows
+            ]
+            b_reader = self._reader("b", loads, step)
+            with writer.scope(conditional=True) as body:
+                writer.bind(step, "step")
+                for _ in parts:
+                    a = [next(reader) for reader in a_readers]
+                    self.arithmetic.note(writer, a[0], width)
+                    for load, b in zip(places, b_reader, strict=False):
+                        for row, values in enumerate(a):
+                            sums = [f"sum{row * vectors + n}" for n in range(vectors)]
+                            writer.line(self.arithmetic.multiply_add(sums, values, width, b, load))
+        return _Loop(writer.size(steps), str(before), str(body))
+
+    def _reader(self, side: str, vectors: Sequence[Lanes], step: Size) -> Iterator[str]:
+        """Declares a cursor now, if one can be used. Each vector is read when it is asked for."""
+        writer, terms, cursor = self.writer, self.terms.count, cursor_for(vectors, step)
+        operand = functools.partial(self.arithmetic.operand, writer, self.nest, side)
+        if not cursor or (
+            cursor.padding is not None and (side == "b" or not isinstance(terms, int))
+        ):
+            return (operand(writer.value(lanes), len(lanes)) for lanes in vectors)
+        pointer, dtype = cursor.declare(writer, sizes.hint(terms)), cursor.buffer.dtype
+        advance = f"{pointer} += {writer.size(cursor.stride)};"
+        if self.family.hides_strides and isinstance(cursor.stride, int):
+            size = f"{cursor.stride * dtype.itemsize} + (intptr_t){OPAQUE_ZERO}"
+            address = f"(intptr_t){pointer} + {writer.hoisted('const intptr_t', size)}"
+            advance = f"{pointer} = (global const {syntax.stored_type(dtype)} *)({address});"
+
+        def read(width: int) -> str:
+            name = operand(
+                self.arithmetic.load(pointer, dtype, width, cursor.is_aligned(width)), width
+            )
+            writer.line(advance)
+            return name
+
+        return (read(len(lanes)) for lanes in vectors)
+
+
+def _next_index(writer: Writer, index: Index, shape: Shape) -> Index:
+    """In row-major order, without a division. Past the end it is some index that exists."""
+    following: list[Size] = []
+    carry: Size = 1
+    for position, extent in zip(index[::-1], shape[::-1], strict=True):
+        moved, carry = position + carry, position + carry >= extent
+        following.append(
+            writer.variable(extent, f"{writer.size(carry)} ? 0 : {writer.size(moved)}")
+        )
+    return tuple(following[::-1])
+
+
+def _across(tiles: int, panels: int, group_size: int) -> int:
+    """How many panels a work-group takes: as near a square as leaves few work-items idle."""
+
+    def cost(across: int) -> float:
+        down = group_size // across
+        groups = -(-tiles // down) * -(-panels // across)
+        return groups * (1 + (down + across) / group_size / 2)
+
+    return min((1 << n for n in range(group_size.bit_length())), key=cost)

@@ -1,0 +1,205 @@
+"""Vector tiles, as Mali and Adreno get them. Halves and dot products need a driver that has them."""
+
+import math
+
+import numpy as np
+import pytest
+
+from armnn_ep.engine import self_test
+from armnn_ep.engine.fallbacks import REFUSED
+from armnn_ep.kernels.gemm import arithmetic, selection
+from armnn_ep.runtime.devices import select_device
+from armnn_ep.runtime.programs import Programs
+from armnn_ep.targets import described_device
+from tests.engine.test_assumptions import compilations
+from tests.kernels.test_gemm_schedules import BODY, FEEDS, WEIGHTS
+from tests.support import (
+    assert_matches,
+    assert_nearly_matches,
+    families,
+    ints,
+    launches,
+    on_opencl,
+    rand,
+    untyped,
+)
+
+FLOATS, HALVES, BYTES = "vector_tiles", "vector_tiles_f16", "vector_tiles_i8"
+needs_features = pytest.mark.needs_features
+
+# For a driver without dot products.
+DOT_PRODUCTS = """
+int sum_of_lanes(int4 x) { return x.x + x.y + x.z + x.w; }
+#define arm_dot(A, B) sum_of_lanes(convert_int4(A) * convert_int4(B))
+#define dot_4x8packed_ss_int(A, B) arm_dot(as_char4(A), as_char4(B))
+#define dot_4x8packed_us_int(A, B) arm_dot(as_uchar4(A), as_char4(B))
+"""
+
+
+@pytest.fixture(params=["mali-g610", "adreno-660"])
+def gpu(request, impersonate, monkeypatch):
+    real, get = select_device(None).info.extensions, Programs.get
+    extensions = [
+        e for e in described_device(request.param)[0].extensions if e in real or "dot" in e
+    ]
+    if not {e for e in extensions if "dot" in e} <= set(real):
+        monkeypatch.setattr(
+            Programs, "get", lambda self, text, *rest: get(self, DOT_PRODUCTS + text, *rest)
+        )
+    impersonate(request.param, extensions=tuple(extensions))
+
+
+@pytest.fixture(params=range(4))
+def each_tile(request, monkeypatch):
+    ranked = selection.ranked
+    monkeypatch.setattr(selection, "ranked", lambda *a: ranked(*a)[request.param :] or ranked(*a))
+
+
+def test_floats(gpu, each_tile):
+    assert families(assert_matches(untyped(BODY, FEEDS, "y z", **WEIGHTS), FEEDS)) == [FLOATS] * 3
+
+
+def test_a_last_vector_of_b_moves_back_until_there_is_no_room(gpu):
+    feeds = [{"a": rand(2, 5, 11), "b": rand(2, 11, n)} for n in (13, 4, 6, 7, 3)]
+    ours = assert_matches(untyped("y = MatMul(a, b)", feeds[0]), *feeds)
+    assert compilations(ours) == 2
+
+
+def test_rows_that_pass_from_one_line_and_image_to_the_next(gpu):
+    feeds = [{"x": rand(n, 2, h, w)} for n, h, w in [(3, 5, 7), (5, 2, 2), (2, 9, 3)]]
+    body = "c = Conv(x, u) y = Conv<pads=[1,2,0,1], strides=[2,1]>(c, w)"
+    assert_matches(untyped(body, feeds[0], u=rand(8, 2, 1, 1), w=rand(6, 8, 3, 3) / 8), *feeds)
+
+
+def test_exp_and_erf_are_within_a_few_roundings(gpu):
+    extremes = [np.nan, np.inf, -np.inf, 0, 1e-30, -1e-20, 88.7, 88.8, 1e30, -1e30]
+    x = np.float32([*np.linspace(-87, 88, 20_001), *np.linspace(-5, 5, 20_001), *extremes])
+    ours = on_opencl(untyped("y = Exp(x) z = Erf(x)", {"x": x}, "y z", dynamic=False))
+    exp, erf = ours.session.run(None, {"x": x})
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(exp, np.exp(x.astype(float)).astype("f4"), 2.5e-7)
+    np.testing.assert_allclose(erf, [math.erf(each) for each in x], 1e-6)
+    assert "kernels/preludes/lean_math" in launches(ours)[0].preludes
+
+
+def test_quotients_and_roots_are_correctly_rounded(gpu):
+    a, b = (np.abs(rand(50_000, seed=n)) * 10 ** rand(50_000, seed=n + 2) for n in range(2))
+    a[:4], b[:4] = (np.inf, 0, 1, 3), (2, 5, 0, np.inf)
+    feeds = {"a": a, "b": b}
+    ours = on_opencl(untyped("y = Div(a, b) z = Sqrt(a)", feeds, "y z", dynamic=False))
+    with np.errstate(divide="ignore"):
+        np.testing.assert_array_equal(ours.session.run(None, feeds), [a / b, np.sqrt(a)])
+
+
+@needs_features
+def test_halves(gpu, each_tile):
+    ours = assert_nearly_matches(untyped(BODY, FEEDS, "y z", **WEIGHTS), FEEDS, precision="fp16")
+    assert families(ours).count(HALVES) == 2 and compilations(ours) == 1
+
+
+@needs_features
+def test_a_long_sum_of_halves(gpu):
+    feeds = {"x": np.full((5, 40_000), 0.125, np.float32)}
+    ours = on_opencl(
+        untyped("y = MatMul(x, w)", feeds, w=np.ones((40_000, 9), "f4")), precision="fp16"
+    )
+    assert (ours.session.run(None, feeds)[0] == 5000).all() and families(ours) == [HALVES]
+
+
+@needs_features
+@pytest.mark.parametrize(
+    ("x", "w", "family"),
+    [
+        (1, 1, HALVES),
+        (0, 1, HALVES),
+        (300, 300, FLOATS),
+        (1e5, 1, FLOATS),
+        (1e-3, 1e-3, FLOATS),
+        (1e-7, 1e-4, FLOATS),
+    ],
+)
+def test_sums_beyond_the_range_of_halves_are_done_again_in_float32(x, w, family, gpu):
+    feeds = {"x": rand(9, 32) * np.float32(x)}
+    proto = untyped("y = MatMul(x, w)", feeds, w=rand(32, 8) * np.float32(w))
+    assert families(assert_nearly_matches(proto, feeds, precision="fp16")) == [family]
+
+
+@needs_features
+def test_a_float16_model_multiplies_in_halves_only_if_asked_to(gpu):
+    feeds = {"x": rand(9, 32, dtype="f2")}
+    proto = untyped("y = MatMul(x, w)", feeds, w=rand(32, 8, dtype="f2"))
+    assert families(assert_matches(proto, feeds)) == [FLOATS]
+    assert families(assert_nearly_matches(proto, feeds, fast_math="on")) == [HALVES]
+
+
+def levels(dtype, *shape, seed=0):
+    return ints(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, *shape, dtype=dtype, seed=seed)
+
+
+# Either runs, so the real instructions are tested where the driver has them.
+on_any_driver = pytest.mark.parametrize(
+    "driver", ["any", pytest.param("real", marks=needs_features)]
+)
+
+
+@on_any_driver
+@pytest.mark.parametrize("a", [np.uint8, np.int8])
+@pytest.mark.parametrize("b", [np.uint8, np.int8])
+def test_bytes_with_zero_points_are_exact(a, b, gpu, driver):
+    """Against integers, since the CPU provider's sums of pairs can saturate."""
+    feeds, w, zeros = (
+        {"x": levels(a, 3, 7, 44), "z": levels(a)},
+        levels(b, 44, 9),
+        levels(b, 9, seed=1),
+    )
+    ours = on_opencl(
+        untyped("y = MatMulInteger(x, w, z, zeros)", feeds, dynamic=False, w=w, zeros=zeros)
+    )
+    expected = (feeds["x"].astype(int) - feeds["z"]) @ (w.astype(int) - zeros)
+    np.testing.assert_array_equal(ours.session.run(None, feeds)[0], expected)
+    assert families(ours) == [BYTES]
+
+
+def quantised_convolution(dtype, channels=32):
+    """Its scales are powers of two, so the result is exact."""
+    body = """p = Conv(x, u) q = QuantizeLinear(p, s, z) a = DequantizeLinear(q, s, z)
+              k = DequantizeLinear<axis=0>(w, scales) y = Conv<pads=[1,2,1,0], strides=[1,2]>(a, k)"""
+    feeds = [{"x": ints(-9, 9, n, 2, h, 7, dtype="f4")} for n, h in [(2, 5), (3, 4)]]
+    weights = {
+        "u": ints(-3, 4, channels, 2, 1, 1, dtype="f4"),
+        "w": levels(np.int8, 10, channels, 3, 3),
+        "scales": 2.0 ** ints(-9, -5, 10, dtype="f4"),
+    }
+    return untyped(body, feeds[0], s=np.float32(0.5), z=dtype(77), **weights), feeds
+
+
+@on_any_driver
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_a_quantised_convolution_pads_with_its_zero_point(dtype, gpu, each_tile, driver):
+    proto, feeds = quantised_convolution(dtype)
+    assert families(assert_matches(proto, *feeds)) == [FLOATS, BYTES]
+
+
+@pytest.mark.parametrize("gpu", ["mali-g610-libmali"], indirect=True)
+@pytest.mark.parametrize(("channels", "family"), [(12, BYTES), (6, FLOATS)])
+def test_arms_own_dot_product_and_channels_that_fill_no_word(channels, family, gpu):
+    proto, feeds = quantised_convolution(np.uint8, channels)
+    ours = assert_matches(proto, *feeds)
+    assert families(ours)[-1] == family
+    assert any("arm_dot" in prelude for prelude in launches(ours)[-1].preludes) == (family == BYTES)
+
+
+@pytest.mark.falls_back
+@pytest.mark.parametrize("fault", [lambda text: text.replace(".s3,", ".s2,", 1), lambda _: "junk"])
+def test_a_family_that_fails_its_self_test_is_left_out_and_not_tested_again(
+    fault, gpu, monkeypatch, caplog, tmp_path
+):
+    right = arithmetic.DotProducts.multiply_add
+    monkeypatch.setattr(arithmetic.DotProducts, "multiply_add", lambda *a: fault(right(*a)))
+    proto, feeds = quantised_convolution(np.uint8)
+    for _ in range(2):
+        caplog.clear()
+        assert BYTES not in families(assert_matches(proto, *feeds, cache_dir=tmp_path))
+        (warning,) = (message for message in caplog.messages if message.startswith(REFUSED))
+        assert f"{BYTES} failed its test" in warning
+        monkeypatch.setattr(self_test, "_matches_generic", None)
