@@ -19,7 +19,7 @@ from armnn_ep.tools.sessions import Observed, open_observed, open_on_cpu
 from armnn_ep.tools.timing import median_ms
 from models import inputs
 
-# The three that the targets name, then others at odd sizes.
+# The README's three models, then others at odd sizes.
 FEEDS: dict[str, Callable[[int], inputs.Feeds]] = {
     "resnet50": inputs.image,
     "mobilenetv2": inputs.image,
@@ -83,7 +83,7 @@ def measure(name: str, arguments: argparse.Namespace, folder: Path) -> Iterator[
 
 
 def _work(ours: Observed) -> dict[str, int]:
-    """Of the last run, for the floors in the chart."""
+    """The last run's arithmetic, bytes and launches, for the floors in the chart."""
     times = ours.provider.partitions[0].take_times()
     return {
         "launches": len(times),

@@ -7,7 +7,7 @@ _CAPABILITIES = {
     "ConstantTensorsAsInputs": True,  # Any operand may be a constant.
     "PreImportIOTensors": True,  # Imported tensors can be bound once and used for many runs.
     "ExternallyManagedMemory": True,  # A user's allocator can supply all memory.
-    "MultiAxisPacking": True,  # Tensors alive at once lie at different offsets of one block.
+    "MultiAxisPacking": True,  # Tensors alive at once lie at different offsets of one arena.
     "SingleAxisPacking": True,  # Tensors alive at different times share an offset.
 }
 

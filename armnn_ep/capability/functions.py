@@ -22,7 +22,7 @@ WITHOUT_CPU_KERNEL = frozenset(
 
 
 def may_be_local(node: Node) -> bool:
-    """The interface does not tell a local function from a custom operator."""
+    """Whether it may call a local function, which the C API cannot tell from a custom operator."""
     return node.domain not in ("", "ai.onnx.ml") and not node.domain.startswith(
         ("com.microsoft", "ArmNN")
     )

@@ -1,6 +1,6 @@
 """Groups claimed nodes into as few partitions as the graph allows.
 
-A node's stage is the most times that any path to it must leave the device. The nodes of one stage
+A node's level is the most times that any path to it must leave the device. The nodes of one level
 form a partition: no path can leave it and come back, and partitions depend only on earlier ones.
 """
 
@@ -10,27 +10,27 @@ from collections.abc import Collection, Sequence
 from armnn_ep import ops
 from armnn_ep.ir.graph import Node, Value
 
-SMALL = 64  # elements of a fed tensor that are worth working on in the host's integer program
+SMALL = 64  # elements of a fed tensor that are worth working on in the host's size program
 
 
 def partition(nodes: Sequence[Node], claimed: Collection[Node]) -> list[list[Node]]:
     """`nodes` must be in topological order."""
-    on_device: dict[Value, int] = {}  # the first stage whose kernels can read a value
+    on_device: dict[Value, int] = {}  # the first level whose kernels can read a value
     as_size: dict[Value, int] = {}  # the first whose sizes can depend on it
-    on_cpu: dict[Value, int] = {}  # how many stages must run before the CPU can read it
-    foldable: dict[Value, bool] = {}
-    stages: dict[int, list[Node]] = {}
+    on_cpu: dict[Value, int] = {}  # how many levels must run before the CPU can read it
+    foldable: dict[Value, bool] = {}  # whether constant folding can work it out on the host
+    levels: dict[int, list[Node]] = {}
 
     for node in nodes:
         inputs, outputs = (list(filter(None, side)) for side in (node.inputs, node.outputs))
         if node not in claimed:
-            stage = max((on_cpu.get(value, 0) for value in inputs + node.captured), default=0)
+            level = max((on_cpu.get(value, 0) for value in inputs + node.captured), default=0)
             for value in outputs:
-                on_device[value] = as_size[value] = on_cpu[value] = stage
+                on_device[value] = as_size[value] = on_cpu[value] = level
             continue
 
         operator = ops.lookup(node)
-        stage = max(
+        level = max(
             (
                 (as_size if i in operator.sizes else on_device).get(value, 0)
                 for i, value in enumerate(node.inputs)
@@ -46,13 +46,13 @@ def partition(nodes: Sequence[Node], claimed: Collection[Node]) -> list[list[Nod
                 if v and i not in operator.sizes
             )
         )
-        stages.setdefault(stage, []).append(node)
+        levels.setdefault(level, []).append(node)
         for value in outputs:
             foldable[value] = folds
-            on_device[value] = stage + operator.trims
-            as_size[value] = stage + (not folds)
-            on_cpu[value] = stage + 1
-    return [stages[stage] for stage in sorted(stages)]
+            on_device[value] = level + operator.trims
+            as_size[value] = level + (not folds)
+            on_cpu[value] = level + 1
+    return [levels[level] for level in sorted(levels)]
 
 
 def _is_small(value: Value) -> bool:

@@ -18,7 +18,10 @@ ACTIVATIONS: dict[str, Activation] = {}
 def activation(
     name: str, domain: str = "", since: int = 1, schema: Schema | None = None
 ) -> Callable[[Activation], Activation]:
-    """Keyword-only parameters are the operator's attributes, with their defaults."""
+    """Registers a function of one element.
+
+    Its keyword-only parameters are the operator's attributes, with their defaults.
+    """
 
     def register(function: Activation) -> Activation:
         names = inspect.getfullargspec(function).kwonlyargs
@@ -112,6 +115,7 @@ def shrink(x: Scalar, *, bias: float = 0.0, lambd: float = 0.5) -> Scalar:
 
 @activation("Gelu", domain="com.microsoft", schema=Schema("X", "Y"))
 def gelu_erf(x: Scalar) -> Scalar:
+    """This and the tanh form are from Hendrycks and Gimpel, Gaussian Error Linear Units (2016)."""
     return x * 0.5 * (1 + call("erf", x * math.sqrt(0.5)))
 
 

@@ -1,4 +1,7 @@
-"""Attention and rotary embeddings of the standard domain, and the parts that their variants share."""
+"""Attention and rotary embeddings of the standard domain, and the parts that their variants share.
+
+Scaled dot-product attention is from Vaswani et al., Attention Is All You Need (2017).
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -37,7 +40,7 @@ from armnn_ep.ops.registry import Lowering, choice, operator
 
 
 def split_heads(x: Tensor, heads: int | None) -> Tensor:
-    """To (batch, head, position, feature), unless it already is."""
+    """Views x as (batch, head, position, feature). One of rank 4 already is."""
     if x.rank == 4:
         return x
     require(
@@ -52,7 +55,7 @@ def joined_heads(x: Tensor) -> Tensor:
 
 
 def _sharing(queries: Tensor, keys: Tensor) -> int:
-    """How many query heads use one key head."""
+    """How many query heads use one key head, as in grouped-query attention (Ainslie et al., 2023)."""
     agreed(queries.shape[0], keys.shape[0], "batch sizes")
     heads, shared = specialise(queries.shape[1]), specialise(keys.shape[1])
     require(shared > 0 and heads % shared == 0, "the key heads must divide the query heads")
@@ -60,17 +63,17 @@ def _sharing(queries: Tensor, keys: Tensor) -> int:
 
 
 def scores_of(q: Tensor, k: Tensor, scale: float | None) -> Tensor:
-    """In float32 at least, because the scores of float16 inputs can overflow."""
-    group, depth = _sharing(q, k), agreed(q.shape[3], k.shape[3], "head sizes")
+    """The scaled Q K^T. It is float32 at least, because the scores of float16 inputs can overflow."""
+    group, head_size = _sharing(q, k), agreed(q.shape[3], k.shape[3], "head sizes")
     wide = q.dtype if q.dtype.itemsize > 2 else FLOAT32
-    product = Gemm(
+    gemm = Gemm(
         (*q.shape[:3], k.shape[2]),
-        [depth],
+        [head_size],
         lambda i, d: q[i[:3] + d].cast(wide),
         lambda i, d: k[i[0], i[1] // group, i[3], d[0]].cast(wide),
     )
-    factor = scale or 1 / math.sqrt(max(specialise(depth), 1))
-    return pointwise(lambda value: value * factor, product)
+    factor = scale or 1 / math.sqrt(max(specialise(head_size), 1))
+    return pointwise(lambda value: value * factor, gemm)
 
 
 def capped(scores: Tensor, cap: float) -> Tensor:
@@ -78,7 +81,10 @@ def capped(scores: Tensor, cap: float) -> Tensor:
 
 
 def weights_of(scores: Tensor, sink: Callable[[Index], Scalar] | None = None) -> Tensor:
-    """Softmax in which a row with nothing to attend to gives zeros. A sink takes a share of each row."""
+    """Softmax in which a row with nothing to attend to gives zeros.
+
+    A sink is one more score in each row, which counts in the denominator and has no value.
+    """
     largest = reduced(scores, [3], "maximum")
     top = Computed(largest.shape, lambda i: call("maximum", largest[i], sink(i) if sink else -3e38))
     powers = pointwise(lambda value, peak: call("exp", value - peak), scores, top)
@@ -91,17 +97,17 @@ def weights_of(scores: Tensor, sink: Callable[[Index], Scalar] | None = None) ->
 
 
 def attended(weights: Tensor, v: Tensor) -> Tensor:
-    group, depth = (
+    group, length = (
         _sharing(weights, v),
         agreed(weights.shape[3], v.shape[2], "key and value lengths"),
     )
-    product = Gemm(
+    gemm = Gemm(
         (*weights.shape[:3], v.shape[3]),
-        [depth],
+        [length],
         lambda i, t: weights[i[:3] + t],
         lambda i, t: v[i[0], i[1] // group, t[0], i[3]],
     )
-    return converted(product, v.dtype)
+    return converted(gemm, v.dtype)
 
 
 @operator("Attention")
@@ -166,7 +172,10 @@ def attention(node: Node) -> Lowering:
 def rotated(
     x: Tensor, width: Size, interleaved: bool, angle: Callable[[Index, Size], tuple[Scalar, Scalar]]
 ) -> Tensor:
-    """Turns pairs among each head's first `width` features. `angle` gives a pair's cosine and sine."""
+    """Rotary position embedding (Su et al., RoFormer, 2021).
+
+    It rotates pairs among each head's first `width` features. `angle` gives a pair's cosine and sine.
+    """
     require(
         (width <= x.shape[3]) * (width % 2 < 1), "the rotary size must be even and fit the head"
     )
@@ -226,6 +235,10 @@ def rotary_embedding(node: Node) -> Lowering:
 
 @operator("LinearAttention")
 def linear_attention(node: Node) -> Lowering:
+    """As a recurrence over a state of head size by value size (Katharopoulos et al., 2020).
+
+    The gated delta rule is from Yang et al., Gated Delta Networks (2024).
+    """
     rule = choice(node, "update_rule", "gated_delta", "linear", "gated", "delta")
     heads, shared = node.attributes["q_num_heads"], node.attributes["kv_num_heads"]
 
@@ -242,8 +255,8 @@ def linear_attention(node: Node) -> Lowering:
             converted(split_heads(x, n), FLOAT32)
             for x, n in ((query, heads), (key, shared), (value, shared))
         )
-        group, (batch, _, steps, depth), width = _sharing(q, k), q.shape, v.shape[3]
-        expect_shape(k, (batch, shared, steps, depth), "key")
+        group, (batch, _, steps, head_size), width = _sharing(q, k), q.shape, v.shape[3]
+        expect_shape(k, (batch, shared, steps, head_size), "key")
         expect_shape(v, (batch, shared, steps, width), "value")
         require(
             bool(decay) >= ("gated" in rule) and bool(rate) >= ("delta" in rule),
@@ -251,12 +264,13 @@ def linear_attention(node: Node) -> Lowering:
         )
         gates = split_heads(decay, shared) if decay and "gated" in rule else None
         if past:
-            expect_shape(past, (batch, shared, depth, width), "past_state")
+            expect_shape(past, (batch, shared, head_size, width), "past_state")
 
-        # Columns of the state evolve apart. Rows: the state, the correction, then the outputs.
-        work = Procedure((batch, shared, depth + 1 + steps * group, width), FLOAT32)
+        # The state's columns are independent. The rows hold the state, the correction, then the outputs.
+        work = Procedure((batch, shared, head_size + 1 + steps * group, width), FLOAT32)
         work.each(
-            (batch, shared, depth, width), lambda i: (i, past[i] if past else constant(0, FLOAT32))
+            (batch, shared, head_size, width),
+            lambda i: (i, past[i] if past else constant(0, FLOAT32)),
         )
         with work.repeat(steps) as t:
 
@@ -272,7 +286,9 @@ def linear_attention(node: Node) -> Lowering:
                 if not rate or "delta" not in rule:
                     return target
                 recalled = reduce(
-                    "add", [depth], lambda d: decayed((*i[:2], d[0], i[2])) * k[i[0], i[1], t, d[0]]
+                    "add",
+                    [head_size],
+                    lambda d: decayed((*i[:2], d[0], i[2])) * k[i[0], i[1], t, d[0]],
                 )
                 return (target - recalled) * stretched(
                     rate, (i[0], t, i[1]), (batch, steps, shared)
@@ -281,28 +297,31 @@ def linear_attention(node: Node) -> Lowering:
             def output(i: Index) -> Scalar:
                 return reduce(
                     "add",
-                    [depth],
+                    [head_size],
                     lambda d: q[i[0], i[1] * group + i[2], t, d[0]] * work[i[0], i[1], d[0], i[3]],
                 )
 
-            work.each((batch, shared, width), lambda i: ((*i[:2], depth, i[2]), correction(i)))
+            work.each((batch, shared, width), lambda i: ((*i[:2], head_size, i[2]), correction(i)))
             work.each(
-                (batch, shared, depth, width),
-                lambda i: (i, decayed(i) + k[i[0], i[1], t, i[2]] * work[i[0], i[1], depth, i[3]]),
+                (batch, shared, head_size, width),
+                lambda i: (
+                    i,
+                    decayed(i) + k[i[0], i[1], t, i[2]] * work[i[0], i[1], head_size, i[3]],
+                ),
             )
             work.each(
                 (batch, shared, group, width),
-                lambda i: ((*i[:2], depth + 1 + t * group + i[2], i[3]), output(i)),
+                lambda i: ((*i[:2], head_size + 1 + t * group + i[2], i[3]), output(i)),
             )
 
-        scale = node.attributes.get("scale") or 1 / math.sqrt(max(specialise(depth), 1))
+        scale = node.attributes.get("scale") or 1 / math.sqrt(max(specialise(head_size), 1))
         y = Computed(
             (batch, heads, steps, width),
             lambda i: (
-                work[i[0], i[1] // group, depth + 1 + i[2] * group + i[1] % group, i[3]] * scale
+                work[i[0], i[1] // group, head_size + 1 + i[2] * group + i[1] % group, i[3]] * scale
             ),
         )
-        state = Computed((batch, shared, depth, width), work.__getitem__)
+        state = Computed((batch, shared, head_size, width), work.__getitem__)
         return converted(joined_heads(y), query.dtype), converted(
             state, past.dtype if past else query.dtype
         )

@@ -1,4 +1,4 @@
-"""The vocabulary that operator definitions are written in."""
+"""Helpers for operator definitions: checks of shapes, broadcasting, views and reductions."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
@@ -42,7 +42,7 @@ def axes_of(axes: Iterable[int], rank: int) -> list[int]:
 
 
 def given_axes(node: Node, axes: Tensor | None) -> list[int] | None:
-    """Newer opsets moved `axes` from an attribute to an input."""
+    """The axes from the input, or from the attribute that older opsets have instead."""
     return numbers_of(axes) if axes else node.attributes.get("axes")
 
 
@@ -154,10 +154,10 @@ def reduced(
     function: Reducer,
     element: Callable[[Scalar], Scalar] = lambda value: value,
 ) -> Tensor:
-    """The reduced axes stay, with a size of 1."""
+    """The reduction of `element(x)` over these axes, which stay with a size of 1."""
     extents = [x.shape[axis] for axis in axes]
     count = sizes.product(extents)
-    # Two stages are right for any count, so only the choice of one stage needs a guard.
+    # A split reduction is right for any count, so only the unsplit one needs a guard.
     longest = LONG_SUM if function == "add" else LONG_REDUCTION
     if sizes.hint(count) > longest or not holds(count <= 8 * longest):
         return _reduced_in_parts(x, axes, function, element)
@@ -176,7 +176,10 @@ def reduced(
 def _reduced_in_parts(
     x: Tensor, axes: Sequence[int], function: Reducer, element: Callable[[Scalar], Scalar]
 ) -> Tensor:
-    """Keeps a device busy when there are few results, and float sums accurate."""
+    """A split reduction: parts of PART elements first, and then their results.
+
+    It keeps a device busy when there are few results, and float sums accurate.
+    """
     extents = [x.shape[axis] for axis in axes]
     count, shape = (
         sizes.product(extents),

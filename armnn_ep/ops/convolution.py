@@ -24,7 +24,7 @@ def with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def weight_shape(node: Node, x: Tensor, w: Tensor) -> tuple[int, int, int, list[int]]:
-    """Groups, the first axis per group, the second axis, and the kernel."""
+    """The count of groups, w's first size per group, its second size, and the kernel's sizes."""
     require(x.rank == w.rank >= 3, "the input and the weights must have the same rank, 3 or more")
     groups, (first, second, *kernel) = node.attributes.get("group", 1), map(specialise, w.shape)
     require(groups > 0 and first % groups == 0, "group must divide the weights' first axis")
@@ -36,7 +36,7 @@ def weight_shape(node: Node, x: Tensor, w: Tensor) -> tuple[int, int, int, list[
 
 
 def convolved(node: Node, x: Tensor, w: Tensor, target: Target | None = None) -> Tensor:
-    """Given a target, it may take an algorithm that rounds otherwise than the direct one."""
+    """Conv without its bias. Given a target, it may use a faster algorithm that rounds differently."""
     groups, features, channels, kernel = weight_shape(node, x, w)
     agreed(x.shape[1], groups * channels, "channel counts")
     spatial = windows(node, x.shape[2:], kernel)
@@ -50,13 +50,13 @@ def convolved(node: Node, x: Tensor, w: Tensor, target: Target | None = None) ->
             windowed(x, (i[0], i[1] // features), spatial, i[2:], taps, 0) * w[(i[1], 0, *taps)]
         )))  # fmt: skip
 
-    product = Gemm(
+    gemm = Gemm(
         (x.shape[0], groups, features, *outputs),
         (*kernel, channels),
         lambda i, k: windowed(x, (i[0], i[1] * channels + k[-1]), spatial, i[3:], k[:-1], 0),
         lambda i, k: w[(i[1] * features + i[2], k[-1], *k[:-1])],
     )
-    return reshaped(product, shape)
+    return reshaped(gemm, shape)
 
 
 @operator("Conv", takes_target=True)
@@ -88,9 +88,10 @@ def _transposed_geometry(
 
 @operator("ConvTranspose")
 def conv_transpose(node: Node) -> Lowering:
-    """Outputs whose positions leave the same remainder by the stride, a phase, use the same taps.
+    """As a sub-pixel convolution (Shi et al., 2016), so that no inserted zeros are multiplied.
 
-    So each phase is a plain convolution with its share of the kernel, and no zeros are multiplied.
+    Outputs whose positions leave the same remainder by the stride use the same taps. So each
+    remainder is a plain convolution with its share of the kernel, and the results are interleaved.
     """
     padding_mode(node)
 
@@ -127,14 +128,14 @@ def conv_transpose(node: Node) -> Lowering:
 
         cells = [sizes.ceil_div(fronts[a] % strides[a] + outputs[a], strides[a]) for a in axes]
         k_shape = (*(-(-reaches[a] // strides[a]) for a in axes), channels)
-        phases = Gemm((x.shape[0], groups, *cells, *strides, features), k_shape, image, weight)
+        gemm = Gemm((x.shape[0], groups, *cells, *strides, features), k_shape, image, weight)
 
         def interleave(i: Index) -> Scalar:
-            cell, phase = zip(
+            cell, remainder = zip(
                 *(sizes.divide(i[2 + a] + fronts[a] % strides[a], strides[a]) for a in axes),
                 strict=True,
             )
-            return phases[(i[0], i[1] // features, *cell, *phase, i[1] % features)]
+            return gemm[(i[0], i[1] // features, *cell, *remainder, i[1] % features)]
 
         return with_bias(Computed((x.shape[0], groups * features, *outputs), interleave), bias)
 

@@ -43,7 +43,7 @@ def faster_convolution(
 def _by_pixel_runs(
     x: Tensor, w: Constant, spatial: Sequence[Window], vector: int, is_masked: bool
 ) -> Tensor:
-    """An image has too few channels to fill a vector, so a row of the window serves as one.
+    """For an image with too few channels to fill a vector: K runs along a whole row of the window.
 
     The image is first stored padded and channels-last, with each window's row on a vector's boundary.
     """
@@ -128,7 +128,7 @@ def _winograd(x: Tensor, w: Constant, spatial: Sequence[Window]) -> Tensor:
         )
 
     data = Materialised((*tiles, 4, 4, channels), spread)
-    products = Gemm(
+    gemm = Gemm(
         (*tiles, 4, 4, features),
         [channels],
         lambda i, k: data[i[:-1] + k],
@@ -142,8 +142,10 @@ def _winograd(x: Tensor, w: Constant, spatial: Sequence[Window]) -> Tensor:
     def output(i: Index) -> Scalar:
         tile = (i[0], i[2] // 2, i[3] // 2)
         value = gathered(
-            i[2] % 2, lambda a: gathered(i[3] % 2, lambda b: products[(*tile, a, b, i[1])])
+            i[2] % 2, lambda a: gathered(i[3] % 2, lambda b: gemm[(*tile, a, b, i[1])])
         )
-        return AssumeFinite(value.dtype, value)  # The transforms subtract an infinity from itself.
+        return AssumeFinite(
+            value.dtype, value
+        )  # The transforms subtract an infinity from itself, which gives NaN.
 
     return Computed((x.shape[0], features, *(window.outputs for window in spatial)), output)

@@ -54,6 +54,7 @@ def _overlaps(
 
 @operator("NonMaxSuppression", trims=True)
 def non_max_suppression(node: Node) -> Lowering:
+    """Greedy NMS, as ONNX specifies it: by falling score, keep each box that no kept one overlaps."""
     centred = bool(node.attributes.get("center_point_box"))
 
     def lower(
@@ -131,6 +132,7 @@ def _image_of(node: Node, number: Scalar, x: Tensor, value: Callable[[Size], Sca
 
 @operator("RoiAlign")
 def roi_align(node: Node) -> Lowering:
+    """From He et al., Mask R-CNN (2017)."""
     averages = choice(node, "mode", "avg", "max") == "avg"
     shifted = (
         node.version >= 16
@@ -204,6 +206,7 @@ def roi_align(node: Node) -> Lowering:
 
 @operator("MaxRoiPool")
 def max_roi_pool(node: Node) -> Lowering:
+    """From Girshick, Fast R-CNN (2015)."""
     cells, scale = node.attributes["pooled_shape"], node.attributes.get("spatial_scale", 1.0)
 
     def lower(x: Tensor, regions: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Einsum, as products of two operands at a time."""
+"""Einsum, as GEMMs of two operands at a time."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -33,17 +33,21 @@ def _contracted(terms: Sequence[_Term], kept: Sequence[str], extents: Mapping[st
     summed = list(
         dict.fromkeys(label for term in terms for label in term.labels if label not in kept)
     )
-    shape, depth, both = [extents[n] for n in kept], [extents[n] for n in summed], [*kept, *summed]
+    shape, k_shape, both = (
+        [extents[n] for n in kept],
+        [extents[n] for n in summed],
+        [*kept, *summed],
+    )
     if len(terms) == 1:
         return _Term(
-            Computed(shape, lambda i: reduce("add", depth, lambda k: terms[0].at(both, i + k))),
+            Computed(shape, lambda i: reduce("add", k_shape, lambda k: terms[0].at(both, i + k))),
             kept,
         )
     a, b = terms
     if not summed:
         return _Term(Computed(shape, lambda i: a.at(kept, i) * b.at(kept, i)), kept)
     return _Term(
-        Gemm(shape, depth, lambda i, k: a.at(both, i + k), lambda i, k: b.at(both, i + k)), kept
+        Gemm(shape, k_shape, lambda i, k: a.at(both, i + k), lambda i, k: b.at(both, i + k)), kept
     )
 
 

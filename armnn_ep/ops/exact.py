@@ -34,10 +34,10 @@ def float_power(base: Scalar, exponent: Scalar) -> Scalar:
         whole = is_whole(count)
         root, count = where(whole, root, call("sqrt", root)), where(whole, count, count * 2)
 
-    product, square, left = constant(1, base.dtype), root, count
+    product, square, remaining = constant(1, base.dtype), root, count
     for _ in range(int(limits.maxexp).bit_length()):
-        product = where(is_whole(left * 0.5), product, product * square)
-        square, left = square * square, call("floor", left * 0.5)
+        product = where(is_whole(remaining * 0.5), product, product * square)
+        square, remaining = square * square, call("floor", remaining * 0.5)
 
     # Only a root that fills half a mantissa at most has an exact square.
     shifted = root * 2.0 ** math.ceil(limits.nmant / 2)
@@ -45,7 +45,7 @@ def float_power(base: Scalar, exponent: Scalar) -> Scalar:
     for condition in (  # one at a time, since a single comparison can pick among vectors
         where(count <= 1, root, shifted + root - shifted).equals(root),
         is_whole(count),
-        where(abs(root).equals(1), 0, left).equals(0),
+        where(abs(root).equals(1), 0, remaining).equals(0),
         abs(product) >= float(limits.tiny),
         abs(product) < math.inf,
     ):

@@ -92,18 +92,21 @@ def gather_nd(node: Node) -> Lowering:
 
     def lower(x: Tensor, indices: Tensor) -> Tensor:
         require(0 <= batch < min(x.rank, indices.rank), "batch_dims does not fit the ranks")
-        outer, depth = indices.rank - 1, specialise(indices.shape[-1])
-        require(batch + depth <= x.rank, "an index has more parts than data has axes")
+        outer, index_length = indices.rank - 1, specialise(indices.shape[-1])
+        require(batch + index_length <= x.rank, "an index has more parts than data has axes")
         for axis in range(batch):
             agreed(x.shape[axis], indices.shape[axis], "batch sizes")
 
         def element(i: Index) -> Scalar:
-            parts = [indices[(*i[:outer], part)] for part in range(depth)]
+            parts = [indices[(*i[:outer], part)] for part in range(index_length)]
             return gathered(
-                node, parts, x.shape[batch : batch + depth], lambda p: x[i[:batch] + p + i[outer:]]
+                node,
+                parts,
+                x.shape[batch : batch + index_length],
+                lambda p: x[i[:batch] + p + i[outer:]],
             )
 
-        return Computed(indices.shape[:-1] + x.shape[batch + depth :], element)
+        return Computed(indices.shape[:-1] + x.shape[batch + index_length :], element)
 
     return lower
 

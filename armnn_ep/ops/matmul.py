@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""MatMul, Gemm and Det."""
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import Node
@@ -23,20 +23,20 @@ from armnn_ep.ops.registry import Lowering, operator
 
 def matrix_product(a: Tensor, b: Tensor) -> Tensor:
     require(a.rank > 0 and b.rank > 0, "a scalar cannot be multiplied as a matrix")
-    depth = agreed(a.shape[-1], b.shape[-min(b.rank, 2)], "inner sizes")
+    k_size = agreed(a.shape[-1], b.shape[-min(b.rank, 2)], "inner sizes")
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
     rows, columns = a.shape[-2:-1], b.shape[-1:] if b.rank > 1 else ()
     first, last = len(batch), len(batch) + len(rows)
 
-    def left(i: Index, k: Index) -> Scalar:
+    def a_at(i: Index, k: Index) -> Scalar:
         return a[broadcast_index(i[:first], a.shape[:-2], batch) + i[first:last] + k]
 
-    def right(i: Index, k: Index) -> Scalar:
+    def b_at(i: Index, k: Index) -> Scalar:
         return b[broadcast_index(i[:first], b.shape[:-2], batch) + k + i[last:]]
 
-    if depth == 1:  # an outer product
-        return Computed(batch + rows + columns, lambda i: left(i, (0,)) * right(i, (0,)))
-    return Gemm(batch + rows + columns, [depth], left, right)
+    if k_size == 1:  # an outer product
+        return Computed(batch + rows + columns, lambda i: a_at(i, (0,)) * b_at(i, (0,)))
+    return Gemm(batch + rows + columns, [k_size], a_at, b_at)
 
 
 @operator("MatMul")
@@ -60,20 +60,20 @@ def gemm(node: Node) -> Lowering:
             transposed(x, (1, 0)) if node.attributes.get(f"trans{n}") else x
             for x, n in ((a, "A"), (b, "B"))
         )
-        product = matrix_product(a, b)
+        ab = matrix_product(a, b)
 
         def element(i: Index) -> Scalar:
-            value = _times(product[i], alpha)
-            return value + _times(stretched(c, i, product.shape), beta) if c and beta else value
+            value = _times(ab[i], alpha)
+            return value + _times(stretched(c, i, ab.shape), beta) if c and beta else value
 
-        return Computed(product.shape, element)
+        return Computed(ab.shape, element)
 
     return lower
 
 
 @operator("Det")
 def det(node: Node) -> Lowering:
-    """Gaussian elimination with row pivoting. A swap negates one row, which keeps the sign."""
+    """Gaussian elimination with partial pivoting. A swap negates one row, which keeps the sign."""
 
     def lower(x: Tensor) -> Tensor:
         require(x.rank >= 2, "the input must have rank 2 or more")

@@ -49,7 +49,7 @@ from armnn_ep.ops.views import narrowed
 
 
 def _is_on(node: Node, switch: str) -> bool:
-    """As on the CPU provider, any other value is off."""
+    """Whether the attribute is 1. As on the CPU provider, any other value is off."""
     return bool(node.attributes.get(switch) == 1)
 
 

@@ -96,6 +96,7 @@ def per_channel(values: Tensor, x: Tensor) -> Tensor:
     schema=Schema("X scale", "Y inv_std_var", "axis epsilon", inert="stash_type"),
 )
 def layer_normalization(node: Node) -> Lowering:
+    """Layer normalisation (Ba et al., 2016) and RMSNorm (Zhang and Sennrich, 2019)."""
     centred = node.op_type == "LayerNormalization"
 
     def lower(x: Tensor, scale: Tensor, bias: Tensor | None = None) -> Sequence[Tensor]:

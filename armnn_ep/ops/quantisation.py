@@ -1,4 +1,7 @@
-"""Quantised operators. Weights stay packed: unpacking them is part of the matmul's loads."""
+"""Quantised operators, in the affine scheme of Jacob et al. (2018): (q - zero point) * scale.
+
+Weights stay packed: unpacking them is part of the GEMM's loads.
+"""
 
 from collections.abc import Sequence
 
@@ -33,7 +36,7 @@ from armnn_ep.ops.windows import padding_mode
 
 
 def _field(byte: Scalar, number: Size, bits: int) -> Scalar:
-    """One of the values that share a byte, the lowest bits first."""
+    """Extracts one of the values that are packed into a byte, counting from the lowest bits."""
     return (
         byte if bits == 8 else call("shift_down", byte.cast(INT32), number * bits) & (2**bits - 1)
     )
@@ -117,8 +120,8 @@ def dynamic_quantize_linear(node: Node) -> Lowering:
         # The largest of -x and of x, in one reduction.
         signed = Computed((2, *x.shape), lambda i: x[i[1:]] * (2 * i[0] - 1))
         pair = reshaped(reduced(signed, range(1, signed.rank), "maximum"), [2])
-        extremes = MinMax(pointwise(lambda value: call("maximum", value, 0), pair), x)
-        low, high = -extremes[0], extremes[1]
+        min_max = MinMax(pointwise(lambda value: call("maximum", value, 0), pair), x)
+        low, high = -min_max[0], min_max[1]
         scale = Computed((), lambda _: where(high.equals(low), 1, (high - low) / 255))
         zero = Computed((), lambda _: _quantised(-low / scale[()], 0, dtype))
         return pointwise(lambda v, s, z: _quantised(v / s, z, dtype), x, scale, zero), scale, zero
@@ -127,7 +130,7 @@ def dynamic_quantize_linear(node: Node) -> Lowering:
 
 
 def _along(values: Tensor, trailing: int) -> Tensor:
-    """A vector of parameters, set to broadcast against the axis that has this many after it."""
+    """Reshapes per-axis scales or zero points, to broadcast against an axis with `trailing` after it."""
     if values.rank > 1:
         return values
     return reshaped(values, () if same(values.count, 1) else (values.count, *[1] * trailing))
@@ -240,14 +243,14 @@ def _packed_zero_points(zeros: Tensor, rows: Size, blocks: int, bits: int) -> Te
     ),
 )
 def matmul_n_bits(node: Node) -> Lowering:
-    depth, columns, bits, block = (
+    k_size, columns, bits, block = (
         node.attributes.get(name, 4) for name in ("K", "N", "bits", "block_size")
     )
     if bits not in (2, 4, 8) or block < 16 or block % 16:
         raise Unsupported(f"{bits} bits in blocks of {block} are not implemented")
     if node.input(4):
         raise Unsupported("input g_idx is not implemented")
-    blocks, per_byte = -(-depth // block), 8 // bits
+    blocks, per_byte = -(-k_size // block), 8 // bits
     steps = (blocks, block // per_byte, per_byte)
 
     def lower(
@@ -259,7 +262,7 @@ def matmul_n_bits(node: Node) -> Lowering:
         bias: Tensor | None = None,
     ) -> Tensor:
         require(a.rank > 0, "A cannot be a scalar")
-        agreed(a.shape[-1], depth, "inner sizes")
+        agreed(a.shape[-1], k_size, "inner sizes")
         shape, packed = (*a.shape[:-1], columns), (columns, *steps[:2])
         if bias:
             expect_shape(bias, [columns], "bias")
@@ -281,9 +284,11 @@ def matmul_n_bits(node: Node) -> Lowering:
             ]
 
         def value(i: Index, k: Index) -> Scalar:
-            return choose(sizes.flatten(k, steps) < depth, a[(*i[:-1], sizes.flatten(k, steps))], 0)
+            return choose(
+                sizes.flatten(k, steps) < k_size, a[(*i[:-1], sizes.flatten(k, steps))], 0
+            )
 
-        product = Gemm(shape, steps, value, weight)
-        return pointwise(Scalar.__add__, product, bias) if bias else product
+        gemm = Gemm(shape, steps, value, weight)
+        return pointwise(Scalar.__add__, gemm, bias) if bias else gemm
 
     return lower

@@ -1,4 +1,7 @@
-"""RNN, GRU and LSTM. The inputs of all steps go through one matmul; only the state is repeated."""
+"""RNN, GRU (Cho et al., 2014) and LSTM (Hochreiter and Schmidhuber, 1997), by ONNX's equations.
+
+The inputs of all steps go through one GEMM. Only the update of the state is repeated.
+"""
 
 import functools
 import inspect
@@ -77,7 +80,10 @@ class _Inputs:
 
 
 class _Direction:
-    """`slots` holds h before each step and after the last, then two cell states, then the gates."""
+    """The recurrence in one direction.
+
+    `slots` holds h before each step and after the last, then two cell states, then the gates.
+    """
 
     def __init__(
         self,

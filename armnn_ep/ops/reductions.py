@@ -66,7 +66,7 @@ def reduce(node: Node) -> Lowering:
 
 
 def arg_extreme(x: Tensor, axis: int, function: Reducer, last: bool = False) -> Tensor:
-    """As in NumPy, NaN is the most extreme value."""
+    """ArgMax or ArgMin. As in NumPy, both point at a NaN if there is one."""
     best, extent = reduced(x, [axis], function), x.shape[axis]
 
     def candidate(i: Index) -> Scalar:

@@ -47,7 +47,10 @@ class _Axis:
     region: tuple[Scalar, Scalar]
 
     def source(self, output: Size, mode: str) -> Scalar:
-        """In float32 and in the CPU provider's order of operations, so that ties fall the same way."""
+        """An output position's coordinate in the input.
+
+        It is in float32 and in the CPU provider's order of operations, so that ties fall the same way.
+        """
         x, last = scalar(output, FLOAT32), scalar(self.before - 1, FLOAT32)
         if mode in ("asymmetric", "tf_half_pixel_for_nn"):
             return (x if mode == "asymmetric" else x + 0.5) / self.scale
@@ -72,6 +75,7 @@ class _Axis:
 
 
 def cubic_weight(distance: Scalar, a: float) -> Scalar:
+    """The kernel of Keys, Cubic Convolution Interpolation for Digital Image Processing (1981)."""
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
     return where(distance <= 1, near, where(distance < 2, far, 0))

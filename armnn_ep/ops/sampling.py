@@ -52,6 +52,7 @@ def _sampled(
 
 @operator("GridSample")
 def grid_sample(node: Node) -> Lowering:
+    """The sampler of Jaderberg et al., Spatial Transformer Networks (2015)."""
     mode = choice(node, "mode", "linear", "nearest", "cubic", "bilinear", "bicubic").removeprefix(
         "bi"
     )
@@ -117,6 +118,7 @@ def affine_grid(node: Node) -> Lowering:
 
 @operator("DeformConv")
 def deform_conv(node: Node) -> Lowering:
+    """Dai et al., Deformable Convolutional Networks (2017), with the mask of Zhu et al. (2019)."""
     offset_groups = node.attributes.get("offset_group", 1)
 
     def lower(
@@ -154,7 +156,7 @@ def deform_conv(node: Node) -> Lowering:
             return value * mask[(image, number, *output)] if mask else value
 
         patches = Computed((x.shape[0], *outputs, taps, groups * channels), patch)
-        product = Gemm(
+        gemm = Gemm(
             (x.shape[0], groups, features, *outputs),
             (*kernel, channels),
             lambda i, k: patches[
@@ -162,6 +164,6 @@ def deform_conv(node: Node) -> Lowering:
             ],
             lambda i, k: w[(i[1] * features + i[2], k[-1], *k[:-1])],
         )
-        return with_bias(reshaped(product, (x.shape[0], groups * features, *outputs)), bias)
+        return with_bias(reshaped(gemm, (x.shape[0], groups * features, *outputs)), bias)
 
     return lower

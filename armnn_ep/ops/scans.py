@@ -1,4 +1,7 @@
-"""Running sums and products, and the operators that keep the elements which pass a test."""
+"""Prefix scans, and the compaction that is built on them, as in NonZero and Compress.
+
+See Blelloch, Prefix Sums and Their Applications (1990).
+"""
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.constant_folding import numbers_of
@@ -30,6 +33,7 @@ RUN = 1024  # A longer axis is cut into runs of this length, which are scanned s
 
 
 def scanned(x: Tensor, axis: int, function: Reducer) -> Tensor:
+    """An inclusive scan. A long one scans each run, then the runs' totals, and combines the two."""
     dtype, length = arithmetic_type(x.dtype), x.shape[axis]
     run = RUN if holds(length > 8 * RUN) else length
     runs = 1 if run == length else sizes.ceil_div(length, RUN)

@@ -44,7 +44,7 @@ def winners(
     candidates: Sequence[Size],
     write: Callable[[Index], tuple[Index, Scalar]],
 ) -> Tensor:
-    """For each element, the largest number written to it, or -1."""
+    """For each element, the largest number written to it, or -1. This picks a scatter's last update."""
     result = Procedure(shape, INT32)
     result.fill(lambda _: constant(-1, INT32))
     result.keep_largest(candidates, write)
@@ -78,7 +78,10 @@ def _combined(
     count: Size,
     write: Callable[[Index, Size], tuple[Index, Scalar]],
 ) -> Tensor:
-    """Updates that differ in their `free` axes cannot collide. The others take turns."""
+    """A scatter with a reduction.
+
+    Updates that differ in their `free` axes cannot collide, and run in parallel. The others run in order.
+    """
     function = _ON_BOOLEANS.get(function, function) if x.dtype == BOOL else function
     result = Procedure(x.shape, x.dtype)
     result.fill(x.__getitem__)
@@ -128,23 +131,27 @@ def scatter_elements(node: Node) -> Lowering:
 def _scattered_slices(
     node: Node, x: Tensor, indices: Tensor, updates: Tensor, function: Function | None
 ) -> Tensor:
-    """`indices` is (count, depth) and `updates` (count, the axes of `x` after `depth`)."""
-    count, depth = indices.shape[0], specialise(indices.shape[1])
+    """Each row of `indices` names a slice of `x` by its first axes. `updates` holds those slices."""
+    count, index_length = indices.shape[0], specialise(indices.shape[1])
     require(
-        sizes.product(extent > 0 for extent in x.shape[:depth]) + (count < 1),
+        sizes.product(extent > 0 for extent in x.shape[:index_length]) + (count < 1),
         "an index is out of range",
     )
 
     def write(number: Size, rest: Index, value: Scalar) -> tuple[Index, Scalar]:
-        place, valid = located([indices[number, part] for part in range(depth)], x.shape[:depth])
+        place, valid = located(
+            [indices[number, part] for part in range(index_length)], x.shape[:index_length]
+        )
         return place + rest, _check(node, value, valid)
 
     if function:
         return _combined(
-            x, function, x.shape[depth:], count, lambda i, n: write(n, i, updates[(n, *i)])
+            x, function, x.shape[index_length:], count, lambda i, n: write(n, i, updates[(n, *i)])
         )
-    last = winners(x.shape[:depth], [count], lambda i: write(i[0], (), scalar(i[0], INT32)))
-    return _overwritten(x, lambda i: last[i[:depth]], count, lambda i, n: updates[(n, *i[depth:])])
+    last = winners(x.shape[:index_length], [count], lambda i: write(i[0], (), scalar(i[0], INT32)))
+    return _overwritten(
+        x, lambda i: last[i[:index_length]], count, lambda i, n: updates[(n, *i[index_length:])]
+    )
 
 
 @operator("ScatterND")
@@ -156,13 +163,13 @@ def scatter_nd(node: Node) -> Lowering:
             indices.rank > 0 and specialise(indices.shape[-1]) <= x.rank,
             "indices does not fit the rank of data",
         )
-        count, depth = sizes.product(indices.shape[:-1]), specialise(indices.shape[-1])
-        expect_shape(updates, indices.shape[:-1] + x.shape[depth:], "updates")
+        count, index_length = sizes.product(indices.shape[:-1]), specialise(indices.shape[-1])
+        expect_shape(updates, indices.shape[:-1] + x.shape[index_length:], "updates")
         return _scattered_slices(
             node,
             x,
-            reshaped(indices, (count, depth)),
-            reshaped(updates, (count, *x.shape[depth:])),
+            reshaped(indices, (count, index_length)),
+            reshaped(updates, (count, *x.shape[index_length:])),
             function,
         )
 

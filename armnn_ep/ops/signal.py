@@ -1,4 +1,7 @@
-"""Fourier transforms and their windows. A transform is a matmul, so its cost is quadratic."""
+"""Fourier transforms and their windows.
+
+There is no FFT: a transform is a GEMM with the DFT matrix, so its cost is quadratic in its length.
+"""
 
 import numpy as np
 
@@ -39,7 +42,7 @@ def _one_size(tensor: Tensor) -> Size:
 def _transformed(
     x: Tensor, length: Size, outputs: Size, inverse: bool = False, real: bool = False
 ) -> Tensor:
-    """Along the last axis but one. The last holds real parts, and imaginary ones if it has two."""
+    """The DFT along the last axis but one. The last holds the real part, and perhaps the imaginary."""
     parts, dtype = specialise(x.shape[-1]), arithmetic_type(x.dtype)
     require(parts in (1, 2) and length > 0, "the last axis must be 1 or 2, and the length positive")
 
@@ -56,14 +59,12 @@ def _transformed(
         value = turns[at, (i[-1] + k[1]) % 2]
         return choose(i[-1] < k[1], -value, value)
 
-    shape, depth = (
+    shape, k_shape = (
         (*x.shape[:-2], outputs, 1 if real else 2),
         (sizes.minimum(x.shape[-2], length), parts),
     )
-    product = Gemm(shape, depth, lambda i, k: x[i[:-2] + k].cast(dtype), factor)
-    return converted(
-        pointwise(lambda value: value / length, product) if inverse else product, x.dtype
-    )
+    gemm = Gemm(shape, k_shape, lambda i, k: x[i[:-2] + k].cast(dtype), factor)
+    return converted(pointwise(lambda value: value / length, gemm) if inverse else gemm, x.dtype)
 
 
 @operator("DFT", sizes=[1, 2])
@@ -77,7 +78,9 @@ def dft(node: Node) -> Lowering:
         require(axis < x.rank - 1, "the last axis cannot be transformed")
         order = [*replaced(range(x.rank - 1), axis), axis, x.rank - 1]
         moved, count = transposed(x, order), x.shape[axis]
-        if inverse and one_sided:  # The missing half mirrors the given one, which so counts twice.
+        if (
+            inverse and one_sided
+        ):  # By Hermitian symmetry the missing half mirrors the given one, so that counts twice.
             length = _one_size(given) if given else 2 * (count - 1)
             half = Computed(
                 replaced(moved.shape, x.rank - 2, sizes.minimum(count, length // 2 + 1)),

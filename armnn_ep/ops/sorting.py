@@ -26,12 +26,13 @@ from armnn_ep.ops.building import axis_of, converted, replaced, reshaped, transp
 from armnn_ep.ops.registry import Lowering, operator
 from armnn_ep.ops.scans import compacted, taken
 
-COUNTED = 256  # Up to this length, counting each element's rank takes less time than merging.
+COUNTED = 256  # Up to this length, a rank sort, which counts smaller elements, beats bitonic.
 
 # Whether, in a row, the element at one position strictly comes before the one at another.
 Precedes = Callable[[Index, Size, Size], Scalar]
 
-# Bitonic sort in the form that only sorts upwards: in each round, position i meets i ^ mask.
+# Bitonic sort (Batcher, Sorting Networks and Their Applications, 1968), in the form whose
+# comparators all sort upwards. In each round, position i is compared with i ^ mask.
 _MASKS = np.array(
     [
         (2 << level) - 1 if bit == level else 1 << bit

@@ -72,7 +72,7 @@ def split(node: Node) -> Lowering:
 
 
 def _slice_bound(bound: Size, extent: Size, low: Size, high: Size) -> Size:
-    """Branches instead of clamping, so that a length such as `x[:n]`'s is plainly n."""
+    """A start or end of Slice. Guards replace clamps, so that the length of `x[:n]` simplifies to n."""
     if holds(bound < 0):
         return low if holds(bound < low - extent) else bound + extent
     return high if holds(bound > high) else bound

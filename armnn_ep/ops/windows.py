@@ -14,7 +14,7 @@ from armnn_ep.ops.registry import choice
 
 @dataclass(frozen=True)
 class Window:
-    """Along one axis."""
+    """How a kernel slides along one spatial axis."""
 
     extent: Size  # of the input
     kernel: int

@@ -120,5 +120,5 @@ def write(
             len(attributes),
         )
     finally:
-        for left in filter(None, attributes):  # It clears those that it took over.
-            ort.ReleaseOpAttr(left)
+        for unused in filter(None, attributes):  # It clears those that it took over.
+            ort.ReleaseOpAttr(unused)

@@ -32,7 +32,7 @@ def memory_info(index: int) -> Any:
 
 @cache
 def shared_pool(device: Device) -> PoolAllocator:
-    """For the tensors that belong to no session."""
+    """The pool for tensors that belong to no session."""
     return PoolAllocator(device)
 
 

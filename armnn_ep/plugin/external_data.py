@@ -21,7 +21,7 @@ def locate(model: Path, location: str) -> Path:
 
 
 def mapped(file: Path, offset: int, size: int) -> Array:
-    """As bytes."""
+    """Maps a part of the file as an array of bytes."""
     if not 0 <= offset <= offset + size <= file.stat().st_size:
         raise ArmNNError(f"{file} is too short for the weights that the model expects in it")
     return (

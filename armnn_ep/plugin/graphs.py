@@ -34,7 +34,7 @@ class GraphReader:
 
     @staticmethod
     def any_free_node(graph: Any) -> list[list[Any]]:
-        """As a partition of its own."""
+        """One node that no provider has taken, as a partition of its own, if there is such a node."""
         nodes = get_all(ort.Graph_GetNumNodes, ort.Graph_GetNodes, graph)
         return [[node] for node in nodes if not text(get(ort.Node_GetEpName, node))][:1]
 
@@ -43,7 +43,7 @@ class GraphReader:
         return bool(text(get(ort.Node_GetEpName, self.handles[node])))
 
     def bodies(self) -> Iterator["GraphReader"]:
-        """At any depth."""
+        """The subgraphs of its control flow, however deeply nested."""
 
         def fill(node: Any, graphs: Any, count: int) -> None:
             ort.Node_GetSubgraphs(node, graphs, count, ffi.NULL)
@@ -105,7 +105,10 @@ def graph_name(graph: Any) -> str:
 
 
 def model_path(graph: Any) -> str:
-    """Empty for a model from memory. If the options name a folder for weights, it lies in that."""
+    """The path that ONNX Runtime reports, which is empty for a model from memory.
+
+    If the options name a folder for weights, the model is reported as lying there.
+    """
     return _path(get(ort.Graph_GetModelPath, graph))
 
 
@@ -146,7 +149,7 @@ def _initializer(info: Any) -> Array:
 
 
 def _place_of_outer_weight(info: Any) -> tuple[str, int] | None:
-    """Its file and offset. ONNX Runtime fails to load it when a body asks."""
+    """The file and offset of an outer graph's weight, which ONNX Runtime fails to load for a body."""
     if not get(ort.ValueInfo_IsFromOuterScope, info, kind="_Bool"):
         return None
     if not (place := get(ort.ValueInfo_GetExternalInitializerInfo, info)):
@@ -188,7 +191,7 @@ def _array(value: Any) -> Array | None:
 
 
 def _attribute(attribute: Any) -> Any:
-    """None for a kind that no operator here takes, such as a graph."""
+    """Its value, or None for a kind that no operator here takes, such as a graph."""
     try:
         kind = get(ort.OpAttr_GetType, attribute, kind="int")
         if kind == _TENSOR_ATTRIBUTE:

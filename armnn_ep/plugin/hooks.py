@@ -34,7 +34,7 @@ def _failure(_type: Any, error: BaseException, _traceback: Any) -> Any:
 
 
 def _hook(function: Callable[..., None]) -> None:
-    """An exception must become a status: cffi alone would return NULL, which means success."""
+    """Registers a callback whose exceptions become statuses. cffi would return NULL, which means success."""
 
     def call(*arguments: Any) -> Any:
         function(*arguments)

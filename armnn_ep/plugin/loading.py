@@ -20,7 +20,7 @@ def load(
     config: Mapping[str, str],
     supplied: Container[str],
 ) -> tuple[Partition, list[int]]:
-    """Also returns where its inputs, deferred constants and outputs stand in the fused node."""
+    """The Partition, and where its inputs, deferred constants and outputs stand in the fused node."""
     # The fused node's order of inputs and outputs is the one that runs use.
     inputs, outputs = (
         list(filter(None, side(fused_node))) for side in (reader.inputs, reader.outputs)

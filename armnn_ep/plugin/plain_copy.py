@@ -43,12 +43,12 @@ def embed(tensor: onnx.TensorProto, model: Path) -> onnx.TensorProto:
 
 
 def without_weights(path: Path) -> onnx.ModelProto:
-    """Those in other files are not read."""
+    """Reads a model, but none of the weights that are in other files."""
     return onnx.load_model_from_string(path.read_bytes())
 
 
 def bodies(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
-    """At any depth."""
+    """The subgraphs of these nodes, however deeply nested."""
     for node in nodes:
         for body in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
             yield body

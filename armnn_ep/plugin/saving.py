@@ -38,7 +38,7 @@ class Saving:
         self.captured: list[str] = []  # the initializers that bodies read
 
     def withheld(self, nodes: Sequence[Node]) -> set[Node]:
-        """Those that must be written as they are."""
+        """The nodes to leave unclaimed, because an old writer cannot save their outputs for a body."""
         captured = {value for node in nodes for value in node.captured}
         makers = {node for node in nodes if not captured.isdisjoint(node.outputs)}
         return makers if _IS_OLD_WRITER else set()

@@ -37,7 +37,10 @@ class SuppliedNames:
         return self._answers[name]
 
     def first_in_memory(self, names: set[str]) -> str | None:
-        """Counts `add_external_initializers` too, whose values graphs do show. Ask only once."""
+        """The first of these names that the options supply, by `add_external_initializers` too.
+
+        Asking adds the names to the copy of the options, so it can be called only once.
+        """
         for name in sorted(names):
             string = ffi.new("char[]", name.encode())
             one = ffi.new("char *[]", [string]), ffi.new("void *[]", [self._tensor]), 1

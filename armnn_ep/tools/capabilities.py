@@ -39,15 +39,16 @@ class Capabilities:
 
 
 def devices() -> list[DeviceInfo]:
-    """Best first. One that cannot be used has a `problem`."""
+    """The OpenCL devices, best first. One that cannot be used has a `problem`."""
     return [device.info for device in all_devices()]
 
 
 def get_capabilities(
     model: Model, options: ProviderOptions = None, described: str | None = None
 ) -> Capabilities:
-    """The nodes are those that ONNX Runtime offers, after it has folded constants and the like.
+    """Which nodes would run on the device, and why the others would not.
 
+    The nodes are those that ONNX Runtime offers, after it has folded constants and the like.
     `described` names a device that is not present, as `armnn-ep inspect --for` does.
     """
     seen = Observer(compile=False, described=described_device(described)[0] if described else None)

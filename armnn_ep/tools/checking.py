@@ -49,7 +49,9 @@ def check(
     dims: Dims = None,
     reproducer: str | os.PathLike[str] | None = None,
 ) -> CheckReport:
-    """Inputs that are not in `feeds` are generated, with `dims` for their named sizes.
+    """Compares the model's outputs on this provider with the CPU provider's.
+
+    Inputs that are not in `feeds` are generated, with `dims` for their named sizes.
 
     The check fails if no node ran on OpenCL, since the CPU provider would be compared with itself,
     and if no output proves anything. On a mismatch, `reproducer` names a new folder for a small
@@ -97,14 +99,14 @@ def check_session(
 def check_trial(
     ours: Observed, trial: Trial, model: Model | None, options: ProviderOptions = None
 ) -> CheckReport:
-    """Without the model, the CPU provider has the last word."""
+    """Runs one set of inputs and judges the outputs. Second opinions need the `model`."""
     names = [output.name for output in ours.session.get_outputs()]
     actual = dict(zip(names, run(ours.session, trial.feeds), strict=True))
     expected = dict(zip(names, trial.expected, strict=True))
     judge = Judge(ours, trial.feeds, model, options)
     verdicts = judge.verdicts(actual, expected)
     for name, doubt in zip(names, trial.doubts, strict=True):
-        # The doubt is of the CPU provider's output, and float64 may have overruled that.
+        # The doubt is about the CPU provider's output, so it holds only if ours resembles that.
         if doubt and verdicts[name].passed and judge.resembles(name, actual[name], expected[name]):
             verdicts[name] = dataclasses.replace(verdicts[name], proves_nothing=doubt)
     outputs = tuple(verdicts[name] for name in names)

@@ -32,7 +32,10 @@ def compile_model(
     model: Model, output: str | os.PathLike[str], feeds: GivenFeeds | None = None, options: ProviderOptions = None,
     dims: Mapping[str, int] | None = None, embed: bool = False,
 ) -> CompileReport:  # fmt: skip
-    """With `feeds` or `dims`, or if its sizes are fixed, it carries Plans and binaries for this device."""
+    """Writes the compiled model.
+
+    With `feeds` or `dims`, or if its sizes are fixed, it carries Plans and binaries for this device.
+    """
     output = Path(output)
     if output.exists():
         raise InvalidInput(f"{output} exists; remove it or name another output")
@@ -73,7 +76,7 @@ def _has_bodies(source: Path) -> bool:
 
 
 def _restore_inputs(compiled: Path, source: Path, names: set[str]) -> None:
-    """ONNX Runtime writes initializers that a run may override as constants."""
+    """Makes overridable initializers inputs again, since ONNX Runtime writes them as constants."""
     model, original = plain_copy.without_weights(compiled), plain_copy.without_weights(source).graph
     lacking = names - {value.name for value in model.graph.input}
     model.graph.input.extend(value for value in original.input if value.name in lacking)

@@ -53,7 +53,7 @@ class Diagnosis:
                 (data / f"{side}_{number}.pb").write_bytes(write(value, name).SerializeToString())
 
     def _reproduces(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> bool:
-        """From inputs that the command can read, which are tensors."""
+        """Whether these nodes alone show the mismatch, from inputs that are all tensors and so fit in files."""
         tensors = all(isinstance(value, np.ndarray) for value in self._feeds(nodes).values())
         return tensors and bool(self._departing(nodes, outputs))
 

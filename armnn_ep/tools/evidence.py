@@ -23,7 +23,7 @@ class Trial:
 
 
 def given_trial(cpu: Any, feeds: Feeds) -> Trial:
-    """Whoever chose the inputs may have meant an output to be constant or empty."""
+    """A trial on the user's inputs. They may mean an output to be constant or empty, so that counts."""
     expected = run(cpu, feeds)
     return Trial(feeds, expected, [_not_numbers(_elements(output)) for output in expected])
 
@@ -73,7 +73,7 @@ def _numbers(values: Array) -> Array:
 
 
 def _same(one: Any, other: Any) -> bool:
-    """Apart from where NaN stands, which says little of the numbers beside it."""
+    """Whether two outputs are equal apart from where NaN stands, which says little of the numbers."""
     a, b = _numbers(_elements(one)), _numbers(_elements(other))
     if a.size and b.size and (a == a[0]).all() and (b == a[0]).all():
         return True
@@ -81,7 +81,7 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def _elements(value: Any) -> Array:
-    """Of a tensor, a sequence, a map or an absent optional."""
+    """All elements of a tensor, a sequence, a map or an absent optional."""
     if isinstance(value, dict):
         return np.array([*value.values()])
     if isinstance(value, list):

@@ -80,7 +80,7 @@ def _element_type(value: Any) -> DType | None:
 
 
 def _as_fed(value: Any, data: Any) -> Any:
-    """NumPy makes float64 and int64 unless told otherwise, so numbers of the right kind convert."""
+    """Converts numbers of the right kind to the input's type, since NumPy defaults to 64 bits."""
     dtype = _element_type(value)
     if dtype is None:
         return data

@@ -23,7 +23,7 @@ _LONG_SUM = 10_000
 
 
 class Interpreter:
-    """A node that nothing can run in float64 runs in float32."""
+    """Runs each node in the chosen float type, or in float32 if nothing can run it in float64."""
 
     def __init__(self, model: onnx.ModelProto, feeds: Mapping[str, Any]) -> None:
         """Takes the model over, and replaces each If by the branch that these inputs take."""

@@ -40,7 +40,7 @@ def _quantises(node: Node) -> bool:
 
 
 def _rounds(node: Node) -> bool:
-    """As in an image's last step."""
+    """Whether it is a Cast from floats, such as the one that ends a model with pixels for outputs."""
     source = node.input(0)
     return node.op_type == "Cast" and bool(source and "float" in source.type_name)
 

@@ -78,7 +78,7 @@ def open_profiled(model: Model, options: ProviderOptions = None) -> Observed:
 def profile(
     ours: Observed, feeds: GivenFeeds | None = None, dims: Dims = None, runs: int = 10
 ) -> ProfileReport:
-    """Of a session from `open_profiled`."""
+    """Times each kernel of a session from `open_profiled`."""
     inputs, partitions = complete_feeds(ours, feeds, dims), required_partitions(ours)
     run(ours.session, inputs)
     take_profile(partitions)  # The first run includes the driver's own preparations.

@@ -16,7 +16,7 @@ _ORT_MARK = b"ORTM"  # a FlatBuffer's identifier, after its first four bytes
 
 
 def read_model(model: Model) -> onnx.ModelProto:
-    """Only for a model that ONNX Runtime has loaded, and whose weights' paths it has so accepted."""
+    """Reads it with its weights. ONNX Runtime must have loaded it first, which checks their paths."""
     path = Path("model")  # Weights of a model from memory lie in the working folder.
     if isinstance(model, bytes):
         data = model

@@ -1,4 +1,4 @@
-"""Opens a model as people have it, and says in one line what is wrong if that fails."""
+"""Opens a model from a path, bytes or a message, and says in one line what is wrong if that fails."""
 
 import contextlib
 import io
@@ -73,7 +73,7 @@ def open_on_cpu(model: Model) -> Any:
 
 @contextlib.contextmanager
 def as_onnx_file(model: Model) -> Iterator[Path]:
-    """Its own path if it has one and is ONNX, and otherwise that of a temporary copy."""
+    """A path to the model as an ONNX file: its own, or else that of a temporary copy."""
     source = _source(model)
     with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
         is_ort_format = file.read(8)[4:] == b"ORTM"
@@ -92,7 +92,7 @@ def as_onnx_file(model: Model) -> Iterator[Path]:
 
 
 def _name_graphs(path: Path) -> None:
-    """The .ort format keeps no names, and ONNX requires them."""
+    """Names each graph, since ONNX requires that and the .ort format keeps no such names."""
     model = plain_copy.without_weights(path)
     for number, graph in enumerate((model.graph, *plain_copy.bodies(model.graph.node))):
         graph.name = f"graph{number}"
@@ -163,7 +163,7 @@ def _as_invalid_input(doing: str) -> Iterator[None]:
 
 
 def required_partitions(observed: Observed) -> list[Partition]:
-    """For the tools that have nothing to work on if no node is claimed."""
+    """The session's partitions. It raises if no node is claimed."""
     if not observed.provider.partitions:
         raise InvalidInput("no node runs on OpenCL; `armnn-ep inspect` says why")
     return observed.provider.partitions

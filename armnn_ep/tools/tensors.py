@@ -34,7 +34,7 @@ def empty(
     device: int | str | None = None,
     allocator: str | None = None,
 ) -> OrtValue:
-    """`allocator` is a name given to `register_allocator`."""
+    """A tensor that is not initialised. `allocator` is a name given to `register_allocator`."""
     chosen = _device(device)
     pool = (
         PoolAllocator(chosen, registered_allocator(allocator)) if allocator else shared_pool(chosen)
@@ -84,7 +84,7 @@ def bind_output(binding: Any, name: str, device: int | str | None = None) -> Non
 
 
 def copy(target: OrtValue | Array, source: OrtValue | Array) -> None:
-    """Between two tensors, or a tensor and an array, of one shape and type."""
+    """Copies between two tensors, or a tensor and an array, of one shape and type."""
     source = np.asarray(source, order="C") if isinstance(source, np.ndarray) else source
     if isinstance(target, np.ndarray) and not (
         target.flags.c_contiguous and target.flags.writeable

@@ -55,7 +55,10 @@ def _could_survive(
     node: onnx.NodeProto, values: Values, ours: Array, tolerance: float,
     rerun: Callable[[Values], Values],
 ) -> bool:  # fmt: skip
-    """A tie also decides which box suppresses which. So tip each our way, and run the node again."""
+    """Whether NMS can give our boxes.
+
+    A tie also decides which box suppresses which, so this breaks ties our way and runs the node again.
+    """
     scores = values[scores_of(node)].astype(np.float32)
     if not ((ours >= 0) & (ours < scores.shape)).all():
         return False

@@ -40,7 +40,7 @@ def test_a_spelled_out_layer_norm_is_one_kernel():
     assert len(launches(ours)) == 1
 
 
-def test_views_and_activations_finish_inside_a_product():
+def test_views_and_activations_finish_inside_a_gemm():
     body = (
         "t = MatMul(x, w) b = Add(t, c) r = Reshape(b, s) p = Transpose<perm=[1,0,2]>(r) "
         "g = Sigmoid(p) y = Mul(g, p)"

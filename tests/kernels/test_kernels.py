@@ -44,7 +44,7 @@ def test_matmul_broadcasts_and_takes_vectors():
     )
 
 
-def test_matmul_with_an_empty_depth_gives_zeros():
+def test_matmul_with_an_empty_k_gives_zeros():
     feeds = [{"a": rand(3, n), "b": rand(n, 5)} for n in (6, 2)]
     matches(
         "p = Slice(a, two, end, one) q = Slice(b, two, end, zero) y = MatMul(p, q)",
@@ -56,9 +56,9 @@ def test_matmul_with_an_empty_depth_gives_zeros():
     )
 
 
-@pytest.mark.parametrize("depth", [3, 10, 16])
-def test_a_product_of_a_broadcast_whose_last_vector_is_partly_past_the_end(depth):
-    feeds = {"a": rand(5, 1), "b": rand(1, depth), "c": rand(depth, 6)}
+@pytest.mark.parametrize("k", [3, 10, 16])
+def test_a_gemm_of_a_broadcast_whose_last_vector_is_partly_past_the_end(k):
+    feeds = {"a": rand(5, 1), "b": rand(1, k), "c": rand(k, 6)}
     matches("p = Mul(a, b) y = MatMul(p, c)", feeds, dynamic=False)
 
 
@@ -109,7 +109,7 @@ def test_reductions_along_any_axes():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_normalising_rows_that_a_team_keeps_in_registers(dtype):
+def test_normalising_rows_that_work_items_keep_in_registers(dtype):
     weights = {"g": rand(96, dtype=dtype), "b": rand(96, seed=1, dtype=dtype)}
     feeds = {"x": rand(131, 96, dtype=dtype), "z": rand(3, 256, dtype=dtype)}
     matches(
@@ -153,7 +153,7 @@ def test_windows_that_share_their_reads(window, pretend):
     assert has_tiles == (ours.provider.device.kind == "gpu")
 
 
-def test_windows_that_make_one_strip_to_a_line(pretend):
+def test_windows_that_make_one_register_tile_to_a_line(pretend):
     pretend(compute_units=1)
     weights = {"w": rand(8, 2, 1, 1), "k": rand(8, 1, 3, 3) / 3, "v": rand(2, 8, 1, 1)}
     body = "c = Conv(x, w) d = Conv<group=8, pads=[1,1,1,1]>(c, k) y = Conv(d, v)"
@@ -213,12 +213,12 @@ ATTENTION = """t = Transpose<perm=[0,1,3,2]>(k) d = MatMul(q, t) s = Mul(d, scal
                o = MatMul({}, v) y = Transpose<perm=[0,2,1,3]>(o)"""
 
 
-def attention_feeds(batch, heads, queries, keys, depth=16, width=32):
+def attention_feeds(batch, heads, queries, keys, head_size=16, width=32):
     mask = np.where(rand(batch, 1, queries, keys) > 1, -np.inf, 0).astype(np.float32)
     mask[0, 0, 0], mask[-1, 0, -1] = -np.inf, np.finfo(np.float32).min
     return {
-        "q": rand(batch, heads, queries, depth),
-        "k": rand(batch, heads, keys, depth, seed=1),
+        "q": rand(batch, heads, queries, head_size),
+        "k": rand(batch, heads, keys, head_size, seed=1),
         "v": rand(batch, heads, keys, width, seed=2),
         "mask": mask,
     }
@@ -239,15 +239,15 @@ def test_attention(clean, weights):
         assert [len(plan.unmerged().launches) for plan in plans(ours)] == [1] * len(plans(ours))
 
 
-@pytest.mark.parametrize(("depth", "width"), [(4, 4), (12, 44), (64, 64)])
-def test_attention_with_other_head_sizes(depth, width):
-    feeds = attention_feeds(2, 3, 45, 37, depth, width)
+@pytest.mark.parametrize(("head_size", "width"), [(4, 4), (12, 44), (64, 64)])
+def test_attention_with_other_head_sizes(head_size, width):
+    feeds = attention_feeds(2, 3, 45, 37, head_size, width)
     assert_matches(
         untyped(ATTENTION.format("", "p"), feeds, dynamic=False, scale=np.float32(0.125)), feeds
     )
 
 
-def test_products_of_one_input_share_a_launch():
+def test_gemms_of_one_input_share_a_launch():
     body = " ".join(f"t{n} = MatMul(x, w{n}) y{n} = Add(t{n}, b{n})" for n in range(3))
     weights = {
         f"{name}{n}": rand(*shape, seed=n) / 8
@@ -288,7 +288,7 @@ f = Cast<to=1>(m) y = Mul(f, scale)"""
         "a = CumSum(x, axis)",
     ],
 )
-def test_the_range_of_a_tensor_is_found_anew_in_each_run(producer):
+def test_the_min_max_of_a_tensor_is_found_anew_in_each_run(producer):
     weights = {
         "u": ints(-3, 4, 22, 22, dtype=np.float32),
         "w": ints(0, 256, 22, 9, dtype=np.uint8),

@@ -24,7 +24,7 @@ def assert_exact(proto, feeds, *expected, tolerance=2e-5, **options):
 
 
 def test_a_plan_made_for_short_sums_is_right_for_long_ones(every_schedule):
-    feeds = [{"a": tenths(3, depth), "b": tenths(depth, 5) * 10} for depth in (9, 500_001)]
+    feeds = [{"a": tenths(3, k), "b": tenths(k, 5) * 10} for k in (9, 500_001)]
     ours = on_opencl(untyped("y = MatMul(a, b)", feeds[0]))
     for feed in feeds:
         np.testing.assert_allclose(ours.session.run(None, feed)[0], len(feed["b"]) / 10, 2e-5)
@@ -63,7 +63,7 @@ def test_tiles_with_any_sliced_k(tile, pretend, force):
 
 
 def attention(queries, keys):
-    """Scores that rise and fall, so that the totals must fade as their accumulators do."""
+    """Scores that rise and fall, so that the online softmax must rescale the carried totals too."""
     q, k = np.abs(rand(1, queries, 16)), np.zeros((1, keys, 16), np.float32)
     k[0, keys // 3 :], k[0, 5 * keys // 6 :], k[0, -3:] = 0.125, 0.0625, 0.25
     v = tenths(1, keys, 16) + k
