@@ -15,6 +15,7 @@ from armnn_ep.kernels.target import Target
 from armnn_ep.runtime.allocator import PoolAllocator
 from armnn_ep.runtime.devices import Device
 from armnn_ep.runtime.memory_sources import registered_allocator
+from armnn_ep.runtime.pace import guess_pace
 from armnn_ep.runtime.program_stores import CacheFolder, NetworkFile, ProgramStore
 from armnn_ep.runtime.stream import Stream
 from armnn_ep.runtime.weights import Weights
@@ -53,7 +54,8 @@ class Resources:
         self.target = targets.target_for(device.info, settings, device.query, options.target)
 
     def new_stream(self, profiles: bool = False) -> Stream:
-        return Stream(self.allocator, not self.target.finish_reports_failures, profiles)
+        pace = guess_pace(self.device, self.target.unit.lanes, self.target.busy_items)
+        return Stream(self.allocator, pace, not self.target.finish_reports_failures, profiles)
 
     def keep_constant(self, value: Value, content: Array) -> None:
         value.source = self.weights.add(f"weight:{value.name}", content)

@@ -138,7 +138,9 @@ class Kernel:
 
     @cached_property
     def _text(self) -> str:
-        return self.definition("get_group_id(0)", list(map(str, self.local_arrays)))
+        # A long launch goes in pieces, each with an offset that `get_group_id` ignores.
+        group = f"(get_group_id(0) + get_global_offset(0) / {self.group_size})"
+        return self.definition(group, list(map(str, self.local_arrays)))
 
     @cached_property
     def name(self) -> str:

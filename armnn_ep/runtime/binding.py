@@ -1,5 +1,6 @@
 """Writes a Plan out as the C structures of `replay.h`, with kernel objects for one stream."""
 
+import math
 from typing import Any, NamedTuple
 
 from armnn_ep.ir.plan import (
@@ -31,7 +32,10 @@ class KernelTime(NamedTuple):
 
 
 class Binding:
-    def __init__(self, executable: Executable, arena_slots: Any, error_slot: Any) -> None:
+    def __init__(
+        self, executable: Executable, arena_slots: Any, error_slot: Any, work_per_piece: float
+    ) -> None:
+        self._work_per_piece = work_per_piece
         self._executable, self._arena_slots, self._error_slot = executable, arena_slots, error_slot
         self._owned: list[Any] = []  # C holds plain pointers to these
         plan, array = executable.plan, self._array
@@ -122,6 +126,8 @@ class Binding:
             else -1,
             "operations": launch.cost.operations,
             "bytes": launch.cost.bytes,
+            # The stages of a merged launch wait for each other, so it must go whole.
+            "work_per_piece": math.inf if launch.stages else self._work_per_piece,
             "span": span,
             "times": times,
         }

@@ -10,6 +10,7 @@ enum { LITERAL, RANK, SIZE, ELEMENT, ADD, MUL, DIV, MOD, MIN, MAX, NEGATIVE, GUA
 enum { CL_PROFILING_COMMAND_START = 0x1282, CL_PROFILING_COMMAND_END };
 enum { LAUNCHES_PER_FLUSH = 24 };  // Mobile drivers start nothing until they are flushed.
 // A long run waits for the device now and then, which bounds the queue and lets it be cancelled.
+// A launch that would take longer than that goes in pieces, since Linux may kill it after 0.5 s.
 #define SECONDS_PER_WAIT 0.1
 #define LEAST_WORK_PER_WAIT 1e10  // operations
 enum { OPERATIONS_PER_BYTE = 16, LAUNCHES_PER_WAIT = 4096 };
@@ -111,23 +112,24 @@ static void collect_time(Launch *launch) {
   launch->event = NULL;
 }
 
-static int32_t launch_kernel(Stream *stream, const Binding *binding, Launch *launch, int32_t round) {
-  const size_t global = binding->registers[launch->groups] * launch->group_size;
-  if (!global) return 0;
+static int32_t launch_groups(Stream *stream, Launch *launch, int32_t round, int64_t first, int64_t count) {
+  const size_t offset = first * launch->group_size, global = count * launch->group_size;
   if (launch->event) collect_time(launch);
   int32_t error = launch->round_argument < 0 ? 0 : CL.clSetKernelArg(launch->kernel, launch->round_argument, sizeof round, &round);
   void *event, **wanted = stream->profiles ? &event : queue_event(&stream->queue, &event);
-  if (!error) error = CL.clEnqueueNDRangeKernel(stream->queue.handle, launch->kernel, 1, NULL, &global, &launch->group_size, 0, 0, wanted);
+  if (!error) error = CL.clEnqueueNDRangeKernel(stream->queue.handle, launch->kernel, 1, first ? &offset : NULL, &global, &launch->group_size, 0, 0, wanted);
   if (error) return error;
   if (stream->profiles) CL.clRetainEvent(launch->event = event);
   return queue_keep(&stream->queue, event);
 }
 
-double replay_seconds(void) {
+static double monotonic_seconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec + now.tv_nsec * 1e-9;
 }
+
+double (*replay_seconds)(void) = monotonic_seconds;
 
 static int32_t await_kernels(Stream *stream) {
   const int32_t error = queue_finish(&stream->queue);
@@ -135,38 +137,76 @@ static int32_t await_kernels(Stream *stream) {
   return error;
 }
 
-// Follows the device's pace, but slowly upwards: the kernels to come may do less in a second.
-static void adapt_waits(Stream *stream, double work, double seconds) {
-  const double growth = SECONDS_PER_WAIT / seconds;
-  stream->work_per_wait = work * (growth < 4 ? growth : 4);
+// The launches since a run last waited for the device.
+typedef struct {
+  Stream *stream;
+  Binding *binding;
+  IsCancelled is_cancelled;
+  void *context;
+  int64_t launched;
+  double work, started;
+} Batch;
+
+static void start_batch(Batch *batch) {
+  if (batch->stream->runs_alone) ticket_lock();
+  batch->launched = batch->work = 0, batch->started = replay_seconds();
+}
+
+// Sets `pace`, if given, to the work for a wait. It rises slowly: what comes next may do less in a second.
+static int32_t next_batch(Batch *batch, double *pace) {
+  int32_t error = await_kernels(batch->stream);
+  const double growth = SECONDS_PER_WAIT / (replay_seconds() - batch->started);
+  if (pace && !error) *pace = batch->work * (growth < 4 ? growth : 4);
+  if (!error && batch->is_cancelled && batch->is_cancelled(batch->context)) error = CANCELLED;
+  start_batch(batch);
+  return error;
+}
+
+static bool is_full(const Batch *batch) {
+  return (batch->work > LEAST_WORK_PER_WAIT && batch->work > batch->stream->work_per_wait) || batch->launched == LAUNCHES_PER_WAIT;
+}
+
+// The next of equal pieces. None leaves the device partly idle, which would make it no shorter.
+static int64_t groups_in_piece(const Stream *stream, const Launch *launch, int64_t groups, double work) {
+  if (work <= launch->work_per_piece) return groups;
+  const int64_t most = groups / (1 + (stream->busy_items - 1) / launch->group_size);
+  const double wanted = 1 + work / launch->work_per_piece;
+  return most < 2 ? groups : groups / (wanted < most ? (int64_t)wanted : most);
+}
+
+// Each piece is timed by itself, so a launch that proves short enough goes whole from then on.
+static int32_t add_launch(Batch *batch, Launch *launch, int32_t round) {
+  Stream *stream = batch->stream;
+  const int64_t *registers = batch->binding->registers, groups = registers[launch->groups];
+  const double work = registers[launch->operations] + (double)OPERATIONS_PER_BYTE * registers[launch->bytes];
+  const bool is_split = groups_in_piece(stream, launch, groups, work) < groups;
+  int32_t error = is_full(batch) ? next_batch(batch, &stream->work_per_wait) : is_split ? next_batch(batch, NULL) : 0;
+  for (int64_t done = 0, count; !error && done < groups; done += count) {
+    count = is_split ? groups_in_piece(stream, launch, groups - done, work * (groups - done) / groups) : groups;
+    error = launch_groups(stream, launch, round, done, count);
+    if (error == CL_OUT_OF_RESOURCES || error == CL_INVALID_WORK_GROUP_SIZE) batch->binding->refused = 1 + (launch - batch->binding->launches);
+    batch->work += work * count / groups;
+    if (!error && is_split) error = next_batch(batch, &launch->work_per_piece);
+  }
+  return !error && ++batch->launched % LAUNCHES_PER_FLUSH == 0 ? CL.clFlush(stream->queue.handle) : error;
 }
 
 static int32_t launch_kernels(Stream *stream, Binding *binding, IsCancelled is_cancelled, void *context) {
   const Launch *end = binding->launches + binding->launch_count;
+  const bool may_build = stream->builds_at_launch && !binding->arguments_set;
   int32_t error = 0;
   for (Launch *launch = binding->launches; launch < end; ++launch)
     for (int32_t i = 0; !error && i < launch->argument_count; ++i)
       error = set_argument(binding, launch->kernel, i, &launch->arguments[i], !binding->arguments_set);
   binding->arguments_set = !error;
 
-  int64_t launched = 0;
-  double work = 0, started = replay_seconds();
-  if (stream->runs_alone) ticket_lock();
+  Batch batch = {stream, binding, is_cancelled, context};
+  start_batch(&batch);
   for (Launch *first = binding->launches; first < end; first += first->span ? first->span : 1) {
     const int64_t span = first->span ? first->span : 1, times = first->span ? binding->registers[first->times] : 1;
     for (int64_t i = 0; !error && i < span * times; ++i) {
-      Launch *launch = first + i % span;
-      if ((work > LEAST_WORK_PER_WAIT && work > stream->work_per_wait) || launched == LAUNCHES_PER_WAIT) {
-        if ((error = await_kernels(stream))) return error;
-        adapt_waits(stream, work, replay_seconds() - started);
-        if (is_cancelled && is_cancelled(context)) return CANCELLED;
-        if (stream->runs_alone) ticket_lock();
-        launched = work = 0, started = replay_seconds();
-      }
-      error = launch_kernel(stream, binding, launch, i / span);
-      if (error == CL_OUT_OF_RESOURCES || error == CL_INVALID_WORK_GROUP_SIZE) binding->refused = 1 + (launch - binding->launches);
-      if (!error && ++launched % LAUNCHES_PER_FLUSH == 0) error = CL.clFlush(stream->queue.handle);
-      work += binding->registers[launch->operations] + (double)OPERATIONS_PER_BYTE * binding->registers[launch->bytes];
+      error = add_launch(&batch, first + i % span, i / span);
+      if (!error && may_build && i < span) error = next_batch(&batch, NULL);
     }
   }
   const int32_t late_error = stream->runs_alone ? await_kernels(stream) : 0;

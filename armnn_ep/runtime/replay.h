@@ -97,6 +97,7 @@ typedef struct {
   Argument *arguments;
   int32_t round_argument;  // the position of the round's number among them, or -1
   int32_t span, times;     // If span is not 0, that many launches from this one on are repeated.
+  double work_per_piece;   // operations; a launch with more is split
   void *event;
   uint64_t started, nanoseconds;  // if profiling: its last start, and its time in all runs
 } Launch;
@@ -128,6 +129,8 @@ typedef struct Stream {
   const int64_t *arena_bytes;
   Binding *bindings;
   int32_t profiles, shares_memory, runs_alone;
+  int32_t builds_at_launch;  // so that a kernel's first launch may take a second
+  int64_t busy_items;        // the work-items that it takes to keep the device busy
   char *pinned;  // host memory that the device reaches at full speed
   size_t pinned_bytes, pinned_used;
   double work_per_wait;  // operations
@@ -140,7 +143,7 @@ typedef int32_t (*IsCancelled)(void *context);  // asked about ten times a secon
 Stream *replay_take_stream(Stream **idle);
 void replay_return_stream(Stream **idle, Stream *stream);
 
-double replay_seconds(void);
+extern double (*replay_seconds)(void);  // a pointer, so that tests can simulate a device's pace
 
 // The message for an OpenCL error code. It lasts until this thread's next one.
 const char *replay_describe(int32_t error);

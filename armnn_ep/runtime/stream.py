@@ -15,6 +15,7 @@ from armnn_ep.runtime.allocator import Allocation, PoolAllocator
 from armnn_ep.runtime.binding import Binding, KernelTime
 from armnn_ep.runtime.executable import Executable
 from armnn_ep.runtime.native import ffi, handle, library
+from armnn_ep.runtime.pace import Pace
 
 MOST_ARENAS = 1024
 GROWTH = 1.25  # so that a size that creeps up does not allocate at every run
@@ -31,9 +32,9 @@ def _unless_error(result: int) -> int:
 
 class Stream:
     def __init__(
-        self, allocator: PoolAllocator, checks_events: bool, profiles: bool = False
+        self, allocator: PoolAllocator, pace: Pace, checks_events: bool, profiles: bool = False
     ) -> None:
-        self._allocator, self._device = allocator, allocator.device
+        self._allocator, self._device, self._pace = allocator, allocator.device, pace
         self._queue = cl.CommandQueue(
             self._device.context, properties=cl.command_queue_properties.PROFILING_ENABLE * profiles
         )
@@ -56,7 +57,8 @@ class Stream:
         native.error_word_bytes = ErrorWord.BYTES
         native.arenas, native.arena_bytes = self._arena_slots, self._arena_bytes
         native.profiles, native.shares_memory = profiles, self._device.info.unified_memory
-        native.runs_alone = self._device.is_pocl_cpu
+        native.runs_alone = native.builds_at_launch = self._device.is_pocl_cpu
+        native.busy_items = pace.busy_items
 
     def fits(self, executable: Executable, inputs: Any) -> Any:
         """The registers for these HostTensors, or None if they fail a guard."""
@@ -82,7 +84,7 @@ class Stream:
         if not self._device.info.unified_memory:
             self._pin(sum(registers[port.bytes] + 256 for port in plan.ports) + 256)
         binding = self._bindings.get(executable) or Binding(
-            executable, self._arena_slots, self._error_word.slot
+            executable, self._arena_slots, self._error_word.slot, self._pace.work_per_piece
         )
         others = {e: b for e, b in self._bindings.items() if e in current and e is not executable}
         self._bindings = {executable: binding, **others}

@@ -8,24 +8,9 @@ import pytest
 
 import armnn_ep
 from armnn_ep import tensors
-from armnn_ep.runtime.native import ffi, opencl
+from armnn_ep.runtime.native import ffi
 from tests.support import EP, assert_close, assert_matches, i64, on_cpu, rand, untyped
 from tests.test_load import slow_session
-
-
-@pytest.fixture
-def replace(monkeypatch):
-    """Puts `function(original, *arguments)` in place of one of OpenCL's."""
-
-    def install(name, function):
-        original = getattr(opencl, name)
-        callback = ffi.callback(ffi.typeof(original), lambda *a: function(original, *a))
-        callbacks.append(callback)
-        monkeypatch.setattr(opencl, name, callback)
-
-    callbacks = []
-    yield install
-    monkeypatch.undo()
 
 
 @pytest.mark.parametrize("victim", [0, 1])

@@ -22,7 +22,7 @@ void leave_unless(bool is_needed) {}
 }
 # Threads exchange values through local memory. In a megakernel, it lies before the pool.
 EXCHANGES = {
-    r"const int group_id = get_group_id": r"local uint8 exchange[512];\n\g<0>",
+    r"const int group_id = \(get_group_id": r"local uint8 exchange[512];\n\g<0>",
     r"const int group_id = group": r"local uint8 *exchange = (local uint8 *)pool - 256;\n\g<0>",
     r"local uint4 pool\[(.*);": r"local uint4 whole[512 + \1;\nlocal uint4 *pool = whole + 512;",
 }

@@ -1,0 +1,22 @@
+"""How much work a launch may have before it has been timed. `replay.c` learns the rest."""
+
+from typing import NamedTuple
+
+from armnn_ep.runtime.devices import Device
+
+SECONDS_PER_PIECE = 0.1
+LEAST_MEGAHERTZ = 400  # Some drivers tell no clock, or an idle one.
+CAUTION = 16  # A GPU's kernel may fall so many times short of the peak.
+
+
+class Pace(NamedTuple):
+    work_per_piece: float  # operations
+    busy_items: int  # A piece has at least so many work-items.
+
+
+def guess_pace(device: Device, lanes: int, busy_items: int) -> Pace:
+    """Given the multiply-adds of a compute unit in a cycle."""
+    peak = 2e6 * lanes * device.info.compute_units * max(device.megahertz, LEAST_MEGAHERTZ)
+    # Nothing kills a CPU's kernel, and there a piece with an offset may cost another build.
+    caution = 1 if device.info.kind == "cpu" else CAUTION
+    return Pace(SECONDS_PER_PIECE * peak / caution, max(busy_items, 1))
