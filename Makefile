@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 NATIVE := $(wildcard armnn_ep/*/*.c armnn_ep/*/*.h)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow test-without gpus lint conformance conformance-all soak oclgrind versions abi pipelines driver
+.PHONY: demo test test-slow test-without gpus aarch64 lint conformance conformance-all soak oclgrind versions abi pipelines driver
 
 demo: driver
 	$(BIN)/python -m examples.demo
@@ -29,6 +29,11 @@ test-without: driver
 gpus: driver
 	$(BIN)/python -m gpus.setup
 	$(BIN)/python -m gpus
+
+# The library built for 64-bit Arm, and a small model checked with it under qemu.
+aarch64: $(VENV)/installed
+	$(BIN)/python -m gpus.setup aarch64 mali
+	$(BIN)/python -m gpus.aarch64
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
