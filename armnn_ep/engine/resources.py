@@ -35,8 +35,6 @@ class Resources:
         self.on_compile = on_compile
         self.options, self.device, self.progress = options, device, progress
         source = registered_allocator(options.allocator) if options.allocator else None
-        self.allocator = PoolAllocator(device, source, options.memory_limit)
-        self.weights = Weights(self.allocator)
         self.stores: list[ProgramStore] = [CacheFolder(options.cache_dir)]
         if options.cached_network_file:
             self.stores.insert(0, NetworkFile(options.cached_network_file))
@@ -52,6 +50,10 @@ class Resources:
             self.tuning.schedules,
         )
         self.target = targets.target_for(device.info, settings, device.query, options.target)
+        self.allocator = PoolAllocator(
+            device, source, options.memory_limit, self.target.shares_only_its_own_memory
+        )
+        self.weights = Weights(self.allocator)
 
     def new_stream(self, profiles: bool = False) -> Stream:
         pace = guess_pace(self.device, self.target.unit.lanes, self.target.busy_items)

@@ -177,6 +177,11 @@ class Target(ABC):
         """Whether `clFinish` fails once a kernel was killed. Otherwise each command needs an event."""
         return False
 
+    @property
+    def shares_only_its_own_memory(self) -> bool:
+        """Whether the driver copies memory that the host allocated, though the device could reach it."""
+        return False
+
     # Fallbacks
 
     def after_refusal(self, refusal: KernelRefused) -> Self | None:

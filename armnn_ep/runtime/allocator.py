@@ -58,8 +58,14 @@ class PoolAllocator:
     """Keeps freed buffers for reuse, but takes no more while it keeps more than are in use."""
 
     def __init__(
-        self, device: Device, source: Allocator | None = None, limit: int | None = None
+        self,
+        device: Device,
+        source: Allocator | None = None,
+        limit: int | None = None,
+        host_visible: bool = False,
     ) -> None:
+        """`host_visible` is for a driver that shares with the host only what it allocates for that."""
+        self.host_visible = host_visible
         self.meter, self.device, self._source = _Meter(), device, source
         self._limit = min(limit or device.info.global_memory, device.info.global_memory)
         self._lock = threading.Lock()
@@ -103,7 +109,7 @@ class PoolAllocator:
             memory = (
                 from_allocator(self.device, self._source, size)
                 if self._source
-                else from_driver(self.device, size)
+                else from_driver(self.device, size, self.host_visible)
             )
         except ArmNNError:
             if not self._free:

@@ -70,9 +70,10 @@ def _release(buffer: cl.Buffer, owner: list[object], free: Callable[[], None]) -
     free()
 
 
-def from_driver(device: Device, size: int) -> Memory:
+def from_driver(device: Device, size: int, host_visible: bool) -> Memory:
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR * host_visible
     try:
-        return Memory(cl.Buffer(device.context, cl.mem_flags.READ_WRITE, size))
+        return Memory(cl.Buffer(device.context, flags, size))
     except cl.Error as error:
         raise ArmNNError(f"the device is out of memory for {size} more bytes ({error})") from None
 

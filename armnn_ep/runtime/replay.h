@@ -128,9 +128,10 @@ typedef struct Stream {
   void **arenas;
   const int64_t *arena_bytes;
   Binding *bindings;
-  int32_t profiles, shares_memory, runs_alone;
-  int32_t builds_at_launch;  // so that a kernel's first launch may take a second
-  int64_t busy_items;        // the work-items that it takes to keep the device busy
+  int32_t profiles, runs_alone;
+  int32_t wraps_host_memory;  // whether a buffer around the caller's memory saves a copy
+  int32_t builds_at_launch;   // so that a kernel's first launch may take a second
+  int64_t busy_items;         // the work-items that it takes to keep the device busy
   char *pinned;  // host memory that the device reaches at full speed
   size_t pinned_bytes, pinned_used;
   double work_per_wait;  // operations

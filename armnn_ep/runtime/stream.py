@@ -56,7 +56,8 @@ class Stream:
         native.queue.checks_events = checks_events
         native.error_word_bytes = ErrorWord.BYTES
         native.arenas, native.arena_bytes = self._arena_slots, self._arena_bytes
-        native.profiles, native.shares_memory = profiles, self._device.info.unified_memory
+        native.profiles = profiles
+        native.wraps_host_memory = self._device.info.unified_memory and not allocator.host_visible
         native.runs_alone = native.builds_at_launch = self._device.is_pocl_cpu
         native.busy_items = pace.busy_items
 

@@ -106,7 +106,7 @@ static bool use_in_place(Stream *stream, Port *port, const void *address, size_t
   const size_t alignment = port->element_bytes == 8 ? 128 : 64;  // that of the widest vector
   if (!bytes || (uintptr_t)address % alignment) return false;
   Place place = place_of(address);
-  if (!place.memory && stream->shares_memory)
+  if (!place.memory && stream->wraps_host_memory)
     place.memory = port->wrapper = CL.clCreateBuffer(stream->context, access | CL_MEM_USE_HOST_PTR, bytes, (void *)address, NULL);
   if (place.memory) port->memory = place.memory, port->offset = place.offset;
   return place.memory;

@@ -17,13 +17,15 @@ from numpy.typing import DTypeLike
 
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import DTYPES, Array
-from armnn_ep.plugin.device_memory import next_allocation, shared_pool
+from armnn_ep.ir.settings import Settings
+from armnn_ep.plugin.device_memory import next_allocation
 from armnn_ep.plugin.registration import register
 from armnn_ep.runtime import device_tensors
 from armnn_ep.runtime.allocator import Allocation, PoolAllocator
 from armnn_ep.runtime.devices import Device, select_device
 from armnn_ep.runtime.memory_sources import from_address, from_file, registered_allocator
 from armnn_ep.runtime.native import library
+from armnn_ep.targets import target_for
 
 OrtValue = Any
 
@@ -36,9 +38,7 @@ def empty(
 ) -> OrtValue:
     """A tensor that is not initialised. `allocator` is a name given to `register_allocator`."""
     chosen = _device(device)
-    pool = (
-        PoolAllocator(chosen, registered_allocator(allocator)) if allocator else shared_pool(chosen)
-    )
+    pool = PoolAllocator(chosen, registered_allocator(allocator)) if allocator else _pool(chosen)
     return _tensor(shape, dtype, chosen, pool.allocate)
 
 
@@ -123,6 +123,12 @@ def _device(wanted: int | str | None) -> Device:
 
 
 _selected = cache(select_device)
+
+
+@cache
+def _pool(device: Device) -> PoolAllocator:
+    target = target_for(device.info, Settings(), device.query)
+    return PoolAllocator(device, host_visible=target.shares_only_its_own_memory)
 
 
 def _describe(tensor: OrtValue | Array) -> tuple[int, tuple[int, ...], Any]:

@@ -7,11 +7,14 @@ import os
 
 import numpy as np
 import onnxruntime as ort
+import pyopencl as cl
 import pytest
 
 import armnn_ep
 from armnn_ep import ArmNNError, tensors
 from armnn_ep.ir.scalars import Scalar
+from armnn_ep.kernels.target import Target
+from armnn_ep.runtime import device_tensors
 from armnn_ep.runtime.devices import select_device
 from tests.support import (
     assert_close,
@@ -314,6 +317,27 @@ def test_shared_memory_copies_only_what_is_misaligned(shift):
         X.nbytes * bool(shift or not shared),
         X.nbytes * (not shared),
     ]
+
+
+def test_a_driver_that_would_copy_the_hosts_memory_allocates_what_is_shared(monkeypatch, replace):
+    monkeypatch.setattr(Target, "shares_only_its_own_memory", True)
+    monkeypatch.setattr(tensors, "_pool", tensors._pool.__wrapped__)
+    wrapped = []
+    replace("clCreateBuffer", lambda original, *a: wrapped.append(a) or original(*a))
+    session, before = with_device_tensors(MODEL), copied()
+    x = tensors.empty(X.shape)
+    with tensors.mapped(x) as array:
+        array[...] = X
+    y = bound_run(session, x)
+    with tensors.mapped(y) as array:
+        assert_close(array, EXPECTED)
+    assert (copied() == before).all()
+    for tensor in (x, y):
+        _, allocation = device_tensors._slots[device_tensors._slot_of(tensor.data_ptr())]
+        assert allocation.buffer.flags & cl.mem_flags.ALLOC_HOST_PTR
+
+    assert_close(on_opencl(MODEL).session.run(None, {"x": page_aligned(X)})[0], EXPECTED)
+    assert (copied() - before).tolist() == [X.nbytes, X.nbytes] and not wrapped
 
 
 def test_large_tensors_pass_through_pinned_memory(pretend):
