@@ -64,7 +64,9 @@ def mapped(address: int, size: int) -> Iterator[Array]:
         _queue(device), allocation.buffer, flags, offset, (size,), np.uint8
     )[0]
     try:
+        allocation.memory.exchange()
         yield data
+        allocation.memory.exchange()
     finally:
         data.base.release(_queue(device)).wait()
 

@@ -4,16 +4,16 @@ import ctypes
 import mmap
 import weakref
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import pyopencl as cl
 
 from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.runtime import dma_buf
 from armnn_ep.runtime.devices import Device
-from armnn_ep.runtime.native import ffi, handle, opencl
+from armnn_ep.runtime.native import adopt_buffer, ffi, handle, opencl
 
 SOURCES = ("malloc", "dma_buf")
-_IMPORT_TYPE_ARM, _IMPORT_TYPE_DMA_BUF_ARM = 0x40B2, 0x40B4
 
 
 class Allocator(Protocol):
@@ -61,6 +61,7 @@ class Memory:
         self, buffer: cl.Buffer, owner: object = None, free: Callable[[], None] = lambda: None
     ) -> None:
         self.buffer, self.bytes = buffer, int(buffer.size)
+        self.exchange: Callable[[], None] = lambda: None  # with other devices that use the memory
         weakref.finalize(self, _release, buffer, [owner], free).atexit = False
 
 
@@ -111,34 +112,16 @@ def from_address(
     raw = opencl.clCreateBuffer(
         handle(device.context), flags, size, ffi.cast("void *", address), error
     )
-    return Memory(_adopted(raw, error[0]), owner, free)
+    if error[0]:
+        raise ArmNNError(f"the driver cannot import this memory (OpenCL error {error[0]})")
+    return Memory(adopt_buffer(raw), owner, free)
 
 
 def from_file(
     device: Device, descriptor: int, size: int, free: Callable[[], None] = lambda: None
 ) -> Memory:
-    if "cl_arm_import_memory_dma_buf" in device.info.extensions:
-        address = opencl.clGetExtensionFunctionAddressForPlatform(
-            handle(device.raw.platform), b"clImportMemoryARM"
-        )
-        function = ffi.cast(
-            "void *(*)(void *, uint64_t, intptr_t *, int *, size_t, int32_t *)", address
-        )
-        properties, error = (
-            ffi.new("intptr_t[]", [_IMPORT_TYPE_ARM, _IMPORT_TYPE_DMA_BUF_ARM, 0]),
-            ffi.new("int32_t *"),
-        )
-        if address and (
-            raw := function(
-                handle(device.context),
-                cl.mem_flags.READ_WRITE,
-                properties,
-                ffi.new("int *", descriptor),
-                size,
-                error,
-            )
-        ):
-            return Memory(_adopted(raw, error[0]), None, free)
+    if buffer := dma_buf.import_buffer(device, descriptor, size):
+        return Memory(buffer, None, free)
     try:
         mapping = (ctypes.c_char * size).from_buffer(mmap.mmap(descriptor, size))
     except (OSError, ValueError) as failure:
@@ -146,10 +129,16 @@ def from_file(
             f"cannot map {size} bytes of file descriptor {descriptor}; it may be protected, "
             f"read-only or too small ({failure})"
         ) from None
-    return from_address(device, ctypes.addressof(mapping), size, mapping, free)
+    access = dma_buf.HostAccess(descriptor)
 
+    def end_and_free() -> None:
+        access.end()
+        free()
 
-def _adopted(raw: Any, error: int) -> cl.Buffer:
-    if error:
-        raise ArmNNError(f"the driver cannot import this memory (OpenCL error {error})")
-    return cl.Buffer.from_int_ptr(int(ffi.cast("uintptr_t", raw)), retain=False)
+    try:
+        memory = from_address(device, ctypes.addressof(mapping), size, mapping, end_and_free)
+    except BaseException:
+        access.end()
+        raise
+    memory.exchange = access.exchange
+    return memory

@@ -46,3 +46,7 @@ for _table, _struct in ((opencl, "OpenCL"), (program_api, "ProgramApi")):
 
 def handle(opencl_object: Any) -> Any:
     return ffi.cast("void *", opencl_object.int_ptr)
+
+
+def adopt_buffer(raw: Any) -> pyopencl.Buffer:
+    return pyopencl.Buffer.from_int_ptr(int(ffi.cast("uintptr_t", raw)), retain=False)
