@@ -37,10 +37,12 @@ typedef struct {
 program_api = ffi.new("ProgramApi *")
 
 # pyopencl's wheels bring their own loader; its extension module leads to whichever one it uses.
-_loader = ctypes.CDLL(inspect.getfile(pyopencl.Context))
+# A preloaded library comes before that for pyopencl, so it must for us: they share their objects.
+_process, _loader = ctypes.CDLL(None), ctypes.CDLL(inspect.getfile(pyopencl.Context))
 for _table, _struct in ((opencl, "OpenCL"), (program_api, "ProgramApi")):
     for _name, _field in ffi.typeof(_struct).fields:
-        _address = ctypes.cast(_loader[_name], ctypes.c_void_p).value
+        _function = getattr(_process, _name, None) or _loader[_name]
+        _address = ctypes.cast(_function, ctypes.c_void_p).value
         setattr(_table, _name, ffi.cast(_field.type, _address))
 
 

@@ -77,3 +77,23 @@ def test_no_linker_on_the_path(is_installed, tmp_path):
     folders = dict.fromkeys(("POCL_CACHE_DIR", "ARMNN_EP_CACHE_DIR"), str(tmp_path))
     told = python(code, PATH=os.path.dirname(sys.executable), **folders).stderr
     assert (pocl.NO_LINKER in told) != is_installed
+
+
+@pytest.mark.oclgrind
+def test_a_preloaded_driver_needs_no_loader(tmp_path):
+    """Oclgrind's library, less the table that a loader calls through, stands in for Adreno's."""
+    driver = "/usr/lib/oclgrind/liboclgrind-rt.so"
+    code = f"""
+        import ctypes
+        table = (ctypes.c_char * 1024).in_dll(ctypes.CDLL({driver!r}), "m_dispatchTable")
+        table.raw = bytes(len(table))
+
+        import armnn_ep
+        from tests.support import assert_matches, rand, untyped
+
+        armnn_ep.register()
+        feeds = dict(x=rand(5, 8))
+        ours = assert_matches(untyped("y = MatMul(x, w)", feeds, w=rand(8, 8)), feeds)
+        print(ours.provider.partitions[0].device.info.platform)
+    """
+    assert python(code, LD_PRELOAD=driver, OCL_ICD_VENDORS=str(tmp_path)).stdout == "Oclgrind\n"
