@@ -24,6 +24,8 @@ def refusal(
             return f"{value.type_name} values stay on the CPU"
         if value.dtype == FLOAT64 and not device.float64:
             return "the device has no float64"
+        if value.load and value.stored_bytes > device.max_buffer:
+            return f"its weight {value.name!r} exceeds the device's largest buffer"
     try:
         ops.define(node)
     except Unsupported as reason:

@@ -1,7 +1,7 @@
 """Finds the element-wise work and views that a GEMM can finish before it stores anything."""
 
 import heapq
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 from armnn_ep.ir import sizes
@@ -10,6 +10,7 @@ from armnn_ep.ir.sizes import Index
 from armnn_ep.ir.tensors import Computed, Gemm, Materialised, Tensor
 
 LONGEST = 24  # tensors
+CanTake = Callable[[Collection[Tensor]], bool]  # whether one kernel can read all of them
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,14 @@ class Epilogue:
 
 
 def find_epilogues(
-    readers: Mapping[Tensor, list[Tensor]], outputs: Collection[Tensor], most_sources: int
+    readers: Mapping[Tensor, list[Tensor]], outputs: Collection[Tensor], can_take: CanTake
 ) -> list[Epilogue]:
     """`readers` has every tensor, each after its sources."""
     taken: set[Tensor] = set()
     epilogues = []
     for gemm in reversed(list(readers)):
         if isinstance(gemm, Gemm):
-            epilogues.append(_grow(gemm, readers, outputs, taken, most_sources))
+            epilogues.append(_grow(gemm, readers, outputs, taken, can_take))
             taken.update(epilogues[-1].members)
     return epilogues
 
@@ -42,7 +43,7 @@ def _grow(
     readers: Mapping[Tensor, list[Tensor]],
     outputs: Collection[Tensor],
     taken: Collection[Tensor],
-    most_sources: int,
+    can_take: CanTake,
 ) -> Epilogue:
     indices: dict[Tensor, Index] = {gemm: gemm.axes}
     best = Epilogue(gemm, [gemm], gemm.axes)
@@ -64,7 +65,7 @@ def _grow(
             return replace(best, limit=f"{tensor.node} does not read each element once")
         indices[tensor] = index
         sources = {source for member in indices for source in member.sources} - indices.keys()
-        if len(sources) > most_sources:
+        if not can_take(sources):
             return replace(best, limit="it would take too many arguments")
         if not waiting:
             best = Epilogue(gemm, list(indices), index)

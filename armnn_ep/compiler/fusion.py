@@ -109,13 +109,12 @@ class _Route(NamedTuple):
 class _Fuser:
     def __init__(self, graph: TensorGraph, target: Target) -> None:
         self.tensors, self.outputs, self.target = graph.tensors, set(graph.results), target
-        # A tensor takes a pointer and an offset; the rest is left for sizes.
-        self.most_sources = min(target.device.max_argument_bytes, 1024) // 32
+        self.argument_bytes = min(target.device.max_argument_bytes, 1024)
         self.readers: dict[Tensor, list[Tensor]] = {tensor: [] for tensor in self.tensors}
         for tensor in self.tensors:
             for source in tensor.sources:
                 self.readers[source].append(tensor)
-        found = find_epilogues(self.readers, self.outputs, self.most_sources)
+        found = find_epilogues(self.readers, self.outputs, self.can_take)
         self.epilogues = {member: epilogue for epilogue in found for member in epilogue.members}
         self.uses: dict[Tensor, dict[_Use, _Route]] = defaultdict(dict)
         self.slices: dict[Tensor, Slice] = {}
@@ -133,6 +132,11 @@ class _Fuser:
                     self.reduced.add(tensor)
             elif isinstance(tensor, Constant):
                 self.constant.add(tensor)
+
+    def can_take(self, sources: Collection[Tensor]) -> bool:
+        """Whether a kernel has arguments enough: for each, a pointer, an offset and its sizes."""
+        dynamic = (sum(not isinstance(n, int) for n in source.shape) for source in sources)
+        return sum(max(32, 20 + 4 * count) for count in dynamic) <= self.argument_bytes
 
     def run(self) -> list[_Draft]:
         drafts = []
@@ -186,7 +190,7 @@ class _Fuser:
         drafts = {use.draft for use in uses}
         if max(route.depth for route in uses.values()) + tensor.value.depth > DEEPEST:
             return "its reader's expression would be too deep"
-        if any(len(draft.sources.union(tensor.sources)) > self.most_sources for draft in drafts):
+        if any(not self.can_take(draft.sources.union(tensor.sources)) for draft in drafts):
             return "its reader would take too many arguments"
         if tensor.reduces:
             is_shared = len(uses) > 1 or not _shares_rows(tensor, *uses)

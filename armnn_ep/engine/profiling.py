@@ -16,7 +16,7 @@ class KernelProfile:
     schedule: str | None
     start_us: float  # in the last run
     time_us: float  # a run, on average
-    flops_per_second: float  # counts the multiply-adds of GEMMs, as two each
+    flops_per_second: float  # counts two for each term of a GEMM or a reduction
     bytes_per_second: float  # counts every tensor that the kernel touches, whole and once
     operations: int
     bytes: int

@@ -111,7 +111,7 @@ Argument: TypeAlias = Memory | Number | Round | PortMemory | PortOffset
 
 
 class Cost(NamedTuple):
-    operations: Register  # floating-point, in GEMMs
+    operations: Register  # two for each term of a GEMM or a reduction
     bytes: Register  # of all the tensors that it touches
     live_bytes: Register  # of all the run's tensors that are alive during it
 

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from armnn_ep.ir.nests import AttentionNest, GemmNest, Nest, SerialNest
+from armnn_ep.ir.nests import AttentionNest, GemmNest, Nest, ParallelNest, SerialNest
 from armnn_ep.kernels import attention, gemm, min_max, pointwise, reduction, serial, sliding_window
 from armnn_ep.kernels.kernel import Kernel
+from armnn_ep.kernels.reduction_loops import operations_in_loops
 from armnn_ep.kernels.target import Target
 
 
@@ -16,10 +17,14 @@ def generate(nest: Nest, target: Target, copies: int = 1) -> list[Kernel]:
         return [attention.generate(nest, target)]
     if isinstance(nest, GemmNest):
         return gemm.generate(nest, target, copies)
+    return [replace(_generate_loops(nest, target), operations=operations_in_loops(nest))]
+
+
+def _generate_loops(nest: ParallelNest | SerialNest, target: Target) -> Kernel:
     if isinstance(nest, SerialNest):
-        return [serial.generate(nest, target)]
+        return serial.generate(nest, target)
     if reduction.suits(nest, target):
-        return [reduction.generate(nest, target)]
+        return reduction.generate(nest, target)
     if tile := sliding_window.choose_tile(nest, target):
-        return [sliding_window.generate(nest, tile, target)]
-    return [pointwise.generate(nest, target)]
+        return sliding_window.generate(nest, tile, target)
+    return pointwise.generate(nest, target)

@@ -3,9 +3,9 @@
 import math
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import Domain
+from armnn_ep.ir.nests import Domain, ParallelNest, SerialNest
 from armnn_ep.ir.scalars import Branch, Load, Reduction, Scalar, find
-from armnn_ep.ir.sizes import Size
+from armnn_ep.ir.sizes import Loop, Size
 
 
 def outer_reductions(value: Scalar) -> list[Reduction]:
@@ -32,3 +32,17 @@ def by_stride(reduction: Reduction) -> Domain:
     return domain.pick(
         sorted(range(len(domain)), key=lambda i: -stride(reduction, domain.loops[i]))
     )
+
+
+def operations_in_loops(nest: ParallelNest | SerialNest) -> Size:
+    """Two for each term of a reduction and each step, so that a launch's time can be foreseen."""
+    nests = [each.loops | sizes.loops_in(*each.axes) for each in find(Reduction, *nest.expressions)]
+    if isinstance(nest, SerialNest):
+        nests.append(sizes.loops_in(*nest.domain.loops, nest.step))
+    return 2 * sizes.total(map(_iterations, nests))
+
+
+def _iterations(loops: frozenset[Loop]) -> Size:
+    """In one launch. A loop whose end is read from a tensor has no extent to go by."""
+    known = (loop for loop in loops if not loop.is_round and loop.extent != sizes.MAX_ELEMENTS)
+    return sizes.product(loop.extent for loop in sorted(known, key=lambda loop: loop.serial))

@@ -66,7 +66,7 @@ def operator(
     tensors, to choose an algorithm by. `schema` lists what is implemented of an operator that no
     opset of ONNX fixes.
     """
-    assert schema or not domain, f"an operator of {domain} needs a schema"
+    assert schema or domain != "com.microsoft", "ONNX Runtime adds to these, so they need a schema"
 
     def register(definition: Definition) -> Definition:
         for name in names:

@@ -129,3 +129,18 @@ def test_a_name_from_the_model_stays_on_its_line():
     proto.graph.node[0].name = "a\nguard 0\n*/"
     result = compiled(proto, FOUR)
     assert "\nguard 0" not in "".join(result.text.values()) and "guard" not in result.source
+
+
+@pytest.mark.parametrize("rank", [1, 3, 6, 8])
+def test_arguments_with_their_sizes_stay_within_the_devices_limit(rank):
+    feeds = {f"x{n}": rand(*[2] * rank) for n in range(70)}
+    plan = compiled(untyped(f"y = Sum({', '.join(feeds)})", feeds), feeds).plan
+    sizes = [sum(getattr(a, "bytes", 8) for a in launch.arguments) for launch in plan.launches]
+    assert 512 < max(sizes) <= 1024
+
+
+def test_a_window_counts_as_work():
+    feeds = {"x": rand(1, 4, 40, 40)}
+    proto = untyped("y = MaxPool<kernel_shape=[11,11]>(x)", feeds, dynamic=False)
+    (kernel,) = compiled(proto, feeds).ir["generate_kernels"].kernels
+    assert kernel.operations == 2 * 4 * 30 * 30 * 11 * 11

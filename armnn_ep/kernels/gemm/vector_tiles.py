@@ -90,16 +90,18 @@ class _Tile:
         nest, writer = self.nest, self.writer
         tiles = sizes.opaque(sizes.ceil_div(nest.rows.count, self.rows))
         panels = sizes.opaque(sizes.ceil_div(nest.columns.count, self.columns))
-        across = _across(sizes.hint(tiles), sizes.hint(panels), self.group_size)
+        all_tiles = nest.batch.count * tiles
+        across = _across(sizes.hint(all_tiles), sizes.hint(panels), self.group_size)
         down = self.group_size // across
-        squares = sizes.ceil_div(tiles, down), sizes.ceil_div(panels, across)
-        grid = (nest.batch.count, *map(sizes.opaque, squares))
+        grid = [sizes.opaque(sizes.ceil_div(*n)) for n in ((all_tiles, down), (panels, across))]
         groups = sizes.product(grid)
-        self.batch, y, x = sizes.unflatten(writer.variable(groups, "group_id"), grid)
+        y, x = sizes.unflatten(writer.variable(groups, "group_id"), grid)
         item = writer.variable(self.group_size, "get_local_id(0)")
         tile, panel = y * down + item // across, x * across + item % across
-        writer.line(f"if (!{writer.size((tile < tiles) * (panel < panels))}) return;")
-        self.first_row = writer.variable(tiles, writer.size(tile)) * self.rows
+        writer.line(f"if (!{writer.size((tile < all_tiles) * (panel < panels))}) return;")
+        tile = writer.variable(all_tiles, writer.size(tile))
+        self.batch, tile = sizes.unflatten(tile, (nest.batch.count, tiles))
+        self.first_row = tile * self.rows
         self.panel = writer.variable(panels, writer.size(panel))
         return groups
 

@@ -34,6 +34,10 @@ class Mali(Mobile):
         return self.is_mesa
 
     @property
+    def shares_only_its_own_memory(self) -> bool:
+        return not self.is_mesa
+
+    @property
     def dot(self) -> Dot | None:
         if self.has("cl_arm_integer_dot_product_int8"):
             return ARM_DOT
