@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 NATIVE := $(wildcard armnn_ep/*/*.c armnn_ep/*/*.h)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow test-without gpus aarch64 lint conformance conformance-all soak oclgrind versions abi pipelines driver
+.PHONY: demo test test-slow test-without test-features gpus gpus-quick aarch64 lint conformance conformance-all soak oclgrind versions abi pipelines driver
 
 demo: driver
 	$(BIN)/python -m examples.demo
@@ -34,6 +34,16 @@ gpus: driver
 aarch64: $(VENV)/installed
 	$(BIN)/python -m gpus.setup aarch64 mali
 	$(BIN)/python -m gpus.aarch64
+
+# The kernels on Intel's CPU runtime, which executes half, sub-groups and dot products. Needs micromamba.
+test-features: $(VENV)/installed
+	$(BIN)/python -m gpus.setup intel-cpu
+	$(BIN)/python -m gpus.on_intel_cpu $(BIN)/python -m pytest -q -n 2 -m needs_features
+	$(BIN)/python -m gpus.on_intel_cpu $(BIN)/python -m pytest -q -n 2 tests/kernels/test_kernels.py
+
+gpus-quick: driver
+	$(BIN)/python -m gpus.setup mali
+	$(BIN)/python -m gpus --quick
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -117,7 +117,18 @@ def test_the_graphs_draw_on_every_operator():
 def test_random_graphs(share, pretend):
     if share % 4:  # The rest see the device as it is.
         pretend(**PROFILES[("desktop", "mali", "desktop")[share % 4 - 1]])
+    check_share(share)
 
+
+@pytest.mark.needs_features
+@pytest.mark.parametrize("share", range(SHARES))
+@pytest.mark.parametrize("device", ["mali-g610", "adreno-660"])
+def test_random_graphs_with_a_targets_own_kernels(device, share, impersonate):
+    impersonate(device)
+    check_share(share)
+
+
+def check_share(share):
     @seed(FIRST_SEED * SHARES + share)
     @settings(
         max_examples=-(-GRAPHS // SHARES),

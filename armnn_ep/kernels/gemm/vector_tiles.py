@@ -82,6 +82,7 @@ class _Tile:
         self.a, self.b = operands(
             self.arithmetic.as_read(nest), tile.columns, self.arithmetic.k_together
         )
+        self._is_ragged = not (self.b.padded or sizes.is_multiple(nest.columns.count, WIDTH))
         self.groups = self._place()
         self.taps, self.terms, self.k = self._divide_k(tile.k)
 
@@ -118,6 +119,8 @@ class _Tile:
             is_whole = not k or sizes.is_multiple(k.extents[-1], WIDTH)
             taps, terms = (k[:-1], k[-1:]) if is_whole else (Domain(), k)
             most = min(most, self.arithmetic.a_width)  # Its gathers take registers enough.
+        if self._is_ragged:  # and so do unaligned loads
+            most = min(most, self.arithmetic.a_width)
         while most > WIDTH and not sizes.is_multiple(terms.count, most):
             most //= 2
         return taps, terms, most
@@ -163,8 +166,7 @@ class _Tile:
     def _shift(self) -> Size:
         """How far a last vector of B that would pass the edge moves back, to be loaded whole."""
         columns = self.nest.columns.count
-        is_ragged = not (self.b.padded or sizes.is_multiple(columns, WIDTH))
-        if not is_ragged or self.columns != WIDTH or sizes.hint(columns) < WIDTH:
+        if not self._is_ragged or self.columns != WIDTH or sizes.hint(columns) < WIDTH:
             return 0
         self.writer.signature.rely_on(columns >= WIDTH)
         shift = sizes.maximum(self.panel * WIDTH + WIDTH - columns, 0)
@@ -237,8 +239,8 @@ class _Tile:
             return (operand(writer.value(lanes), len(lanes)) for lanes in vectors)
         pointer, dtype = cursor.declare(writer, sizes.hint(terms)), cursor.buffer.dtype
         advance = f"{pointer} += {writer.size(cursor.stride)};"
-        if self.family.hides_strides and isinstance(cursor.stride, int):
-            size = f"{cursor.stride * dtype.itemsize} + (intptr_t){OPAQUE_ZERO}"
+        if self.family.hides_strides:
+            size = f"{writer.size(cursor.stride * dtype.itemsize)} + (intptr_t){OPAQUE_ZERO}"
             address = f"(intptr_t){pointer} + {writer.hoisted('const intptr_t', size)}"
             advance = f"{pointer} = (global const {syntax.stored_type(dtype)} *)({address});"
 
