@@ -19,6 +19,7 @@ def main() -> None:
         "--exported", action="store_true", help="also the models that PyTorch must export"
     )
     parser.add_argument("--no-models", action="store_true")
+    parser.add_argument("--target", default="", help="the option, for the node cases")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument(
         "--record", action="store_true", help="rewrite results.json and docs/operators.md"
@@ -27,9 +28,8 @@ def main() -> None:
     # Otherwise PoCL compiles each kernel twice: once to launch it, and once for the cached binary.
     os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
-    results = list(
-        judge_all(list(cases()), arguments.workers, {"device": os.getenv("ARMNN_EP_DEVICE", "0")})
-    )
+    options = {"device": os.getenv("ARMNN_EP_DEVICE", "0"), "target": arguments.target}
+    results = list(judge_all(list(cases()), arguments.workers, options))
     problems = [
         f"{result.name}: {result.detail}" for result in results if result.outcome == "wrong"
     ]

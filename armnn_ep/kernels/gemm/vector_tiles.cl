@@ -48,8 +48,9 @@ for (int i = 0; i < {{ count }}{{ zero }}; ++i) {
 {% for i in range(1, count) %}
   sum{{ i - 1 }} = sum{{ i }};
 {% endfor %}
-{% if shift != "0" %}
-  total = {{ shift }} > 1 ? total.zwxy : total, total = {{ shift }} % 2 ? total.yzwx : total;
+{% if is_shifted %}
+  const int shift = max(column + 4 - {{ columns }}, i & {{ opaque_zero }});
+  total = shift > 1 ? total.zwxy : total, total = shift % 2 ? total.yzwx : total;
 {% endif %}
   {{ test | indent(2) }}
   {{ epilogue | indent(2) }}
