@@ -13,6 +13,7 @@ class Rewriter:
 
     def __init__(self) -> None:
         self._scalars: dict[Scalar, Scalar] = {}
+        self._sizes: dict[Size, Size] = {}
         self._atoms: dict[Atom, Size] = {}
 
     def __call__(self, value: Scalar) -> Scalar:
@@ -35,10 +36,14 @@ class Rewriter:
         return tuple(map(self.size, index))
 
     def size(self, size: Size) -> Size:
-        return sizes.replace_atoms(size, self._atom) if self.changes(size) else size
+        if not (isinstance(size, Expr) and self.changes(size)):
+            return size
+        if (new := self._sizes.get(size)) is None:
+            new = self._sizes[size] = sizes.replace_atoms(size, self._atom)
+        return new
 
-    def changes(self, size: Size) -> bool:
-        return sizes.reads_data(size)
+    def changes(self, size: Expr) -> bool:
+        return size.reads_data
 
     def _field(self, field: Any) -> Any:
         if isinstance(field, Scalar):
@@ -71,8 +76,8 @@ class Substitution(Rewriter):
     def rewrite(self, value: Scalar) -> Scalar:
         return value if value.loops.isdisjoint(self._replaced) else super().rewrite(value)
 
-    def changes(self, size: Size) -> bool:
-        return isinstance(size, Expr) and not size.loops.isdisjoint(self._replaced)
+    def changes(self, size: Expr) -> bool:
+        return not size.loops.isdisjoint(self._replaced)
 
 
 class Replacement(Rewriter):

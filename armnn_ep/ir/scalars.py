@@ -6,6 +6,7 @@ float16 is computed as float32 and rounded only by `round_to_half` or a store.
 
 import inspect
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -27,6 +28,7 @@ BOOL, INT32, INT64 = np.dtype("bool"), np.dtype("int32"), np.dtype("int64")
 FLOAT16, FLOAT32, FLOAT64 = np.dtype("float16"), np.dtype("float32"), np.dtype("float64")
 
 _known: ContextVar[dict[tuple[Any, ...], Any]] = ContextVar("known")
+_depth = operator.attrgetter("depth")
 
 
 @contextmanager
@@ -62,14 +64,24 @@ class Scalar:
             return self
         self = known[key] = super().__new__(cls)
         vars(self).update(zip(cls.FIELDS, fields, strict=True))
-        flat = [part for field in fields for part in (field if type(field) is tuple else (field,))]
-        exprs = [part for part in flat if isinstance(part, Expr)]
-        self.fields, self.children = fields, tuple(p for p in flat if isinstance(p, Scalar))
-        self.operands = (*self.children, *_gathered_in(exprs))
-        self.loops = sizes.loops_in(*exprs).union(*(operand.loops for operand in self.operands))
-        if isinstance(self, Reduction):
-            self.loops -= sizes.loops_in(*self.axes)
-        self.depth = 1 + max((operand.depth for operand in self.operands), default=0)
+        # One plain loop, since a compilation makes thousands of nodes.
+        children: list[Scalar] = []
+        gathered: list[Scalar] = []
+        loops = sizes.NO_LOOPS
+        for field in fields:
+            for part in field if type(field) is tuple else (field,):
+                if isinstance(part, Scalar):
+                    children.append(part)
+                elif not isinstance(part, Expr):
+                    continue
+                elif part.reads_data:
+                    gathered += _gathered_in([part])
+                if not part.loops <= loops:
+                    loops = loops | part.loops if loops else part.loops
+        self.fields, self.children = fields, tuple(children)
+        self.operands = self.children + tuple(gathered)
+        self.loops = loops - sizes.loops_in(*self.axes) if isinstance(self, Reduction) else loops
+        self.depth = 1 + max(map(_depth, self.operands), default=0)
         return self
 
     def __bool__(self) -> bool:
@@ -377,9 +389,10 @@ def walk(*roots: Scalar) -> list[Scalar]:
     found = list(dict.fromkeys(roots))
     seen = set(found)
     for value in found:
-        fresh = [operand for operand in dict.fromkeys(value.operands) if operand not in seen]
-        seen.update(fresh)
-        found += fresh
+        for operand in value.operands:
+            if operand not in seen:
+                seen.add(operand)
+                found.append(operand)
     return found
 
 

@@ -20,17 +20,17 @@ T = TypeVar("T")
 NO_LOOPS: frozenset["Loop"] = frozenset()
 
 _serials = itertools.count()
-_serial = operator.attrgetter("serial")
+_serial, _loops, _reads_data = map(operator.attrgetter, ("serial", "loops", "reads_data"))
 
 
 class lazy(Generic[T]):
     """`functools.cached_property` without the lock that it takes before Python 3.12."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
-        self._compute = compute
+        self._compute, self._name = compute, compute.__name__
 
     def __get__(self, owner: Any, kind: Any = None) -> T:
-        value = owner.__dict__[self._compute.__name__] = self._compute(owner)
+        value = owner.__dict__[self._name] = self._compute(owner)
         return value
 
 
@@ -118,11 +118,15 @@ class Expr:
 
     @lazy
     def atoms(self) -> tuple[Atom, ...]:
-        return _ordered({atom for monomial in self.terms for atom in monomial})
+        return _ordered(set().union(*self.terms))
 
     @lazy
     def loops(self) -> frozenset[Loop]:
-        return NO_LOOPS.union(*[atom.loops for atom in self.atoms])
+        return NO_LOOPS.union(*map(_loops, self.atoms))
+
+    @lazy
+    def reads_data(self) -> bool:
+        return any(map(_reads_data, self.atoms))
 
     @lazy
     def bounds(self) -> tuple[int, int]:
@@ -145,9 +149,9 @@ class Expr:
         raise TypeError("branch on a symbolic size with holds()")
 
     def __add__(self, other: "Size") -> "Size":
-        if other == 0:
-            return self
-        return total((self, other)) if isinstance(other, int | Expr) else NotImplemented
+        if isinstance(other, int):
+            return polynomial(self.terms | {(): self.terms.get((), 0) + other}) if other else self
+        return total((self, other)) if isinstance(other, Expr) else NotImplemented
 
     def __mul__(self, other: "Size") -> "Size":
         if isinstance(other, int):
@@ -162,7 +166,7 @@ class Expr:
             return NotImplemented
         product: Terms = {}
         for left, a in self.terms.items():
-            for right, b in terms(other).items():
+            for right, b in other.terms.items():
                 monomial = _ordered(left + right) if left and right else left or right
                 product[monomial] = product.get(monomial, 0) + a * b
         return polynomial(product)
@@ -174,7 +178,7 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: "Size") -> "Size":
-        return self + -other if isinstance(other, int | Expr) else NotImplemented
+        return self + -other if isinstance(other, (int, Expr)) else NotImplemented
 
     def __rsub__(self, other: "Size") -> "Size":
         return -self + other
@@ -233,7 +237,7 @@ def on_host(size: Size) -> bool:
 
 
 def reads_data(*sizes: Size) -> bool:
-    return any(atom.reads_data for size in sizes for atom in atoms(size))
+    return any(size.reads_data for size in sizes if isinstance(size, Expr))
 
 
 def hint(size: Size) -> int:
@@ -283,17 +287,17 @@ def as_size(atom: Atom) -> Size:
 def total(sizes: Iterable[Size]) -> Size:
     parts: Terms = {}
     for size in sizes:
-        for monomial, coefficient in terms(size).items():
-            parts[monomial] = parts.get(monomial, 0) + coefficient
+        if isinstance(size, Expr):
+            for monomial, coefficient in size.terms.items():
+                parts[monomial] = parts.get(monomial, 0) + coefficient
+        elif size:
+            parts[()] = parts.get((), 0) + int(size)
     return polynomial(parts)
 
 
 def product(sizes: Iterable[Size]) -> Size:
     """Also the conjunction of conditions."""
-    result: Size = 1
-    for size in sizes:
-        result = result * size
-    return result
+    return math.prod(sizes)
 
 
 def loop(extent: Size, is_round: bool = False) -> Size:
@@ -389,7 +393,12 @@ def unflatten(position: Size, shape: Sequence[Size]) -> Index:
 
 
 def replace_atoms(size: Size, replace: Callable[[Atom], Size]) -> Size:
-    return _rejoined(total(product(map(replace, m)) * c for m, c in terms(size).items()))
+    parts: Terms = {}
+    for old, scale in terms(size).items():
+        new = replace(old[0]) if len(old) == 1 else product(map(replace, old))
+        for monomial, coefficient in terms(new).items():
+            parts[monomial] = parts.get(monomial, 0) + coefficient * scale
+    return _rejoined(polynomial(parts))
 
 
 OPERATIONS: dict[Operator, Callable[..., Size]] = {
@@ -477,11 +486,11 @@ def _divide_rest(size: Size, divisor: Size) -> tuple[Size, Size]:
 
 def _rejoined(size: Size) -> Size:
     """Undo divisions whose parts meet again: x // d * d + x % d is x."""
-    parts = terms(size)
+    if len(parts := terms(size)) < 2:
+        return size
     remainders = [atom for atom in atoms(size) if _is(atom, "mod")]
-    for atom in remainders if len(parts) > 1 else ():
+    for atom in remainders:
         whole, divisor = atom.operands
-        scale = _split(size, as_size(atom))[0]
         quotient = whole // divisor
         candidates = [(quotient, whole)] + [
             (as_size(other), whole % (divisor * other.right))
@@ -489,6 +498,9 @@ def _rejoined(size: Size) -> Size:
             if other.left == quotient
         ]
         for upper, joined in candidates:
+            if not set(atoms(upper)).issubset(atoms(size)):
+                continue
+            scale = _split(size, as_size(atom))[0]
             pair = scale * (upper * divisor + as_size(atom))
             if all(parts.get(m) == c for m, c in terms(pair).items() if m):
                 return _rejoined(size - pair + scale * joined)
