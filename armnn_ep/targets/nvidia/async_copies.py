@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.scalars import FLOAT16, FLOAT32, AssumeHalfRange, Branch, Cast, Load
+from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Branch, Cast, Load
 from armnn_ep.ir.sizes import Size
+from armnn_ep.kernels.gemm.half_operands import floats_to_round
 from armnn_ep.kernels.gemm.staging import Copy, Staging
-from armnn_ep.kernels.half_range import is_exact_as_half
 from armnn_ep.kernels.lanes import Lanes, alike, all_of, children
 from armnn_ep.kernels.writer import Writer
 
@@ -37,11 +37,10 @@ def write_copy(writer: Writer, to: str, lanes: Lanes, dtype: DType, role: str) -
         valid, buffer = writer.size(inside), writer.signature.name(first.buffer)
         source = f"{buffer} + ({valid} ? {writer.size(first.offset)} : 0)"
         return writer.line(f"copy_async({to}, {source}, {valid});")
+    if dtype == FLOAT16:
+        return writer.line(f"*({to}) = pack_halves({writer.value(floats_to_round(lanes, role))});")
     floats = tuple(lane.cast(FLOAT32) for lane in lanes)
-    if dtype == FLOAT16 and not all(map(is_exact_as_half, lanes)):
-        floats = tuple(AssumeHalfRange(FLOAT32, lane, role) for lane in floats)
-    value = writer.value(floats)
-    writer.line(f"*({to}) = {'pack_halves' if dtype == FLOAT16 else 'as_uint4'}({value});")
+    writer.line(f"*({to}) = as_uint4({writer.value(floats)});")
 
 
 def _plain(lanes: Lanes, dtype: DType) -> tuple[Size, Load] | None:

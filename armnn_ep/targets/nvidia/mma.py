@@ -3,17 +3,15 @@
 from collections.abc import Iterable
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.nests import GemmNest
-from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Branch, Cast, Load, Scalar
-from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.scalars import FLOAT16, FLOAT32
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.gemm import cost_model
 from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, Schedule
+from armnn_ep.kernels.gemm.half_operands import fits_half
 from armnn_ep.kernels.gemm.split_k import with_splits
 from armnn_ep.kernels.gemm.staging import Copy, Staging
-from armnn_ep.kernels.half_range import is_exact_as_half
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
@@ -54,7 +52,7 @@ class Mma(GemmFamily):
         if sizes.hint(nest.k.count) < 16:
             return False
         if self.staged == FLOAT16:
-            return all(_fits_half(side, target.settings) for side in (nest.a, nest.b))
+            return all(fits_half(side, target.settings) for side in (nest.a, nest.b))
         # TF32 has the precision of float16 and the range of float32.
         dtype = nest.total.dtype
         return dtype == FLOAT16 or (dtype == FLOAT32 and target.settings.is_relaxed)
@@ -119,15 +117,3 @@ def longest_run(nest: GemmNest, target: Target) -> int:
 def result_width(nest: GemmNest) -> int:
     are_halves = nest.store.buffer.dtype == FLOAT16
     return 8 if are_halves and sizes.is_multiple(nest.columns.count, 8) else 4
-
-
-def _fits_half(side: Scalar, settings: Settings) -> bool:
-    if is_exact_as_half(side):
-        return True
-    if isinstance(side, Branch):
-        return all(_fits_half(each, settings) for each in side.children)
-    is_weight = isinstance(side, Load) and side.buffer.weight  # It would be float16 if it could.
-    if is_weight or Assumption.HALF_RANGE not in settings.assumptions:
-        return False
-    is_widened = isinstance(side, Cast) and side.value.dtype == FLOAT16
-    return side.dtype == FLOAT16 or (side.dtype == FLOAT32 and (is_widened or settings.half))
