@@ -33,10 +33,14 @@ class Copy(NamedTuple):
     across: Size  # in vectors, if the copy runs across
     exists: Size
     lanes: Lanes
+    bits: str = ""  # the variable that holds them, if they were fetched as raw bits
 
 
 class Staging:
-    def __init__(self, nest: GemmNest, schedule: Schedule, split: Domain) -> None:
+    def __init__(
+        self, nest: GemmNest, schedule: Schedule, split: Domain, k_vector: int = 1
+    ) -> None:
+        """`k_vector` is for packing the weights, as in `operands`."""
         self.nest, self.schedule, self.writer = nest, schedule, Writer()
         down = sizes.opaque(sizes.ceil_div(nest.rows.count, schedule.rows))
         across = sizes.opaque(sizes.ceil_div(nest.columns.count, schedule.columns))
@@ -56,7 +60,7 @@ class Staging:
             Side(name, operand, extent, number * extent, not operand.runs_along(operand.across))
             for name, operand, extent, number in zip(
                 ("a", "b"),
-                operands(nest, PANEL if stored_half(nest.b) is None else HALF_PANEL),
+                operands(nest, PANEL if stored_half(nest.b) is None else HALF_PANEL, k_vector),
                 (schedule.rows, schedule.columns),
                 (y, x),
                 strict=True,
@@ -70,11 +74,14 @@ class Staging:
         run: int,
         deposit: Callable[[Copy], None],
         is_direct: Callable[[Copy], bool] = lambda _: False,
+        fetch_bits: Callable[[Copy], str] = lambda _: "",
+        width_across: int | None = None,
     ) -> dict[str, str]:
         """The statements that `fetch` the template's `step`, and those that later `deposit` it.
 
         `run` neighbours fetch along K. A direct copy is deposited at once, since it
-        does not pass through the work-item.
+        does not pass through the work-item. `fetch_bits` may fetch a copy itself, into the
+        variable that it names. Copies that run across may have a width of their own.
         """
         writer, exists = self.writer, f"step < {self.last_step}"
 
@@ -87,22 +94,24 @@ class Staging:
                         deposit(copy)
 
         with writer.scope(conditional=True) as fetching:
-            copies = list(self._copies(width, run))
+            copies = list(self._copies(width, width_across or width, run))
             direct = list(filter(is_direct, copies))
-            others = [copy for copy in copies if copy not in direct]
+            others = [c._replace(bits=fetch_bits(c)) for c in copies if c not in direct]
+            raw, others = [c for c in others if c.bits], [c for c in others if not c.bits]
             fetched = prefetch(writer, exists, [copy.lanes for copy in others])
             write(direct, [{}] * len(direct))
             with writer.scope(conditional=True) as depositing:
-                write(others, fetched)
+                write(raw + others, [{}] * len(raw) + fetched)
         return {"fetch": str(fetching), "deposit": str(depositing)}
 
-    def _copies(self, width: int, run: int) -> Iterator[Copy]:
+    def _copies(self, width_along_k: int, width_across: int, run: int) -> Iterator[Copy]:
         first, tile = (
             self.writer.bind(sizes.loop(self._steps), "step") * self.schedule.k,
             self.schedule,
         )
-        terms, run = self.nest.k, min(run, tile.k // width)
+        terms, run = self.nest.k, min(run, tile.k // width_along_k)
         for side in self.sides:
+            width = width_along_k if side.along_k else width_across
             count = side.extent * tile.k // width
             for number in (self._item + start for start in range(0, count, tile.items)):
                 if side.along_k:
