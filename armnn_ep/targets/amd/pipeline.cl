@@ -1,0 +1,46 @@
+{# The loop over K, around what multiplies the tiles from `shared[ready]` on into `sums`. #}
+{# A work-item may have 256 registers, so they hold the totals of kernels/long_sums.py too. #}
+{% macro steps(vector, count, element) %}
+{{ vector }} sums[{{ count }}] = {0};
+// Each round fetches one step into registers while it multiplies the step before.
+{% if period %}
+{{ vector }} totals[{{ count }}] = {0};
+for (int step = {{ first_step }}; step <= {{ last_step }};) {
+#pragma unroll 1
+for (const int end = min(step + {{ period }}, {{ last_step }} + 1); step < end; ++step) {
+{% else %}
+{# Mesa does not heed the pragma, and would unroll a loop whose end it knew. #}
+#pragma unroll 1
+for (int step = {{ first_step }}; step <= {{ last_step }} + {{ opaque_zero }}; ++step) {
+{% endif %}
+  {{ fetch | indent(2) }}
+  if (step > {{ first_step }}) {
+    // Mesa folds constants into an unsigned index, but not into a pointer.
+    const uint ready = (~step & 1) * {{ stage }};
+{{ caller() }}  }
+  local {{ element }} *filling = shared + (step & 1) * {{ stage }};
+  {{ deposit | indent(2) }}
+  barrier(CLK_LOCAL_MEM_FENCE);
+}
+{% if period %}
+#pragma unroll
+for (int i = 0; i < {{ count }}; ++i) CARRY({{ vector }}, totals[i], totals[i], sums[i])
+}
+#pragma unroll
+for (int i = 0; i < {{ count }}; ++i) sums[i] += totals[i];
+{% endif %}
+{% endmacro %}
+
+{# Callers write these out: Mesa does not unroll a loop of long ones, and then puts `sums` in scratch. #}
+{% macro store(sums, row, column) %}
+{
+  const int row = {{ first_row }} + {{ row }}, first = {{ first_column }} + {{ column }};
+{% for part in parts %}
+  {
+    const int column = first + {{ loop.index0 * out }};
+    const {{ scalar }}{{ out if out > 1 else "" }} total = {{ sums }}.s{{ part }};
+    {{ epilogue | indent(4) }}
+  }
+{% endfor %}
+}
+{%- endmacro %}

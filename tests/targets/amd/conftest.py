@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import pytest
+
+from armnn_ep.kernels.templates import render
+from armnn_ep.runtime.programs import Programs
+
+BUILTINS, WMMA = (
+    Path(__file__).with_name(f"emulated_{name}.cl").read_text() for name in ("builtins", "wmma")
+)
+# Vectors of halves stay words, which any device has.
+WORDS = "#undef as_half2\n#undef as_half16\n#define as_half2 as_uint\n#define as_half16 as_uint8\n"
+START = "const int group_id ="  # of every kernel
+
+
+@pytest.fixture
+def radeon(impersonate, monkeypatch):
+    """Takes a described GPU's identity, and puts portable code in place of its built-in functions."""
+    get = Programs.get
+
+    def emulate(self, source, *others):
+        if "__builtin_amdgcn_wmma" in source:
+            source = WMMA + source.replace(START, f"local uint16 exchange[256];\n{START}")
+        source = source.replace(render("targets/amd/preludes/half"), WORDS)
+        return get(self, BUILTINS + source, *others)
+
+    monkeypatch.setattr(Programs, "get", emulate)
+    return impersonate

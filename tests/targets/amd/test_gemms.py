@@ -1,0 +1,152 @@
+"""Every schedule, with AMD's instructions emulated."""
+
+import numpy as np
+import pytest
+
+from armnn_ep.kernels.gemm.family import Schedule
+from armnn_ep.targets.amd import instructions
+from armnn_ep.targets.amd.dot_tiles import DotTiles
+from armnn_ep.targets.amd.plain_tiles import TILES, PlainTiles
+from armnn_ep.targets.amd.wmma import Wmma
+from tests.engine.test_assumptions import two_products
+from tests.kernels.test_gemm_schedules import BODY, FEEDS, WEIGHTS
+from tests.kernels.test_long_sums import assert_exact, tenths
+from tests.support import (
+    assert_matches,
+    assert_nearly_matches,
+    families,
+    ints,
+    on_opencl,
+    rand,
+    untyped,
+)
+from tests.test_random_graphs import check_graph
+
+HALVES = DotTiles(instructions.DOT2), Wmma(instructions.WMMA_F16)
+BYTES = DotTiles(instructions.SUDOT4), Wmma(instructions.WMMA_I8)
+slow = pytest.mark.slow
+
+
+def schedules(of):
+    return [
+        pytest.param(family, tile._replace(split_k=1 + n % 2), id=tile.name)
+        for family in of
+        for n, tile in enumerate(family.tiles)
+    ]
+
+
+def assert_multiplies_bytes(family):
+    """A padded convolution, a K that fills no word, and operands that are both unsigned."""
+    body = """y = ConvInteger<pads=[1,1,1,1]>(x, w, zx) z = MatMulInteger(p, q, zx, zq)
+              t = Transpose(r) u = MatMulInteger(t, s)"""
+    feeds = {
+        "x": ints(0, 256, 1, 32, 12, 11, dtype="u1"),
+        "p": ints(0, 256, 21, 301, dtype="u1"),
+        "r": ints(-128, 128, 72, 20, dtype="i1"),
+    }
+    weights = {
+        "w": ints(-64, 64, 136, 32, 3, 3, dtype="i1"),  # The CPU provider may saturate on more.
+        "q": ints(0, 256, 301, 38, dtype="u1"),
+        "s": ints(-128, 128, 72, 12, dtype="i1"),
+        "zx": np.uint8(77),
+        "zq": np.uint8(130),
+    }
+    ours = assert_matches(untyped(body, feeds, "y z u", dynamic=False, **weights), feeds)
+    assert families(ours) == [family] * 3
+
+
+@slow
+@pytest.mark.parametrize("tile", TILES, ids=str)
+def test_plain_tiles(tile, radeon, force):
+    radeon("amd-rdna2-rusticl")
+    force(PlainTiles(60), Schedule("local_tiles", *tile, 1 + TILES.index(tile) % 2))
+    weights = WEIGHTS | {"v": rand(134, 16, 3, 3) / 12}
+    ours = assert_matches(untyped(BODY, FEEDS, "y z", **weights), FEEDS)
+    assert families(ours) == ["local_tiles"] * 3
+
+
+@slow
+@pytest.mark.parametrize("dtype", ["f8", "i4", "i8"])
+def test_plain_tiles_of_other_types(dtype, radeon):
+    radeon("amd-rdna2")
+    feeds = {"a": ints(-99, 99, 37, 50, dtype=dtype), "b": ints(-99, 99, 50, 19, dtype=dtype)}
+    assert families(assert_matches(untyped("y = MatMul(a, b)", feeds), feeds)) == ["local_tiles"]
+
+
+@slow
+@pytest.mark.parametrize(("family", "schedule"), schedules(HALVES))
+def test_tiles_of_halves(family, schedule, radeon, force):
+    radeon("amd-rdna3")
+    force(family, schedule)
+    weights = WEIGHTS | {"v": rand(136, 16, 3, 3) / 12}
+    ours = assert_nearly_matches(untyped(BODY, FEEDS, "y z", **weights), FEEDS, precision="fp16")
+    assert families(ours) == [family.name] * 3
+
+
+@slow
+@pytest.mark.parametrize(("family", "schedule"), schedules(BYTES))
+def test_tiles_of_bytes(family, schedule, radeon, force):
+    radeon("amd-rdna3")
+    force(family, schedule)
+    assert_multiplies_bytes(family.name)
+
+
+@slow
+@pytest.mark.parametrize("gpu", ["amd-rdna2", "amd-rdna2-rusticl"])
+def test_the_other_dot_products_of_bytes(gpu, radeon):
+    radeon(gpu)
+    assert_multiplies_bytes("dot4_i8")
+
+
+@pytest.mark.parametrize(
+    ("family", "gpu"),
+    [("dot2_f16", "amd-rdna2"), pytest.param("wmma_f16", "amd-rdna3", marks=slow)],
+)
+def test_stored_halves_either_way_round_pass_the_self_test(family, gpu, radeon, monkeypatch):
+    radeon(gpu)
+    monkeypatch.setattr(Wmma, "cost", lambda *_: 0)
+    feeds = {"a": rand(40, 36, dtype="f2") / 8, "b": rand(36, 20, dtype="f2")}
+    proto = untyped("y = MatMul(a, b) z = Gemm<transA=1>(b, b)", feeds, "y z", dynamic=False)
+    assert families(assert_matches(proto, feeds)) == [family] * 2
+
+
+@slow
+@pytest.mark.parametrize("family", HALVES, ids=lambda family: family.name)
+def test_long_sums_of_halves(family, radeon, force):
+    """The sums pass float16's range. One accumulator takes all terms."""
+    radeon("amd-rdna3")
+    force(family, family.tiles[-1]._replace(sliced_k=1))
+    feeds = {"a": tenths(3, 20_000, dtype="f2"), "b": tenths(20_000, 2, dtype="f2") * 470}
+    feeds["a"][2, 5] = np.inf
+    body = "p = Cast<to=1>(a) q = Cast<to=1>(b) y = MatMul(p, q)"
+    expected = feeds["a"].astype(float) @ feeds["b"].astype(float)
+    ours = assert_exact(untyped(body, feeds), feeds, expected, fast_math="on")
+    assert families(ours) == [family.name]
+
+
+@pytest.mark.parametrize("tile", [pytest.param(TILES[0], marks=slow), TILES[6]], ids=str)
+def test_long_sums_with_totals_in_registers(tile, radeon, force):
+    radeon("amd-rdna2-rusticl")
+    force(PlainTiles(60), Schedule("local_tiles", *tile, split_k=2))
+    feeds = {"a": tenths(2, 200_000) + np.float32([[0], [1]]), "b": np.ones((200_000, 3), "f4")}
+    ours = assert_exact(untyped("y = MatMul(a, b)", feeds), feeds, [[20_000], [220_000]])
+    assert families(ours) == ["local_tiles"]
+
+
+@slow
+def test_halves_that_overflow_go_on_in_float32(radeon):
+    radeon("amd-rdna2")
+    proto, feeds = two_products("y")
+    ours = on_opencl(proto)
+    for feed, second in zip(feeds, ("dot2_f16", "local_tiles"), strict=False):
+        assert (ours.session.run(None, feed)[0] == feed["x"][0, 0] * 64).all()
+        assert families(ours) == ["dot2_f16", second]
+
+
+@slow
+@pytest.mark.parametrize(
+    ("gpu", "first"), [("amd-rdna2", 0), ("amd-rdna3", 10), ("amd-rdna3-rusticl", 20)]
+)
+def test_random_graphs(gpu, first, radeon):
+    radeon(gpu)
+    assert sum(map(check_graph, range(first, first + 10))) >= 5
