@@ -65,11 +65,12 @@ def _matches_generic(family: GemmFamily, target: Target, resources: Resources, r
             raise  # Smaller work-groups may do.
         return False
     has_run = any(schedule.startswith(f"{family.name}-") for schedule in plan.choices.values())
-    return has_run and np.array_equal(actual, expected)
+    # A fault is off by a whole number. AMD's float16 dot products by a last bit (rocm-systems #12056).
+    return has_run and np.array_equal(np.rint(actual), expected)
 
 
 def _sample(family: GemmFamily) -> tuple[Graph, Array]:
-    """Of whole numbers whose sums every type holds exactly, so that any difference is a fault."""
+    """Of whole numbers whose sums every type holds exactly, so that a difference is a fault."""
     random = np.random.default_rng(0)
     is_integer = family.operand_type == "int8"
     dtype = np.dtype(
