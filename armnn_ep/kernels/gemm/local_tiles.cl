@@ -3,9 +3,9 @@
 {% import "kernels/long_sums.cl" as long_sums %}
 {% set row_runs, column_runs = tile.subtile_rows // 4, tile.subtile_columns // 4 %}
 {% set down, across = tile.rows // tile.subtile_rows, tile.columns // tile.subtile_columns %}
-{% set stage, results = tile.k * (pitch.a + pitch.b), tile.rows * tile.columns // 4 %}
+{% set slot_size, results = tile.k * (pitch.a + pitch.b), tile.rows * tile.columns // 4 %}
 {% set share = tile.k // tile.sliced_k %}
-{% do reserve(vector, "shared", [2 * stage, tile.sliced_k * results if tile.sliced_k > 1 else 0] | max) %}
+{% do reserve(vector, "shared", [2 * slot_size, tile.sliced_k * results if tile.sliced_k > 1 else 0] | max) %}
 {{ setup }}
 const int member = get_local_id(0) % {{ down * across }}, slice = {{ "get_local_id(0) / %d" % (down * across) if tile.sliced_k > 1 else 0 }};
 // Four neighbours make a square. Local memory can broadcast a vector to a pair of them.
@@ -28,8 +28,8 @@ bool has_carried = false;
 for (int step = {{ first_step }}; step <= {{ last_step }}; ++step) {
   {{ fetch | indent(2) }}
   if (step > {{ first_step }}) {
-    local const {{ vector }} *a_tile = shared + (~step & 1) * {{ stage }} + slice * {{ share * pitch.a }} + y;
-    local const {{ vector }} *b_tile = shared + (~step & 1) * {{ stage }} + {{ start.b }} + slice * {{ share * pitch.b }} + x;
+    local const {{ vector }} *a_tile = shared + (~step & 1) * {{ slot_size }} + slice * {{ share * pitch.a }} + y;
+    local const {{ vector }} *b_tile = shared + (~step & 1) * {{ slot_size }} + {{ start.b }} + slice * {{ share * pitch.b }} + x;
 #pragma unroll 4  // More is no faster, and takes longer to build.
     for (int k = 0; k < {{ share }}; ++k) {
 {% for r in range(row_runs) %}
@@ -45,7 +45,7 @@ for (int step = {{ first_step }}; step <= {{ last_step }}; ++step) {
 {% endfor %}
     }
   }
-  local {{ vector }} *filling = shared + (step & 1) * {{ stage }};
+  local {{ vector }} *filling = shared + (step & 1) * {{ slot_size }};
   {{ deposit | indent(2) }}
   barrier(CLK_LOCAL_MEM_FENCE);
 {% if period %}

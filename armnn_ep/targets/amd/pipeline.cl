@@ -16,9 +16,9 @@ for (int step = {{ first_step }}; step <= {{ last_step }} + {{ opaque_zero }}; +
   {{ fetch | indent(2) }}
   if (step > {{ first_step }}) {
     // Mesa folds constants into an unsigned index, but not into a pointer.
-    const uint ready = (~step & 1) * {{ stage }};
+    const uint ready = (~step & 1) * {{ slot_size }};
 {{ caller() }}  }
-  local {{ element }} *filling = shared + (step & 1) * {{ stage }};
+  local {{ element }} *filling = shared + (step & 1) * {{ slot_size }};
   {{ deposit | indent(2) }}
   barrier(CLK_LOCAL_MEM_FENCE);
 }

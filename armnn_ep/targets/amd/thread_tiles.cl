@@ -1,11 +1,11 @@
 // GEMM in {{ tile.rows }}x{{ tile.columns }}x{{ tile.k }} tiles of LDS, laid out as in gemm/local_tiles.cl.
 // A work-item sums {{ tile.subtile_rows }}x{{ tile.subtile_columns }}, in runs of four that are spread out to avoid bank conflicts.
-{% set stage = lines * (pitch.a + pitch.b) %}
+{% set slot_size = lines * (pitch.a + pitch.b) %}
 {% import "targets/amd/pipeline.cl" as pipeline with context %}
 {% set vector, runs = scalar ~ "4", tile.subtile_columns // 4 %}
 {% set down, across = tile.rows // tile.subtile_rows, tile.columns // tile.subtile_columns %}
 {% set share, results = lines // tile.sliced_k, tile.rows * tile.columns // 4 %}
-{% do reserve(vector, "shared", [2 * stage, tile.sliced_k * results if tile.sliced_k > 1 else 0] | max) %}
+{% do reserve(vector, "shared", [2 * slot_size, tile.sliced_k * results if tile.sliced_k > 1 else 0] | max) %}
 {{ setup }}
 const uint member = get_local_id(0) % {{ down * across }}, slice = {{ "get_local_id(0) / %d" % (down * across) if tile.sliced_k > 1 else 0 }};
 const uint x = member % {{ across }}, y = member / {{ across }};

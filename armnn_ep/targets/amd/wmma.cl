@@ -1,6 +1,6 @@
 // GEMM in {{ tile.rows }}x{{ tile.columns }}x{{ tile.k }} tiles by WMMA, double-buffered.
 // A wave sums {{ tile.subtile_rows }}x{{ tile.subtile_columns }}, in fragments of 16x16.
-{% set stage = lines * (pitch.a + pitch.b) %}
+{% set slot_size = lines * (pitch.a + pitch.b) %}
 {% import "targets/amd/pipeline.cl" as pipeline with context %}
 {% set across = tile.columns // tile.subtile_columns %}
 {% set m, n = tile.subtile_rows // 16, tile.subtile_columns // 16 %}
@@ -8,7 +8,7 @@
 {% macro fragment(side, number) %}
 (int{{ 4 * chunks }})({% for chunk in range(chunks) %}shared[{{ side }}_tile + (k + {{ chunk }}) * {{ pitch[side] }} + {{ 16 * number }}]{{ ", " if not loop.last else "" }}{% endfor %})
 {%- endmacro %}
-{% do reserve("int4", "shared", 2 * stage) %}
+{% do reserve("int4", "shared", 2 * slot_size) %}
 {{ setup }}
 // Lanes i and i + 16 both give row i of the first operand, and column i of the second. Lane i gets the
 // even rows of the result's column i, and lane i + 16 the odd ones (https://gpuopen.com/learn/wmma_on_rdna3).

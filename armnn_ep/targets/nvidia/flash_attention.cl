@@ -1,7 +1,7 @@
-// FlashAttention for {{ rows }} queries on tensor cores, {{ stages }} tiles of keys in flight.
+// FlashAttention for {{ rows }} queries on tensor cores, {{ slots }} tiles of keys in flight.
 // A warp takes 16 queries, of which each thread sees parts of two.
 {% set d, w = head_size // 8, value_size // 8 %}
-{% set stage = tile * (d + w + 2) %}
+{% set slot_size = tile * (d + w + 2) %}
 {% import "kernels/long_sums.cl" as long_sums %}
 {% from "kernels/attention/staging.cl" import each_vector %}
 {% macro copy(name, first, tokens, count) %}
@@ -12,19 +12,19 @@ local uint4 *target = {{ name }}_tile + i + i / {{ count }};
 {% endmacro %}
 {% macro fill(slot, first) %}
 if ({{ first }} < {{ keys }}) {
-  local uint4 *key_tile = tiles + {{ slot }} * {{ stage }}, *value_tile = key_tile + {{ tile * (d + 1) }};
+  local uint4 *key_tile = tiles + {{ slot }} * {{ slot_size }}, *value_tile = key_tile + {{ tile * (d + 1) }};
   {{ copy("key", first, tile, d) | indent(2) }}
   {{ copy("value", first, tile, w) | indent(2) }}
 }
 COMMIT_COPIES();
 {%- endmacro %}
 {% do reserve("uint4", "query_tile", rows * (d + 1)) %}
-{% do reserve("uint4", "tiles", stages * stage) %}
+{% do reserve("uint4", "tiles", slots * slot_size) %}
 {{ setup }}
 const int lane_id = get_local_id(0) % 32, warp = get_local_id(0) / 32;
 {{ copy("query", first_row, rows, d) }}
 #pragma unroll 1
-for (int slot = 0; slot < {{ stages - 1 }}; ++slot) {
+for (int slot = 0; slot < {{ slots - 1 }}; ++slot) {
   {{ fill("slot", "slot * %d" % tile) | indent(2) }}
 }
 float4 sums[{{ w }}];
@@ -39,12 +39,12 @@ bool has_carried = false;
 {% endif %}
 
 #pragma unroll 1
-for (int first = 0, ready = 0, free = {{ stages - 1 }}; first < {{ keys }}; first += {{ tile }}) {
-  AWAIT_COPIES({{ stages - 2 }});
+for (int first = 0, ready = 0, free = {{ slots - 1 }}; first < {{ keys }}; first += {{ tile }}) {
+  AWAIT_COPIES({{ slots - 2 }});
   barrier(CLK_LOCAL_MEM_FENCE);
-  {{ fill("free", "first + %d" % ((stages - 1) * tile)) | indent(2) }}
-  local const uint4 *key_tile = tiles + ready * {{ stage }}, *value_tile = key_tile + {{ tile * (d + 1) }};
-  free = ready, ready = ready == {{ stages - 1 }} ? 0 : ready + 1;
+  {{ fill("free", "first + %d" % ((slots - 1) * tile)) | indent(2) }}
+  local const uint4 *key_tile = tiles + ready * {{ slot_size }}, *value_tile = key_tile + {{ tile * (d + 1) }};
+  free = ready, ready = ready == {{ slots - 1 }} ? 0 : ready + 1;
 
   float4 scores[{{ tile // 8 }}];
 #pragma unroll

@@ -19,13 +19,13 @@ def flash_attention_mma(nest: AttentionNest, target: Target) -> Kernel | None:
     may_round = are_halves and Assumption.HALF_RANGE in settings.assumptions
     if heads.queries < FEW_QUERIES or not (may_round and are_fragments):
         return None
-    rows, stages = _tile(heads, target)
+    rows, slots = _tile(heads, target)
     scaffold = Scaffold(nest, rows)
     scaffold.writer.signature.include(mma.PRELUDE)
     return scaffold.kernel(
         "flash_attention_mma", "targets/nvidia/flash_attention", 2 * rows, mma.HALF_RUN,
         fetch={name: _copy(scaffold, name) for name in scaffold.sides},
-        stages=stages, rows=rows, tile=KEYS,
+        slots=slots, rows=rows, tile=KEYS,
     )  # fmt: skip
 
 
@@ -42,8 +42,8 @@ def _tile(heads: Heads, target: Target) -> tuple[int, int]:
     """Its queries, which grow by 16, and how many tiles of keys local memory holds beside them."""
     # In chunks of 16 bytes. Each line has one of padding.
     room, query = target.local_memory // 16, heads.head_size // 8 + 1
-    stage = KEYS * (query + heads.value_size // 8 + 1)
+    slot_size = KEYS * (query + heads.value_size // 8 + 1)
     is_busy = heads.batch * heads.queries >= 64 * target.device.compute_units
-    most = min(128, target.group_size // 2, (room - 2 * stage) // query) if is_busy else 32
+    most = min(128, target.group_size // 2, (room - 2 * slot_size) // query) if is_busy else 32
     rows = min(range(32, most + 1, 16), key=lambda size: -(-heads.queries // size) * (size + 16))
-    return rows, min(3, (room - rows * query) // stage)
+    return rows, min(3, (room - rows * query) // slot_size)

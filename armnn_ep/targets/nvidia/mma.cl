@@ -1,4 +1,4 @@
-// GEMM in {{ tile.rows }}x{{ tile.columns }}x{{ tile.k }} tiles on tensor cores, {{ stages }} steps in flight.
+// GEMM in {{ tile.rows }}x{{ tile.columns }}x{{ tile.k }} tiles on tensor cores, {{ slots }} steps in flight.
 // A warp sums {{ tile.subtile_rows }}x{{ tile.subtile_columns }}, in fragments of 16x8.
 {% import "kernels/long_sums.cl" as long_sums %}
 {% set down, across = tile.rows // tile.subtile_rows, tile.columns // tile.subtile_columns %}
@@ -30,13 +30,13 @@ bool has_carried = false;
 {% endif %}
 
 int slot = 0;
-for (int step = {{ first_step }}; step < {{ last_step }} + {{ stages - 1 }}; ++step) {
-  local uint4 *filling = shared + slot * {{ stage }};
-  slot = slot == {{ stages - 1 }} ? 0 : slot + 1;
-  local const uint4 *ready = shared + slot * {{ stage }};
-  const bool is_ready = step >= {{ first_step }} + {{ stages - 1 }};
+for (int step = {{ first_step }}; step < {{ last_step }} + {{ slots - 1 }}; ++step) {
+  local uint4 *filling = shared + slot * {{ slot_size }};
+  slot = slot == {{ slots - 1 }} ? 0 : slot + 1;
+  local const uint4 *ready = shared + slot * {{ slot_size }};
+  const bool is_ready = step >= {{ first_step }} + {{ slots - 1 }};
   if (is_ready) {
-    AWAIT_COPIES({{ stages - 2 }});
+    AWAIT_COPIES({{ slots - 2 }});
     barrier(CLK_LOCAL_MEM_FENCE);
   }
   {{ fetch | indent(2) }}

@@ -77,15 +77,15 @@ class Mma(GemmFamily):
         staging = Staging(nest, schedule, launch.split)
         writer, width = staging.writer, 16 // self.staged.itemsize
         writer.signature.include(PRELUDE)
-        layouts, stage = {}, 0
+        layouts, slot_size = {}, 0
         for side in staging.sides:  # The padding spreads a fragment's eight lines over the banks.
             lines, pitch = (
                 (side.extent, schedule.k // width + 1)
                 if side.along_k
                 else (schedule.k, (side.extent + 8) // width)
             )
-            layouts[side.name] = {"start": stage, "pitch": pitch, "along_k": side.along_k}
-            stage += lines * pitch
+            layouts[side.name] = {"start": slot_size, "pitch": pitch, "along_k": side.along_k}
+            slot_size += lines * pitch
 
         def place(copy: Copy) -> str:
             layout, (line, chunk) = (
@@ -96,10 +96,10 @@ class Mma(GemmFamily):
 
         transfers, out = async_copies.transfers(staging, self.staged, place), result_width(nest)
         results = schedule.items // WARP * 16 * (schedule.subtile_columns // 4 + 2)
-        stages = min(4 if schedule.sliced_k > 1 else 3, LOCAL_CHUNKS // stage)
+        slots = min(4 if schedule.sliced_k > 1 else 3, LOCAL_CHUNKS // slot_size)
         body = render(
             "targets/nvidia/mma", **transfers, **staging.template_values(out), **layouts,
-            width=width, out=out, stage=stage, stages=stages, chunks=max(stages * stage, results),
+            width=width, out=out, slot_size=slot_size, slots=slots, chunks=max(slots * slot_size, results),
             scalar=syntax.type_name(nest.total.dtype),
             period=staging.steps_to_carry(longest_run(nest, target)),
         )  # fmt: skip

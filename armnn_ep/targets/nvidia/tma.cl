@@ -1,14 +1,14 @@
 // GEMM in {{ tile.rows }}x{{ tile.columns }}x64 tiles on tensor cores. A warpgroup sums 64 rows.
 // A group takes tile after tile, and stays {{ tile.pipeline_stages }} steps ahead with its fetches, also while it stores.
-{% set stages, stage, warps = tile.pipeline_stages, (tile.rows + tile.columns) * 8, tile.rows // 16 %}
+{% set slots, slot_size, warps = tile.pipeline_stages, (tile.rows + tile.columns) * 8, tile.rows // 16 %}
 {% macro fetch() %}
 if (get_local_id(0) == 0 && coming < tiles) {
-  local uint4 *filling = shared + free * {{ stage }};
-  MBARRIER_EXPECT(mbarriers + free, {{ stage * 16 }});
+  local uint4 *filling = shared + free * {{ slot_size }};
+  MBARRIER_EXPECT(mbarriers + free, {{ slot_size * 16 }});
   tma_load(filling, maps, (int3)(coming_step * 64, coming_row, 0), mbarriers + free);
   tma_load(filling + {{ tile.rows * 8 }}, maps + 8, (int3)(0, coming_step * 64, coming_panel), mbarriers + free);
 }
-free = free == {{ stages - 1 }} ? 0 : free + 1;
+free = free == {{ slots - 1 }} ? 0 : free + 1;
 if (++coming_step == steps) {
   coming_step = 0, coming += {{ groups }};
   coming_row = coming / across * {{ tile.rows }}, coming_panel = coming % across * {{ tile.columns // 64 }};
@@ -18,19 +18,19 @@ if (++coming_step == steps) {
 {% macro staged(line, four) %}
 (band + ({{ line }}) * 16 + (({{ four }}) ^ ({{ line }}) % 4 * 2 ^ ({{ four }}) / 8))
 {%- endmacro %}
-{% do reserve("uint4", "shared", stages * stage + warps * 256 + stages, alignment=1024) %}
+{% do reserve("uint4", "shared", slots * slot_size + warps * 256 + slots, alignment=1024) %}
 {{ setup }}
 const uint lane_id = get_local_id(0) % 32, warp = get_local_id(0) / 32;
 const uint across = {{ across }}, tiles = {{ tiles }}, steps = {{ steps }};
-local float4 *band = (local float4 *)shared + {{ stages * stage }} + warp * 256;
-local ulong *mbarriers = (local ulong *)(shared + {{ stages * stage + warps * 256 }});
+local float4 *band = (local float4 *)shared + {{ slots * slot_size }} + warp * 256;
+local ulong *mbarriers = (local ulong *)(shared + {{ slots * slot_size + warps * 256 }});
 global uint4 *maps = (global uint4 *){{ maps }} + group_id * 16;
 {% for side in sides %}
 if (warp == {{ loop.index0 }})
   make_tensor_map(maps + {{ 8 * loop.index0 }}, (local uint4 *)band, {{ side.data }}, (int3)({{ side.extents }}), (long2)({{ side.pitches }}), (int3)({{ side.tile }}));
 {% endfor %}
 if (get_local_id(0) == 64) {
-  for (int i = 0; i < {{ stages }}; ++i) MBARRIER_INIT(mbarriers + i);
+  for (int i = 0; i < {{ slots }}; ++i) MBARRIER_INIT(mbarriers + i);
   PUBLISH_TILES();
 }
 barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
@@ -42,7 +42,7 @@ if (get_local_id(0) == 0) {
 uint coming = group_id, coming_step = 0, free = 0, ready = 0, round = 0;
 uint coming_row = coming / across * {{ tile.rows }}, coming_panel = coming % across * {{ tile.columns // 64 }};
 #pragma unroll 1
-for (int i = 0; i < {{ stages }}; ++i) {
+for (int i = 0; i < {{ slots }}; ++i) {
   {{ fetch() | indent(2) }}
 }
 #pragma unroll 1
@@ -53,7 +53,7 @@ for (uint number = group_id; number < tiles; number += {{ groups }}) {
 #pragma unroll 1
   for (uint step = 0; step < steps; ++step) {
     MBARRIER_WAIT(mbarriers + ready, round);
-    const ulong a = matrix_descriptor(shared + ready * {{ stage }} + warp / 4 * 512), b = matrix_descriptor(shared + ready * {{ stage }} + {{ tile.rows * 8 }});
+    const ulong a = matrix_descriptor(shared + ready * {{ slot_size }} + warp / 4 * 512), b = matrix_descriptor(shared + ready * {{ slot_size }} + {{ tile.rows * 8 }});
     WGMMA_FENCE();
 {% for k in range(4) %}
     WGMMA{{ tile.columns }}(sums, a + {{ k * 2 }}, b + {{ k * 128 }}, 0, 1);
@@ -64,7 +64,7 @@ for (uint number = group_id; number < tiles; number += {{ groups }}) {
       barrier(CLK_LOCAL_MEM_FENCE);
       {{ fetch() | indent(6) }}
     }
-    if (++ready == {{ stages }}) ready = 0, round ^= 1;
+    if (++ready == {{ slots }}) ready = 0, round ^= 1;
   }
   WGMMA_WAIT(0);
   barrier(CLK_LOCAL_MEM_FENCE);

@@ -1,13 +1,13 @@
 // GEMM in {{ tile.rows }}x{{ tile.columns }}x64 tiles on tensor cores, {{ tile.pipeline_stages }} steps in flight. A warpgroup sums 64 rows.
-{% set stages = tile.pipeline_stages %}
-{% set stage, pitch, vectors = (tile.rows + tile.columns) * 8, tile.columns + 8, tile.columns // out %}
+{% set slots = tile.pipeline_stages %}
+{% set slot_size, pitch, vectors = (tile.rows + tile.columns) * 8, tile.columns + 8, tile.columns // out %}
 {% macro place(slot) %}
-local uint4 *filling = shared + {{ slot }} * {{ stage }};
+local uint4 *filling = shared + {{ slot }} * {{ slot_size }};
 {{ fetch }}
 COMMIT_COPIES();
 {{ deposit }}
 {%- endmacro %}
-{% do reserve("uint4", "shared", [stages * stage, tile.rows * pitch // 4] | max, alignment=1024) %}
+{% do reserve("uint4", "shared", [slots * slot_size, tile.rows * pitch // 4] | max, alignment=1024) %}
 {{ setup }}
 const int lane_id = get_local_id(0) % 32, warp = get_local_id(0) / 32;
 float sums[{{ tile.columns // 2 }}];
@@ -24,16 +24,16 @@ for (int step = {{ first_step }} + {{ ahead }}; step < {{ last_step }} + {{ ahea
   AWAIT_COPIES({{ ahead - 1 }});
   PUBLISH_TILES();
   barrier(CLK_LOCAL_MEM_FENCE);
-  const ulong a = matrix_descriptor(shared + ready * {{ stage }} + warp / 4 * 512), b = matrix_descriptor(shared + ready * {{ stage }} + {{ tile.rows * 8 }});
+  const ulong a = matrix_descriptor(shared + ready * {{ slot_size }} + warp / 4 * 512), b = matrix_descriptor(shared + ready * {{ slot_size }} + {{ tile.rows * 8 }});
   WGMMA_FENCE();
 {% for k in range(4) %}
   WGMMA{{ tile.columns }}(sums, a + {{ k * (2 if a.along_k else 128) }}, b + {{ k * (2 if b.along_k else 128) }}, {{ 1 - a.along_k }}, {{ 1 - b.along_k }});
 {% endfor %}
   WGMMA_COMMIT();
   {{ place("free") | indent(2) }}
-  WGMMA_WAIT({{ stages - ahead - 1 }});
-  ready = ready == {{ stages - 1 }} ? 0 : ready + 1;
-  free = free == {{ stages - 1 }} ? 0 : free + 1;
+  WGMMA_WAIT({{ slots - ahead - 1 }});
+  ready = ready == {{ slots - 1 }} ? 0 : ready + 1;
+  free = free == {{ slots - 1 }} ? 0 : free + 1;
 }
 WGMMA_WAIT(0);
 

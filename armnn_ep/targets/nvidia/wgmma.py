@@ -22,8 +22,8 @@ PRELUDE = "targets/nvidia/preludes/wgmma"
 LINE = 8  # chunks of 16 bytes, as the hardware expects; longer lines are cut up
 
 
-def tile(family: str, rows: int, columns: int, stages: int) -> Schedule:
-    return Schedule(family, rows, columns, 64, 16, columns, 1, 1, stages, mma.WARP)
+def tile(family: str, rows: int, columns: int, slots: int) -> Schedule:
+    return Schedule(family, rows, columns, 64, 16, columns, 1, 1, slots, mma.WARP)
 
 
 def is_one_run(nest: GemmNest, target: Target) -> Size:
@@ -43,9 +43,9 @@ class WarpgroupFamily(GemmFamily):
 class Wgmma(WarpgroupFamily):
     name, rates = "wgmma", cost_model.Rates(**costs.RATES["wgmma"])
     tiles = tuple(
-        tile("wgmma", rows, columns, stages)
+        tile("wgmma", rows, columns, slots)
         for rows, columns, choices in [(128, 128, (3, 5)), (128, 64, (3, 6)), (64, 64, (3, 7))]
-        for stages in choices
+        for slots in choices
     )
 
     def schedules(self, nest: GemmNest, shape: GemmShape, target: Target) -> Iterable[Schedule]:
@@ -81,5 +81,5 @@ class Wgmma(WarpgroupFamily):
 
 
 def _ahead(schedule: Schedule) -> int:
-    """How many of the pipeline's stages are being fetched. The others are being multiplied."""
+    """How many of the pipeline's slots are being fetched. The others are being multiplied."""
     return max(2, schedule.pipeline_stages - 2)
