@@ -90,6 +90,7 @@ class Kernel:
     siblings: tuple["Kernel", ...] = ()  # the same code on other buffers, run in the same launch
     ends_split_k: bool = False
     states_group_size: bool = False  # so that the compiler leaves registers enough for a large one
+    attributes: tuple[str, ...] = ()  # any others, such as the size of its sub-groups
     operations: Size = 0
     choice: tuple[str, str] | None = None  # the problem and the schedule, where the tuner has a say
     nodes: tuple[str, ...] = ()
@@ -148,8 +149,9 @@ class Kernel:
 
     @property
     def source(self) -> str:
-        size = f"__attribute__((reqd_work_group_size({self.group_size}, 1, 1)))\n"
-        return f"{size * self.states_group_size}kernel void {self.name}{self._text}"
+        size = (f"reqd_work_group_size({self.group_size}, 1, 1)",) * self.states_group_size
+        attributes = "".join(f"__attribute__(({each}))\n" for each in (*size, *self.attributes))
+        return f"{attributes}kernel void {self.name}{self._text}"
 
     def with_parameters(self, new: Callable[[Parameter], Parameter]) -> "Kernel":
         declarations = (each._replace(parameter=new(each.parameter)) for each in self.declarations)

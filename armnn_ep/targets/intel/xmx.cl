@@ -1,0 +1,14 @@
+{% extends "targets/intel/sub_groups.cl" %}
+
+{% block multiply %}
+{% for row in a %}
+{% set first = loop.index0 * b | length %}
+{% for columns in b %}
+sums[{{ first + loop.index0 }}] = {{ instruction }}(as_int8({{ columns }}), {{ row }}, sums[{{ first + loop.index0 }}]);
+{% endfor %}
+{% endfor %}
+{% endblock %}
+
+{% block place %}
+const int row = {{ first_row }} + i / {{ b | length }} * 8 + lane, column = {{ first_column }} + i % {{ b | length }} * 8;
+{% endblock %}

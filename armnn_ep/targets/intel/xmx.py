@@ -1,0 +1,105 @@
+"""GEMM on Arc's matrix engines, by cl_intel_subgroup_matrix_multiply_accumulate.
+
+The instruction is given B first, and so makes the transposed product. A work-item then has whole
+rows of A, whose addresses and padding it works out by itself, and vectors of sums along a row.
+"""
+
+from abc import abstractmethod
+
+from armnn_ep.ir import scalars, sizes
+from armnn_ep.ir.assumptions import Assumption
+from armnn_ep.ir.nests import GemmNest
+from armnn_ep.ir.scalars import FLOAT32, Branch, Cast, Load, Scalar
+from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.sizes import Size
+from armnn_ep.kernels.gemm.byte_operands import bytes_of
+from armnn_ep.kernels.gemm.operands import operands
+from armnn_ep.kernels.half_range import is_exact_as_half
+from armnn_ep.kernels.lanes import Lanes
+from armnn_ep.kernels.long_sums import RUN
+from armnn_ep.kernels.target import Target
+from armnn_ep.targets.intel.sub_groups import SubGroupFamily, Subtile
+from armnn_ep.targets.intel.words import Words, along_k
+
+LANES = 8  # Also the rows and columns of an instruction's result, and the words along its K.
+
+
+class Xmx(SubGroupFamily):
+    template, subtile_items, width = "targets/intel/xmx", LANES, LANES
+    instruction: str
+    vector: str  # the type of a row of A
+    # 8 vectors of sums take half of the registers.
+    shapes = (
+        (64, 128, 16, 32, 1), (64, 64, 16, 32, 1), (64, 32, 16, 32, 1), (64, 16, 16, 16, 1),
+        (32, 32, 16, 32, 4), (16, 32, 16, 32, 8), (8, 32, 8, 32, 8), (8, 16, 8, 16, 16),
+    )  # fmt: skip
+
+    @abstractmethod
+    def words(self, words: Words, lanes: Lanes, role: str) -> str:
+        """Of these neighbours along K."""
+
+    def fetches(self, subtile: Subtile, step: Size) -> dict[str, object]:
+        nest, tile, writer, lane = subtile.nest, subtile.tile, subtile.writer, subtile.lane
+        a, b = operands(nest, LANES, self.step)
+        words, each, k = Words(writer, lane, LANES), 4 // self.itemsize, step * self.step
+
+        def row(number: Size) -> str:
+            vector = self.words(words, along_k(a, subtile.batch, number, k, self.step), "a")
+            return f"as_{self.vector}({vector})"
+
+        def panel(number: Size) -> str:
+            first = sizes.minimum(number, (nest.columns.count - 1) // LANES) * LANES
+            columns = [
+                along_k(b, subtile.batch, first + n, k + lane * each, each) for n in range(LANES)
+            ]
+            words.read_blocks(columns)
+            parts = (self.words(words, column, "b") for column in columns)
+            return writer.declare("const uint8", f"(uint8)({', '.join(parts)})")
+
+        rows, panels = range(0, tile.subtile_rows, LANES), range(tile.subtile_columns // LANES)
+        return {
+            "a": [row(subtile.first_row + first + lane) for first in rows],
+            "b": [panel(subtile.first_column // LANES + n) for n in panels],
+            "instruction": self.instruction,
+        }
+
+
+class Float16(Xmx):
+    name, itemsize, operand_type, speed = "xmx_f16", 2, "float16", 16
+    instruction, vector = "intel_sub_group_f16_f16_matrix_mad_k16", "int8"
+    run = 8 * RUN  # Its error stays below the rounding of one float16.
+
+    def applies(self, nest: GemmNest, target: Target) -> bool:
+        are_halves = all(_may_be_half(side, target.settings) for side in (nest.a, nest.b))
+        is_float = scalars.arithmetic_type(nest.total.dtype) == FLOAT32
+        return is_float and are_halves and sizes.hint(nest.k.count) >= self.step
+
+    def words(self, words: Words, lanes: Lanes, role: str) -> str:
+        return words.halves(lanes, role)
+
+
+class Int8(Xmx):
+    name, itemsize, operand_type, speed = "xmx_i8", 1, "int8", 32
+    instruction, vector = "intel_sub_group_i8_u8_matrix_mad_k32", "uint8"
+
+    def applies(self, nest: GemmNest, target: Target) -> bool:
+        return bytes_of(nest, target) is not None
+
+    def words(self, words: Words, lanes: Lanes, role: str) -> str:
+        return words.bytes(lanes)
+
+
+FLOAT16, INT8 = Float16(), Int8()
+
+
+def _may_be_half(side: Scalar, settings: Settings) -> bool:
+    """It is one, or the model or the user lets it be rounded while its range is watched."""
+    if is_exact_as_half(side):
+        return True
+    if isinstance(side, Branch):
+        return all(_may_be_half(each, settings) for each in side.children)
+    if isinstance(side, Load) and side.buffer.weight:
+        return False  # It would be stored as float16 if it fitted.
+    source = side.value if isinstance(side, Cast) else side
+    may_round = settings.half or scalars.FLOAT16 in (side.dtype, source.dtype)
+    return may_round and Assumption.HALF_RANGE in settings.assumptions
