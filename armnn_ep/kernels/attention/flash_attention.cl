@@ -23,8 +23,13 @@ float tops[{{ m }}], weights[{{ m }}];  // The largest score so far, and this it
 #pragma unroll
 for (int i = 0; i < {{ m * vectors }}; ++i) sums[i % {{ m }}][i / {{ m }}] = weights[i % {{ m }}] = 0, tops[i % {{ m }}] = -FLT_MAX;
 {% if run %}
+{% if has_room_for_totals %}
+float4 sum_totals[{{ m * vectors }}];
+float weight_totals[{{ m }}];
+{% else %}
 {{ long_sums.declare("sum_totals", "float4", m * vectors) }}
 {{ long_sums.declare("weight_totals", "float", m) }}
+{% endif %}
 {% set sum, fade = "sums[i %% %d][i / %d]" % (m, m), "faded[i %% %d]" % m %}
 float faded[] = { {{ ([1] * m) | join(", ") }} };
 bool has_carried = false;

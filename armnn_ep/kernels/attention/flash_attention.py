@@ -30,30 +30,40 @@ class Tile(NamedTuple):
     def items(self) -> int:
         return self.down * self.across
 
+    def registers(self, heads: Heads) -> int:
+        """Of a work-item: its scores, sums, their totals and its operands, without addresses."""
+        m, n = self.subtile_rows, self.subtile_keys
+        sums = 4 * math.ceil(heads.value_size / (4 * self.across))
+        return m * (n + 2 * sums + 4) + 4 * (m + n)
+
     def local_bytes(self, heads: Heads) -> int:
         keys = max(self.keys * (heads.head_size + 4), self.rows * (self.keys + 4))
         queries = self.rows * (heads.head_size + 4 + self.across)
         return 4 * (queries + keys + self.keys * heads.value_size)
 
 
-def flash_attention(nest: AttentionNest, target: Target) -> Kernel | None:
+def flash_attention(
+    nest: AttentionNest, target: Target, registers: float = math.inf
+) -> Kernel | None:
+    """Given how many `registers` a work-item may fill, it keeps nothing in private memory."""
     heads = Heads.of(nest)
-    if heads.queries < FEW_QUERIES or not (tile := choose_tile(heads, target)):
+    if heads.queries < FEW_QUERIES or not (tile := choose_tile(heads, target, registers)):
         return None
     scaffold = Scaffold(nest, tile.rows)
     return scaffold.kernel(
         "flash_attention", "kernels/attention/flash_attention", tile.items, RUN - RUN % tile.keys,
-        fetch=scaffold.fetch_floats(), tile=tile,
+        fetch=scaffold.fetch_floats(), tile=tile, has_room_for_totals=registers < math.inf,
     )  # fmt: skip
 
 
-def choose_tile(heads: Heads, target: Target) -> Tile | None:
+def choose_tile(heads: Heads, target: Target, registers: float = math.inf) -> Tile | None:
     """One that wastes little on padding, yet fills the device."""
     down = min(target.group_size, 128) // 8
     tiles = [Tile(down, rows, keys) for rows in (1, 2, 3, 4, 5) for keys in (4, 5, 6, 8)]
     if target.group_size >= 256:  # With few queries, more work-items to each shorten the wait.
         tiles += [Tile(down, 1, keys, across=16) for keys in (4, 5)]
     fitting = [t for t in tiles if down and t.local_bytes(heads) <= target.local_memory]
+    fitting = [tile for tile in fitting if tile.registers(heads) <= registers]
     return min(fitting, key=lambda tile: _cycles(tile, heads, target), default=None)
 
 

@@ -1,5 +1,6 @@
 """Intel's Xe and Arc. None has run it."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
@@ -9,12 +10,14 @@ import numpy as np
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.settings import Settings
+from armnn_ep.kernels.attention.flash_attention import flash_attention
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.local_tiles import LocalTiles
-from armnn_ep.kernels.target import Query
+from armnn_ep.kernels.target import AttentionFamily, Query
 from armnn_ep.targets.generic import Generic
 from armnn_ep.targets.intel import broadcasts, costs, xmx
 from armnn_ep.targets.intel.features import Feature, features_of
+from armnn_ep.targets.intel.flash_decoding import flash_decoding
 
 INTEL = 0x8086  # its PCI vendor number
 _FAMILIES = (
@@ -55,9 +58,18 @@ class Intel(Generic):
         return (*own, *super().gemm_families)
 
     @property
+    def attention_families(self) -> Sequence[AttentionFamily]:
+        tiled = functools.partial(flash_attention, registers=costs.ATTENTION_REGISTERS)
+        return (tiled, flash_decoding) if self.uses_local_memory else ()
+
+    @property
     def byte_operands(self) -> tuple[DType, DType] | None:
         has_dots = self._uses(Feature.DP4A | Feature.XMX)
         return (np.dtype("uint8"), np.dtype("int8")) if has_dots else None
+
+    @property
+    def has_native_half(self) -> bool:
+        return Feature.HALF in self.features
 
     @property
     def transposes_operands(self) -> bool:

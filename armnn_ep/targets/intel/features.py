@@ -12,13 +12,18 @@ class Feature(Flag):
     XMX = auto()
     DP4A = auto()
     SUB_GROUPS = auto()
+    HALF = auto()
 
 
+_HALF = {"cl_khr_fp16"}
+_SUB_GROUPS = _HALF | {"cl_intel_subgroups", "cl_intel_required_subgroup_size"}
 _EXTENSIONS = {
-    Feature.SUB_GROUPS: {"cl_intel_subgroups", "cl_intel_required_subgroup_size", "cl_khr_fp16"},
-    Feature.DP4A: {"cl_khr_integer_dot_product"},
+    Feature.HALF: _HALF,
+    Feature.SUB_GROUPS: _SUB_GROUPS,
+    Feature.DP4A: _SUB_GROUPS | {"cl_khr_integer_dot_product"},
     # The second marks matrix engines of 8 lanes. Those of Xe-HPC and Xe2 have 16, and other operands.
-    Feature.XMX: {
+    Feature.XMX: _SUB_GROUPS
+    | {
         "cl_intel_subgroup_matrix_multiply_accumulate",
         "cl_intel_subgroup_split_matrix_multiply_accumulate",
     },
@@ -30,4 +35,4 @@ def features_of(device: DeviceInfo) -> Feature:
     for feature, extensions in _EXTENSIONS.items():
         if extensions.issubset(device.extensions):
             found |= feature
-    return found if Feature.SUB_GROUPS in found else Feature.NONE  # The others build on them.
+    return found

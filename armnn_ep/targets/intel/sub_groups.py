@@ -91,7 +91,6 @@ class SubGroupFamily(GemmFamily):
         subtile = Subtile(nest, schedule, launch.split)
         is_coarse = nest.total.dtype == FLOAT16 or target.settings.is_relaxed
         writer, run = subtile.writer, self.run if is_coarse else RUN
-        writer.signature.include("targets/intel/preludes/half")
         with writer.scope(conditional=True) as per_step:
             values = self.fetches(subtile, writer.bind(sizes.loop(subtile.steps), "step"))
         places = {

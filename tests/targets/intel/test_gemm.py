@@ -129,8 +129,8 @@ def test_fp16_leaves_the_matrix_engines_for_values_beyond_its_range(x, w, arc):
 
 
 @pytest.mark.falls_back
-def test_a_family_that_multiplies_wrongly_is_left_out(impersonate, monkeypatch):
-    impersonate("intel-xe", name="An Xe with a fault")  # Verdicts are kept by name.
+def test_a_family_that_multiplies_wrongly_is_left_out(xe, pretend, monkeypatch):
+    pretend(name="An Xe with a fault")  # Verdicts are kept by name.
     monkeypatch.setattr(broadcasts.Fma, "multiply_add", "fma(x, -y, sums[i])")
     feeds = {"x": rand(40, 32)}
     ours = assert_matches(untyped("y = MatMul(x, w)", feeds, w=rand(32, 24)), feeds)

@@ -1,1 +1,0 @@
-#pragma OPENCL EXTENSION cl_khr_fp16 : enable

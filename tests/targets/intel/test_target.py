@@ -1,0 +1,75 @@
+"""Which features and families a device gets. Nothing is built."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from armnn_ep import targets
+from armnn_ep.ir.settings import Settings
+from armnn_ep.targets.intel.features import Feature
+from tests.compiler.passes import compiled
+from tests.support import ints, rand, untyped
+
+
+def target_of(name, without=None, **changes):
+    device, query = targets.described_device(name)
+    kept = tuple(each for each in device.extensions if not (without and without in each))
+    return targets.target_for(replace(device, extensions=kept, **changes), Settings(), query)
+
+
+def launch_for(target, x, w):
+    body = f"y = {'MatMul' if x.dtype.kind == 'f' else 'MatMulInteger'}(x, w)"
+    return compiled(untyped(body, {"x": x}, w=w), {"x": x}, target).plan.launches[0]
+
+
+def families_of(target):
+    """For float32, float16 and bytes."""
+    operands = [(rand(200, 64, dtype=t), rand(64, 96, dtype=t)) for t in ("f4", "f2")]
+    operands.append((ints(0, 9, 200, 64, dtype=np.uint8), ints(0, 9, 64, 96, dtype=np.int8)))
+    return [launch_for(target, *pair).choice[1].partition("-")[0] for pair in operands]
+
+
+def test_compute_units_are_xe_cores_under_either_driver():
+    assert target_of("intel-xe").device.compute_units == 6
+    assert target_of("intel-arc").device.compute_units == 32
+    assert target_of("intel-xe", platform="rusticl", compute_units=6).device.compute_units == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "without", "features"),
+    [
+        ("intel-arc", None, ~Feature.NONE),
+        ("intel-xe", None, ~Feature.XMX),
+        ("intel-arc", "split_matrix", ~Feature.XMX),
+        ("intel-xe", "dot_product", Feature.SUB_GROUPS | Feature.HALF),
+        ("intel-arc", "cl_intel", Feature.HALF),
+    ],
+)
+def test_features_come_from_extensions(name, without, features):
+    target = target_of(name, without)
+    assert target.features == features
+    assert ("CL3.0" in target.build_options) == (Feature.DP4A in features)
+
+
+def test_features_are_given_up_one_by_one():
+    target, found = target_of("intel-arc"), []
+    while target:
+        found.append(families_of(target))
+        target = target.without_a_feature()
+    assert found == [
+        ["sub_group_fma", "xmx_f16", "xmx_i8"],
+        ["sub_group_fma", "sub_group_fma", "sub_group_dp4a"],
+        ["sub_group_fma", "sub_group_fma", "local_tiles"],
+        ["local_tiles"] * 3,
+        ["local_tiles"] * 3,
+        ["register_tiles"] * 3,
+    ]
+
+
+@pytest.mark.parametrize("name", ["intel-xe", "intel-arc"])
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+@pytest.mark.parametrize("rows", [1, 200])
+def test_weights_are_read_in_blocks(name, dtype, rows):
+    launch = launch_for(target_of(name), rand(rows, 256, dtype=dtype), rand(256, 99, dtype=dtype))
+    assert "intel_sub_group_block_read" in launch.source
