@@ -10,14 +10,12 @@ import numpy as np
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.settings import Settings
-from armnn_ep.kernels.attention.flash_attention import flash_attention
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.local_tiles import LocalTiles
 from armnn_ep.kernels.target import AttentionFamily, Query
 from armnn_ep.targets.generic import Generic
-from armnn_ep.targets.intel import broadcasts, costs, xmx
+from armnn_ep.targets.intel import attention, broadcasts, costs, xmx
 from armnn_ep.targets.intel.features import Feature, features_of
-from armnn_ep.targets.intel.flash_decoding import flash_decoding
 
 INTEL = 0x8086  # its PCI vendor number
 _FAMILIES = (
@@ -59,8 +57,8 @@ class Intel(Generic):
 
     @property
     def attention_families(self) -> Sequence[AttentionFamily]:
-        tiled = functools.partial(flash_attention, registers=costs.ATTENTION_REGISTERS)
-        return (tiled, flash_decoding) if self.uses_local_memory else ()
+        tiled = functools.partial(attention.flash_attention, at_simd8=self._uses(Feature.SIMD8))
+        return (tiled, attention.flash_decoding) if self.uses_local_memory else ()
 
     @property
     def byte_operands(self) -> tuple[DType, DType] | None:

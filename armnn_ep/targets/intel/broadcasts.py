@@ -11,12 +11,11 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.nests import GemmNest
 from armnn_ep.ir.scalars import FLOAT32, Load, Scalar, arithmetic_type, find
 from armnn_ep.ir.sizes import Size
-from armnn_ep.kernels.gemm.byte_operands import bytes_of
 from armnn_ep.kernels.gemm.operands import operands
 from armnn_ep.kernels.lanes import Lanes
 from armnn_ep.kernels.target import Target
 from armnn_ep.targets.intel.sub_groups import SubGroupFamily, Subtile
-from armnn_ep.targets.intel.words import Words, along_k, components
+from armnn_ep.targets.intel.words import Words, along_k, components, has_words_of_bytes
 
 LANES = 16
 DEPTH = 4  # words of each column of B that are in registers at once
@@ -82,7 +81,7 @@ class Dp4a(Broadcasts):
     word, multiply_add = "uint", "dot_acc_sat_4x8packed_us_int(x, y, sums[i])"
 
     def applies(self, nest: GemmNest, target: Target) -> bool:
-        return bytes_of(nest, target) is not None
+        return has_words_of_bytes(nest, target)
 
     def words(self, words: Words, lanes: Lanes) -> list[str]:
         return components(words.bytes(lanes), len(lanes) // 4)

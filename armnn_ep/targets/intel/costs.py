@@ -12,7 +12,6 @@ THREADS = 7 * EUS  # Arc has 8 in each. A thread runs one sub-group, in 4 KB of 
 UNIT = ComputeUnit(
     lanes=8 * EUS, busy_items=16 * THREADS // 2, registers=1024 * THREADS, local_bytes=128 * 1024
 )
-ATTENTION_REGISTERS = 80  # of a work-item's 128 at SIMD8; the rest hold addresses
 
 _CYCLE_US, _MILLION_FLOATS_US = 1 / 1300, 4e6 / 68e3  # 1.3 GHz and 68 GB/s
 _CYCLE_PS = _CYCLE_US * 1e6

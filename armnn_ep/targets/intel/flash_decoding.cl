@@ -18,10 +18,10 @@ if (item < {{ d }}) {
   {{ fetch.query | indent(2) }}
   query[vector] = fetched;
 }
+barrier(CLK_LOCAL_MEM_FENCE);
 
 #pragma unroll 1
 for (int first = 0; first < {{ keys }}; first += {{ tile }}) {
-  barrier(CLK_LOCAL_MEM_FENCE);
   if (item < {{ tile }}) {
     const int token = min(first + item, {{ keys }} - 1);
     float4 dot = 0;
@@ -58,6 +58,7 @@ for (int first = 0; first < {{ keys }}; first += {{ tile }}) {
     }
 {% endif %}
   }
+  barrier(CLK_LOCAL_MEM_FENCE);
 }
 {% if run %}
 sum += sum_total * faded, weight += weight_total * faded;

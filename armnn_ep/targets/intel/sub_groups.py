@@ -52,6 +52,8 @@ class SubGroupFamily(GemmFamily):
     template: str  # which extends sub_groups.cl
     itemsize: int  # of what it multiplies
     width: int  # of a work-item's vectors of sums, along a row
+    threads = costs.THREADS  # on an Xe-core
+    attributes: tuple[str, ...] = ()
     run = RUN  # terms in one accumulator, where the result need not be true float32
     # The work-group's rows and columns, the sub-group's, and sliced-K.
     shapes: Sequence[tuple[int, int, int, int, int]]
@@ -75,7 +77,7 @@ class SubGroupFamily(GemmFamily):
 
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
         terms = shape.k // schedule.split_k
-        resident = costs.THREADS * self.subtile_items // schedule.items
+        resident = self.threads * self.subtile_items // schedule.items
         if schedule.sliced_k > 1 or (self.operand_type != "int8" and terms > self.run):
             resident = min(resident, target.unit.local_bytes // _local_bytes(schedule))
         rates = costs.sub_group_rates(self.speed, self.itemsize)
@@ -116,7 +118,7 @@ class SubGroupFamily(GemmFamily):
         return replace(
             writer.signature.finish(f"gemm_{self.name}", body, subtile.groups, schedule.items),
             states_group_size=True,
-            attributes=(f"intel_reqd_sub_group_size({self.subtile_items})",),
+            attributes=(f"intel_reqd_sub_group_size({self.subtile_items})", *self.attributes),
         )
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.nests import GemmNest
 from armnn_ep.ir.scalars import (
     FLOAT16,
     FLOAT32,
@@ -16,10 +17,11 @@ from armnn_ep.ir.scalars import (
 )
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels import syntax
-from armnn_ep.kernels.gemm.byte_operands import byte_of
+from armnn_ep.kernels.gemm.byte_operands import byte_of, bytes_of
 from armnn_ep.kernels.gemm.operands import Operand
 from armnn_ep.kernels.half_range import is_exact_as_half
 from armnn_ep.kernels.lanes import Lanes, alike, all_of, children
+from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.writer import Writer
 
 _BLOCKS = (8, 4, 2, 1)  # words for each work-item in a block read of cl_intel_subgroups
@@ -30,6 +32,12 @@ def along_k(side: Operand, batch: Size, across: Size, first: Size, count: int) -
     at = side.at if side.padded else side.clamped
     terms = (first + n for n in range(count))
     return tuple(choose(k < side.k.count, at(batch, across, side.k.at(k)), 0) for k in terms)
+
+
+def has_words_of_bytes(nest: GemmNest, target: Target) -> bool:
+    """A word that straddles a convolution's taps is gathered byte by byte, which spills."""
+    straddles = len(nest.k) > 1 and not sizes.is_multiple(nest.k.extents[-1], 4)
+    return not straddles and bytes_of(nest, target) is not None
 
 
 def components(vector: str, width: int) -> list[str]:
@@ -103,6 +111,8 @@ class Words:
         """What lies in memory as it is wanted is moved in whole words."""
         writer, words = self.writer, f"uint{_suffix(len(lanes) * itemsize // 4)}"
         first, loads = lanes[0], all_of(Load, lanes)
+        if words != "uint" and len(set(lanes)) == 1:
+            return f"({words})({self._packed(lanes[: 4 // itemsize], itemsize, convert)})"
         if isinstance(first, Branch) and alike(lanes):
             result, (then, otherwise) = writer.declare(words, "0"), children(lanes)
 

@@ -12,14 +12,14 @@ from armnn_ep.ir.nests import GemmNest
 from armnn_ep.ir.scalars import FLOAT32, Branch, Cast, Load, Scalar
 from armnn_ep.ir.settings import Settings
 from armnn_ep.ir.sizes import Size
-from armnn_ep.kernels.gemm.byte_operands import bytes_of
 from armnn_ep.kernels.gemm.operands import operands
-from armnn_ep.kernels.half_range import is_exact_as_half
+from armnn_ep.kernels.half_range import is_exact_as_half, stored_half
 from armnn_ep.kernels.lanes import Lanes
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
+from armnn_ep.targets.intel import costs
 from armnn_ep.targets.intel.sub_groups import SubGroupFamily, Subtile
-from armnn_ep.targets.intel.words import Words, along_k
+from armnn_ep.targets.intel.words import Words, along_k, has_words_of_bytes
 
 LANES = 8  # Also the rows and columns of an instruction's result, and the words along its K.
 
@@ -28,10 +28,12 @@ class Xmx(SubGroupFamily):
     template, subtile_items, width = "targets/intel/xmx", LANES, LANES
     instruction: str
     vector: str  # the type of a row of A
-    # 8 vectors of sums take half of the registers.
+    # Twice the registers for half the threads, asked for as in Mesa's src/intel/vulkan/grl.
+    threads, attributes = 4 * costs.EUS, ('annotate("num-thread-per-eu 4")',)
     shapes = (
-        (64, 128, 16, 32, 1), (64, 64, 16, 32, 1), (64, 32, 16, 32, 1), (64, 16, 16, 16, 1),
-        (32, 32, 16, 32, 4), (16, 32, 16, 32, 8), (8, 32, 8, 32, 8), (8, 16, 8, 16, 16),
+        (128, 64, 32, 32, 1), (64, 64, 32, 32, 1), (128, 32, 32, 32, 1), (64, 64, 16, 32, 1),
+        (64, 32, 16, 32, 1), (64, 16, 16, 16, 1), (32, 32, 32, 32, 4), (16, 32, 16, 32, 8),
+        (8, 32, 8, 32, 8), (8, 16, 8, 16, 16),
     )  # fmt: skip
 
     @abstractmethod
@@ -45,7 +47,7 @@ class Xmx(SubGroupFamily):
 
         def row(number: Size) -> str:
             vector = self.words(words, along_k(a, subtile.batch, number, k, self.step), "a")
-            return f"as_{self.vector}({vector})"
+            return writer.declare(f"const {self.vector}", f"as_{self.vector}({vector})")
 
         def panel(number: Size) -> str:
             first = sizes.minimum(number, (nest.columns.count - 1) // LANES) * LANES
@@ -70,6 +72,9 @@ class Float16(Xmx):
     run = 8 * RUN  # Its error stays below the rounding of one float16.
 
     def applies(self, nest: GemmNest, target: Target) -> bool:
+        has_weights = any(load.buffer.weight for load in scalars.find(Load, nest.b))
+        if has_weights and stored_half(nest.b) is None:
+            return False  # Dequantising them would take the time, and the registers.
         are_halves = all(_may_be_half(side, target.settings) for side in (nest.a, nest.b))
         is_float = scalars.arithmetic_type(nest.total.dtype) == FLOAT32
         return is_float and are_halves and sizes.hint(nest.k.count) >= self.step
@@ -83,7 +88,7 @@ class Int8(Xmx):
     instruction, vector = "intel_sub_group_i8_u8_matrix_mad_k32", "uint8"
 
     def applies(self, nest: GemmNest, target: Target) -> bool:
-        return bytes_of(nest, target) is not None
+        return has_words_of_bytes(nest, target)
 
     def words(self, words: Words, lanes: Lanes, role: str) -> str:
         return words.bytes(lanes)

@@ -26,7 +26,7 @@ BYTES = """y = ConvInteger<pads=[1,1,1,1]>(x, w, zero) z = ConvInteger<pads=[1,1
 BYTE_FEEDS = {
     "x": ints(0, 256, 1, 3, 9, 9, dtype=np.uint8),
     "p": ints(0, 256, 1, 16, 9, 9, dtype=np.uint8),
-    "q": ints(-128, 128, 70, 160, dtype=np.int8),
+    "q": ints(-128, 128, 141, 160, dtype=np.int8),
 }
 BYTE_WEIGHTS = {
     "w": ints(-128, 128, 5, 3, 3, 3, dtype=np.int8),
@@ -51,7 +51,7 @@ def ran(ours):
 @each_tile(FMA, xmx.FLOAT16)
 def test_float_tiles(family, tile, arc, force):
     force(family, tile)
-    feeds = FEEDS | {"a": rand(70, 48) / 8}
+    feeds = FEEDS | {"a": rand(141, 48) / 8}
     proto = untyped(f"{BODY} u = MatMul(a, t)", feeds, "y z u", t=rand(48, 133), **WEIGHTS)
     if family is FMA:
         assert ran(assert_matches(proto, feeds)) == [family.name] * 4
@@ -112,7 +112,7 @@ def test_a_plan_made_for_short_sums_is_right_for_long_ones(xe):
 
 @pytest.mark.parametrize(("result", "tolerance"), [(1, 2e-5), (10, 1e-3)], ids=["fp32", "fp16"])
 def test_long_sums_of_halves(result, tolerance, arc, force):
-    force(xmx.FLOAT16, xmx.FLOAT16.tiles[3])
+    force(xmx.FLOAT16, xmx.FLOAT16.tiles[5])
     feeds = {"a": tenths(2, 70_000, dtype="f2"), "b": tenths(70_000, 2, dtype="f2") * 7}
     body = f"p = Cast<to={result}>(a) q = Cast<to={result}>(b) y = MatMul(p, q)"
     expected = feeds["a"].astype(float) @ feeds["b"].astype(float)

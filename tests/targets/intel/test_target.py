@@ -20,7 +20,8 @@ def target_of(name, without=None, **changes):
 
 def launch_for(target, x, w):
     body = f"y = {'MatMul' if x.dtype.kind == 'f' else 'MatMulInteger'}(x, w)"
-    return compiled(untyped(body, {"x": x}, w=w), {"x": x}, target).plan.launches[0]
+    plan = compiled(untyped(body, {"x": x}, w=w), {"x": x}, target).plan
+    return next(launch for launch in plan.launches if launch.choice)
 
 
 def families_of(target):
@@ -41,8 +42,8 @@ def test_compute_units_are_xe_cores_under_either_driver():
     [
         ("intel-arc", None, ~Feature.NONE),
         ("intel-xe", None, ~Feature.XMX),
-        ("intel-arc", "split_matrix", ~Feature.XMX),
-        ("intel-xe", "dot_product", Feature.SUB_GROUPS | Feature.HALF),
+        ("intel-arc", "split_matrix", ~(Feature.XMX | Feature.SIMD8)),
+        ("intel-xe", "dot_product", ~(Feature.XMX | Feature.DP4A)),
         ("intel-arc", "cl_intel", Feature.HALF),
     ],
 )
@@ -59,6 +60,7 @@ def test_features_are_given_up_one_by_one():
         target = target.without_a_feature()
     assert found == [
         ["sub_group_fma", "xmx_f16", "xmx_i8"],
+        ["sub_group_fma", "sub_group_fma", "sub_group_dp4a"],
         ["sub_group_fma", "sub_group_fma", "sub_group_dp4a"],
         ["sub_group_fma", "sub_group_fma", "local_tiles"],
         ["local_tiles"] * 3,
