@@ -64,12 +64,11 @@ class SubGroupFamily(GemmFamily):
 
     @property
     def tiles(self) -> list[Schedule]:
-        return [
-            Schedule(
-                self.name, m, n, self.step * slices, *subtile, slices, 1, 0, self.subtile_items
-            )
-            for m, n, *subtile, slices in self.shapes
-        ]
+        tiles = (
+            Schedule(self.name, rows, columns, self.step * slices, m, n, slices)
+            for rows, columns, m, n, slices in self.shapes
+        )
+        return [tile._replace(subtile_items=self.subtile_items) for tile in tiles]
 
     def schedules(self, nest: GemmNest, shape: GemmShape, target: Target) -> Iterable[Schedule]:
         fitting = (tile for tile in self.tiles if _local_bytes(tile) <= target.local_memory)
