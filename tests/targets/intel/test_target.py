@@ -26,8 +26,8 @@ def launch_for(target, x, w):
 
 def families_of(target):
     """For float32, float16 and bytes."""
-    operands = [(rand(200, 64, dtype=t), rand(64, 96, dtype=t)) for t in ("f4", "f2")]
-    operands.append((ints(0, 9, 200, 64, dtype=np.uint8), ints(0, 9, 64, 96, dtype=np.int8)))
+    operands = [(rand(512, 512, dtype=t), rand(512, 256, dtype=t)) for t in ("f4", "f2")]
+    operands.append((ints(0, 9, 512, 512, dtype=np.uint8), ints(0, 9, 512, 256, dtype=np.int8)))
     return [launch_for(target, *pair).choice[1].partition("-")[0] for pair in operands]
 
 
