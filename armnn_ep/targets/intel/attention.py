@@ -9,7 +9,7 @@ from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
 
-REGISTERS = 80  # of a work-item's 128 at SIMD8; the rest hold addresses
+REGISTERS = 68  # of a work-item's 128 at SIMD8; the rest hold addresses
 
 
 def flash_attention(nest: AttentionNest, target: Target, at_simd8: bool) -> Kernel | None:

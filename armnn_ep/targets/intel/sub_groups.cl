@@ -17,6 +17,7 @@ const int item = sub_group * {{ lanes }} + lane;
 int step = {{ first_step }};
 {% if period %}
 // The totals of long sums lie in local memory, which leaves the registers to the operands.
+#pragma unroll 1  // Unrolled, it makes some convolutions spill.
 for (int i = 0; i < {{ count }}; ++i) {{ total }} = 0;
 while (step < {{ last_step }}) {
 #pragma unroll 1
