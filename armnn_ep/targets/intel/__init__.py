@@ -70,6 +70,11 @@ class Intel(Generic):
         return Feature.HALF in self.features
 
     @property
+    def fuses_horizontally(self) -> bool:
+        """Buffers that are chosen at run time take 64-bit addresses, and then GEMMs spill."""
+        return False
+
+    @property
     def transposes_operands(self) -> bool:
         return super().transposes_operands and not self._uses(Feature.SUB_GROUPS)
 
