@@ -56,7 +56,7 @@ class Resources:
         self.weights = Weights(self.allocator)
 
     def new_stream(self, profiles: bool = False) -> Stream:
-        pace = guess_pace(self.device, self.target.unit.lanes, self.target.busy_items)
+        pace = guess_pace(self.device, self.target.unit.multiply_adds, self.target.busy_items)
         return Stream(self.allocator, pace, not self.target.finish_reports_failures, profiles)
 
     def keep_constant(self, value: Value, content: Array) -> None:

@@ -26,7 +26,7 @@ AttentionFamily: TypeAlias = Callable[[AttentionNest, "Target"], Kernel | None]
 class ComputeUnit(NamedTuple):
     """What OpenCL does not tell about one."""
 
-    lanes: int  # float32 multiply-adds in a cycle
+    multiply_adds: int  # of float32, in a cycle
     busy_items: int  # work-items that it takes to hide their waits
     registers: int  # of 32 bits
     local_bytes: int  # that its work-groups share out

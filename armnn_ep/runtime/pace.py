@@ -14,9 +14,9 @@ class Pace(NamedTuple):
     busy_items: int  # A piece has at least so many work-items.
 
 
-def guess_pace(device: Device, lanes: int, busy_items: int) -> Pace:
+def guess_pace(device: Device, multiply_adds: int, busy_items: int) -> Pace:
     """Given the multiply-adds of a compute unit in a cycle."""
-    peak = 2e6 * lanes * device.info.compute_units * max(device.megahertz, LEAST_MEGAHERTZ)
+    peak = 2e6 * multiply_adds * device.info.compute_units * max(device.megahertz, LEAST_MEGAHERTZ)
     # Nothing kills a CPU's kernel, and there a piece with an offset may cost another build.
     caution = 1 if device.info.kind == "cpu" else CAUTION
     return Pace(SECONDS_PER_PIECE * peak / caution, max(busy_items, 1))

@@ -80,4 +80,4 @@ def _cycles(tile: Tile, heads: Heads, target: Target) -> float:
     items = math.ceil(groups / target.device.compute_units) * tile.items
     # Large tiles leave room for fewer groups, and too few work-items cannot hide their waits.
     crowding = 1 + 2.27 * tile.local_bytes(heads) / unit.local_bytes
-    return each * math.hypot(crowding * items, unit.busy_items) / unit.lanes
+    return each * math.hypot(crowding * items, unit.busy_items) / unit.multiply_adds

@@ -13,7 +13,7 @@ QUALCOMM = 0x5143  # the number that both drivers give
 class Adreno(Mobile):
     name = "adreno"
     # Round numbers for one of an a660's three shader processors, from its 1.5 TFLOP/s or so.
-    unit = ComputeUnit(lanes=256, busy_items=2048, registers=65536, local_bytes=32768)
+    unit = ComputeUnit(multiply_adds=256, busy_items=2048, registers=65536, local_bytes=32768)
     # A work-item may take 192 registers, but then too few waves run to hide their waits.
     float_tiles = ((4, 8, 4), (4, 4, 8), (8, 4, 4), (1, 8, 8))
     half_tiles = ((4, 8, 8), (8, 8, 4), (4, 16, 4), (1, 16, 8))

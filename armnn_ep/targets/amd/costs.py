@@ -10,7 +10,7 @@ from armnn_ep.kernels.gemm import cost_model
 from armnn_ep.kernels.gemm.family import GemmShape, Schedule
 from armnn_ep.kernels.target import ComputeUnit, Target
 
-UNIT = ComputeUnit(lanes=64, busy_items=512, registers=65536, local_bytes=65536)
+UNIT = ComputeUnit(multiply_adds=64, busy_items=512, registers=65536, local_bytes=65536)
 MOST_ITEMS = 1024  # on a unit: 16 waves on each SIMD
 
 _CYCLE_US = 1 / 2250
@@ -22,7 +22,7 @@ def rates(units: int, itemsize: int = 4, speed: float = 1) -> cost_model.Rates:
     """For operands of this size, and arithmetic that is `speed` times as fast as float32's."""
     words, million_floats = itemsize / 4, 4e6 / (_BYTES_PER_US * units)
     return cost_model.Rates(
-        multiply_add=_CYCLE_PS / (UNIT.lanes * speed),
+        multiply_add=_CYCLE_PS / (UNIT.multiply_adds * speed),
         local_read=_CYCLE_PS / 32 * words,
         fetch=_CYCLE_PS / 8 * words,  # L2 gives 16 slices of 128 bytes a cycle to those 72 units.
         result=_CYCLE_PS / 8,

@@ -21,7 +21,7 @@ _FAMILIES = {
 @dataclass(frozen=True)
 class Cpu(Target):
     name = "cpu"
-    unit = ComputeUnit(lanes=16, busy_items=1, registers=512, local_bytes=0)
+    unit = ComputeUnit(multiply_adds=16, busy_items=1, registers=512, local_bytes=0)
     vector = 16
 
     @classmethod

@@ -7,11 +7,11 @@ of global memory in each cycle, at 1 GHz, with 500 cycles to memory. The device 
 from armnn_ep.kernels.gemm.cost_model import Rates
 from armnn_ep.kernels.target import ComputeUnit
 
-UNIT = ComputeUnit(lanes=64, busy_items=512, registers=65536, local_bytes=65536)
+UNIT = ComputeUnit(multiply_adds=64, busy_items=512, registers=65536, local_bytes=65536)
 
 _CYCLE_PS, _CYCLE_US, _MILLION_FLOATS_US = 1000, 1e-3, 40
 RATES = Rates(
-    multiply_add=_CYCLE_PS / UNIT.lanes,
+    multiply_add=_CYCLE_PS / UNIT.multiply_adds,
     local_read=_CYCLE_PS / 32,
     fetch=_CYCLE_PS / 4,
     result=_CYCLE_PS / 4,

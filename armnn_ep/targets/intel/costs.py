@@ -10,13 +10,16 @@ from armnn_ep.kernels.target import ComputeUnit
 EUS = 16  # in an Xe-core; each does 8 multiply-adds in a cycle
 THREADS = 7 * EUS  # Arc has 8 in each. A thread runs one sub-group, in 4 KB of registers.
 UNIT = ComputeUnit(
-    lanes=8 * EUS, busy_items=16 * THREADS // 2, registers=1024 * THREADS, local_bytes=128 * 1024
+    multiply_adds=8 * EUS,
+    busy_items=16 * THREADS // 2,
+    registers=1024 * THREADS,
+    local_bytes=128 * 1024,
 )
 
 _CYCLE_US, _MILLION_FLOATS_US = 1 / 1300, 4e6 / 68e3  # 1.3 GHz and 68 GB/s
 _CYCLE_PS = _CYCLE_US * 1e6
 LOCAL_RATES = Rates(
-    multiply_add=_CYCLE_PS / UNIT.lanes,
+    multiply_add=_CYCLE_PS / UNIT.multiply_adds,
     local_read=_CYCLE_PS / 32,  # 128 bytes in a cycle
     fetch=_CYCLE_PS / 16,  # 64 bytes in a cycle
     result=_CYCLE_PS / 4,

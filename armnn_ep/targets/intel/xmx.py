@@ -7,13 +7,12 @@ rows of A, whose addresses and padding it works out by itself, and vectors of su
 from abc import abstractmethod
 
 from armnn_ep.ir import scalars, sizes
-from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.nests import GemmNest
-from armnn_ep.ir.scalars import FLOAT32, Branch, Cast, Load, Scalar
-from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.scalars import FLOAT32, Load
 from armnn_ep.ir.sizes import Size
+from armnn_ep.kernels.gemm.half_operands import fits_half
 from armnn_ep.kernels.gemm.operands import operands
-from armnn_ep.kernels.half_range import is_exact_as_half, stored_half
+from armnn_ep.kernels.half_range import stored_half
 from armnn_ep.kernels.lanes import Lanes
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
@@ -75,7 +74,7 @@ class Float16(Xmx):
         has_weights = any(load.buffer.weight for load in scalars.find(Load, nest.b))
         if has_weights and stored_half(nest.b) is None:
             return False  # Dequantising them would take the time, and the registers.
-        are_halves = all(_may_be_half(side, target.settings) for side in (nest.a, nest.b))
+        are_halves = all(fits_half(side, target.settings) for side in (nest.a, nest.b))
         is_float = scalars.arithmetic_type(nest.total.dtype) == FLOAT32
         return is_float and are_halves and sizes.hint(nest.k.count) >= self.step
 
@@ -95,16 +94,3 @@ class Int8(Xmx):
 
 
 FLOAT16, INT8 = Float16(), Int8()
-
-
-def _may_be_half(side: Scalar, settings: Settings) -> bool:
-    """It is one, or the model or the user lets it be rounded while its range is watched."""
-    if is_exact_as_half(side):
-        return True
-    if isinstance(side, Branch):
-        return all(_may_be_half(each, settings) for each in side.children)
-    if isinstance(side, Load) and side.buffer.weight:
-        return False  # It would be stored as float16 if it fitted.
-    source = side.value if isinstance(side, Cast) else side
-    may_round = settings.half or scalars.FLOAT16 in (side.dtype, source.dtype)
-    return may_round and Assumption.HALF_RANGE in settings.assumptions

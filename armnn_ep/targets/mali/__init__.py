@@ -19,7 +19,7 @@ ARM_DOT = Dot("targets/mali/preludes/arm_dot", "int8", "int8")
 class Mali(Mobile):
     name = "mali"
     # A G610's core: clpeak finds 470 GFLOP/s on four at 1 GHz. It runs 1,024 threads of 64 registers.
-    unit = ComputeUnit(lanes=64, busy_items=512, registers=65536, local_bytes=0)
+    unit = ComputeUnit(multiply_adds=64, busy_items=512, registers=65536, local_bytes=0)
     # The first of each has the shape that Arm Compute Library uses, and fills the registers.
     float_tiles = ((4, 4, 8), (4, 4, 4), (2, 8, 8), (1, 8, 8))
     half_tiles = ((4, 8, 8), (4, 8, 4), (2, 8, 8), (1, 16, 8))

@@ -9,7 +9,7 @@ from pathlib import Path
 from armnn_ep.kernels.target import ComputeUnit
 
 # From the CUDA C++ Programming Guide's table of compute capabilities, for 9.0.
-UNIT = ComputeUnit(lanes=128, busy_items=512, registers=65536, local_bytes=227_000)
+UNIT = ComputeUnit(multiply_adds=128, busy_items=512, registers=65536, local_bytes=227_000)
 
 # In microseconds. docs/performance.md has the host's 5.5 for a launch, and the device's 2 for a kernel.
 LAUNCH, STAGE = 8, 2.5
