@@ -11,7 +11,6 @@ from armnn_ep.ir.plan import Launch
 from armnn_ep.ir.scalars import FLOAT32
 from armnn_ep.ir.settings import Settings
 from armnn_ep.ir.size_program import SizeProgram
-from armnn_ep.kernels.gemm.cost_model import Rates
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.local_tiles import LocalTiles
 from armnn_ep.kernels.kernel import Kernel
@@ -40,7 +39,7 @@ class Nvidia(Generic):
         "half": "mma_f16", "tf32": "mma_tf32", "warpgroups": "wgmma", "maps": "wgmma_tma",
     }  # fmt: skip
     unit = costs.UNIT
-    local_tiles: ClassVar = LocalTiles(LOCAL_TILES, Rates(**costs.RATES["local_tiles"]))
+    local_tiles: ClassVar = LocalTiles(LOCAL_TILES, costs.LOCAL_RATES)
 
     @classmethod
     def recognises(cls, device: DeviceInfo) -> bool:
