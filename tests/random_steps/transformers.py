@@ -23,7 +23,10 @@ def attend(g):
 
 def tokens(g):
     """Small enough that a softmax of their products magnifies no rounding."""
-    return g.node("Tanh", g.some(3), exact=False)
+    x = g.node("Tanh", g.some(3), exact=False)
+    # Projections grow with the width. With scores of 300, the CPU provider is 1.3e-5 off float64.
+    is_wide = max(x.dims[-1]) > 33
+    return g.node("Mul", x, g.constant(0.25, FLOAT), exact=False) if is_wide else x
 
 
 @step(3)

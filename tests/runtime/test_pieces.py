@@ -140,8 +140,10 @@ def test_kernels_are_right_a_group_at_a_time(body, device, every_schedule):
     device.guess(1)
     feeds = {"x": rand(3, 150, 32) / 4, "z": rand(3, 150, 32, seed=1)}
     ours = assert_matches(untyped(body, feeds, w=rand(32, 40)), feeds)
-    assert len(device.ranges) > len(plans(ours)[0].launches)
-    assert {len(each) for each in device.ranges} == {1}
+    launches = plans(ours)[0].launches
+    assert len(device.ranges) > len(launches)
+    megakernels = [launch for launch in launches if launch.stages]  # They go whole.
+    assert sum(len(each) > 1 for each in device.ranges) == len(megakernels)
 
 
 def test_the_first_guess_is_cautious_on_a_board_and_splits_little_on_a_large_gpu():
