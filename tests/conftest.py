@@ -48,6 +48,8 @@ def force(monkeypatch):
 def pretend(monkeypatch):
     def change(**fields):
         device = select_device(os.getenv("ARMNN_EP_DEVICE"))
+        if device.info.kind == "cpu":  # Its maker's number would pick the target for their GPUs.
+            fields = {"vendor_id": 0} | fields
         monkeypatch.setattr(device, "info", dataclasses.replace(device.info, **fields))
         if fields.get("exact_division") is False:  # Both are within OpenCL's bounds.
             monkeypatch.setitem(syntax._FLOATS, "divide", "{0} * (1 / {1})")
