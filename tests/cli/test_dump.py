@@ -48,7 +48,8 @@ def test_a_device_that_is_not_present(inspect, tmp_path):
     assert report["device"].startswith("Mali-G610")
     assert [node["reason"] for node in report["nodes"]][-1] == "the device has no float64"
     source = (tmp_path / "ir/plan0/program.cl").read_text()
-    assert source.startswith("// options: -w\n") and "exact_quotient" in source
+    assert source.startswith("// options: -w -DNATIVE_HALF -cl-std=CL3.0\n")
+    assert "exact_quotient" in source
 
 
 @pytest.mark.parametrize(

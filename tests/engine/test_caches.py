@@ -273,7 +273,7 @@ def test_a_plan_with_nothing_left_to_tune_is_compiled_once(tmp_path, monkeypatch
 
 
 def test_the_tuner_rejects_a_candidate_with_a_wrong_result(tmp_path, monkeypatch, pretend):
-    pretend(**PROFILES["mali"])
+    pretend(**PROFILES["mali"] | {"vendor_id": 0})
     monkeypatch.setattr(tuner, "WORTHWHILE", 1e9)
     render = register_tiles.render
     monkeypatch.setattr(
@@ -376,7 +376,7 @@ def test_another_device_or_release_rebuilds_from_the_graph(
     embedded, tmp_path, pretend, monkeypatch
 ):
     with monkeypatch.context() as later:
-        later.setattr(archive, "_code", lambda: "a later release")
+        later.setattr(archive, "code_hash", lambda: "a later release")
         assert builds(embedded, cache_dir=tmp_path) == 1
     pretend(**PROFILES["mali"])
     assert builds(embedded, cache_dir=tmp_path) == 1

@@ -36,7 +36,7 @@ def node_of(installed, inputs=(VALUE,), outputs=(VALUE,), **attributes):
 
 def test_each_has_a_schema_and_no_other_does():
     assert {name for (_, name), found in OPERATORS.items() if found.schema} == set(OWN)
-    with pytest.raises(AssertionError, match="needs a schema"):
+    with pytest.raises(AssertionError, match="need a schema"):
         operator("New", domain="com.microsoft")
 
 

@@ -9,6 +9,7 @@ from armnn_ep import targets
 from armnn_ep.ir.errors import ArmNNError, KernelRefused
 from armnn_ep.ir.settings import Settings
 from armnn_ep.runtime.devices import select_device
+from armnn_ep.targets.generic import Generic
 from tests.compiler.passes import GPU, compiled
 from tests.compiler.test_passes import ATTENTION, IMAGE, LAYERS, TOKENS
 from tests.support import ROOT, assert_matches, on_opencl
@@ -60,9 +61,9 @@ def test_an_unknown_target_lists_the_others():
 @pytest.mark.parametrize(("proto", "feeds"), [(LAYERS, IMAGE), (ATTENTION, TOKENS)])
 def test_the_generic_target_is_opencl_1_2_without_extensions(proto, feeds):
     source = compiled(proto, feeds, half=True).source
-    assert set(re.findall(r"cl_\w+|__builtin|sub_group", source)) == {
-        "cl_khr_fp64"
-    }  # for double models
+    assert "NATIVE_HALF" not in Generic(GPU, Settings(half=True)).build_options
+    active = re.sub(r"#if defined\(NATIVE_HALF\).*?#else", "", source, flags=re.DOTALL)
+    assert set(re.findall(r"cl_\w+|__builtin|sub_group", active)) == {"cl_khr_fp64"}  # for doubles
     select_device(None).programs.get(source, [], "-cl-std=CL1.2")
 
 
