@@ -20,7 +20,7 @@ test-slow: driver
 WITHOUT ?= nvidia
 test-without: driver
 	copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && \
-	  cp -r armnn_ep benchmarks conformance docs examples gpus tests *.md pyproject.toml "$$copy" && \
+	  cp -r armnn_ep benchmarks conformance docs examples gpus tests *.md LICENSE pyproject.toml "$$copy" && \
 	  ln -s "$(CURDIR)/models" "$$copy" && cd "$$copy" && rm -r armnn_ep/targets/$(WITHOUT) && \
 	  rm -rf tests/targets/$(WITHOUT) && "$(abspath $(BIN))/mypy" armnn_ep && \
 	  PYTHONPATH="$$copy" "$(abspath $(BIN))/python" -m pytest -q -n 2
