@@ -65,7 +65,7 @@ def _matches_generic(family: GemmFamily, target: Target, resources: Resources, r
             raise  # Smaller work-groups may do.
         return False
     has_run = any(schedule.startswith(f"{family.name}-") for schedule in plan.choices.values())
-    # A fault is off by a whole number. Some float16 dot products are off by a last bit, and may be.
+    # A fault is off by a whole number, whereas sound float16 dot products may be off by a last bit.
     return has_run and np.array_equal(np.rint(actual), expected)
 
 

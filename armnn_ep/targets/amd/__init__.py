@@ -14,7 +14,7 @@ from armnn_ep.targets.amd.dot_tiles import DotTiles
 from armnn_ep.targets.amd.features import Feature, features_of, isa_version
 from armnn_ep.targets.amd.plain_tiles import PlainTiles
 from armnn_ep.targets.amd.wmma import Wmma
-from armnn_ep.targets.generic import Generic
+from armnn_ep.targets.featured import Featured
 
 AMD = 0x1002  # its PCI vendor number
 _FAMILIES = (
@@ -28,7 +28,7 @@ _FAMILIES = (
 
 
 @dataclass(frozen=True)
-class Amd(Generic):
+class Amd(Featured):
     features: Feature = Feature.NONE
 
     name = "amd"
@@ -71,11 +71,6 @@ class Amd(Generic):
     def build_options(self) -> str:
         """Some drivers declare Khronos's dot products for OpenCL C 3.0 alone."""
         return super().build_options + " -cl-std=CL3.0" * (Feature.KHRONOS_DOT in self.features)
-
-    def without_a_feature(self) -> Self | None:
-        if first := next(iter(self.features), None):
-            return replace(self, features=self.features & ~first)
-        return super().without_a_feature()
 
 
 TARGET = Amd

@@ -13,7 +13,7 @@ from armnn_ep.ir.settings import Settings
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.local_tiles import LocalTiles
 from armnn_ep.kernels.target import AttentionFamily, Query
-from armnn_ep.targets.generic import Generic
+from armnn_ep.targets.featured import Featured
 from armnn_ep.targets.intel import attention, broadcasts, costs, xmx
 from armnn_ep.targets.intel.features import Feature, features_of
 
@@ -27,7 +27,7 @@ _FAMILIES = (
 
 
 @dataclass(frozen=True)
-class Intel(Generic):
+class Intel(Featured):
     """Its device's compute units are Xe-cores, which is what a work-group runs on."""
 
     features: Feature = Feature.NONE
@@ -85,11 +85,6 @@ class Intel(Generic):
     def build_options(self) -> str:
         """The compiler declares integer dot products in OpenCL C 3.0 alone."""
         return super().build_options + " -cl-std=CL3.0" * self._uses(Feature.DP4A)
-
-    def without_a_feature(self) -> Self | None:
-        if first := next(iter(self.features), None):
-            return replace(self, features=self.features & ~first)
-        return super().without_a_feature()
 
 
 TARGET = Intel

@@ -1,7 +1,7 @@
 """NVIDIA's GPUs. Their own driver takes inline PTX, which reaches the tensor cores."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 from armnn_ep.ir.assumptions import Assumption
@@ -15,7 +15,7 @@ from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.local_tiles import LocalTiles
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import AttentionFamily, Query
-from armnn_ep.targets.generic import Generic
+from armnn_ep.targets.featured import Featured
 from armnn_ep.targets.generic.costs import LOCAL_TILES
 from armnn_ep.targets.nvidia import costs, launch_merging, mma, sm_90a, tma, wgmma
 from armnn_ep.targets.nvidia.features import PLATFORM, Feature, features_of
@@ -31,7 +31,7 @@ _FAMILIES = (
 
 
 @dataclass(frozen=True)
-class Nvidia(Generic):
+class Nvidia(Featured):
     features: Feature = Feature.NONE
 
     name = "nvidia"
@@ -102,11 +102,6 @@ class Nvidia(Generic):
     def finish_reports_failures(self) -> bool:
         """A planted `trap` fails it on an H200. Its events would take 4 µs each."""
         return self.device.platform == PLATFORM
-
-    def without_a_feature(self) -> Self | None:
-        if first := next(iter(self.features), None):
-            return replace(self, features=self.features & ~first)
-        return super().without_a_feature()
 
 
 TARGET = Nvidia
