@@ -8,18 +8,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.errors import Unsupported
 from armnn_ep.ir.graph import DType, Node
-from armnn_ep.ir.guards import require, same
-from armnn_ep.ir.scalars import FLOAT32, INT32, Scalar, call, choose, where
+from armnn_ep.ir.guards import same
+from armnn_ep.ir.scalars import FLOAT32, INT32, Scalar, call, where
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Computed, Constant, Gemm, MinMax, Tensor
+from armnn_ep.ir.tensors import Computed, MinMax, Tensor
 from armnn_ep.ops.building import (
-    agreed,
     axis_of,
     converted,
     expect_shape,
-    filled,
     output_type,
     pointwise,
     reduced,
@@ -35,7 +32,7 @@ from armnn_ep.ops.schemas import Schema
 from armnn_ep.ops.windows import padding_mode
 
 
-def _field(byte: Scalar, number: Size, bits: int) -> Scalar:
+def bit_field(byte: Scalar, number: Size, bits: int) -> Scalar:
     """Extracts one of the values that are packed into a byte, counting from the lowest bits."""
     return (
         byte if bits == 8 else call("shift_down", byte.cast(INT32), number * bits) & (2**bits - 1)
@@ -47,7 +44,7 @@ def unpacked(packed: Tensor, shape: Sequence[Size], dtype: DType) -> Tensor:
 
     def element(i: Index) -> Scalar:
         byte, half = sizes.divide(sizes.flatten(i, shape), 2)
-        value = _field(packed[byte], half, 4)
+        value = bit_field(packed[byte], half, 4)
         return ((value ^ 8) - 8 if dtype.kind == "i" else value).cast(dtype)
 
     return Computed(shape, element)
@@ -210,85 +207,5 @@ def qlinear_conv(node: Node) -> Lowering:
             y_scale,
             y_zero,
         )
-
-    return lower
-
-
-def _packed_zero_points(zeros: Tensor, rows: Size, blocks: int, bits: int) -> Tensor:
-    per_byte = 8 // bits
-    width = -(-blocks // per_byte)
-    require(sizes.equal(zeros.count, rows * width), "zero_points does not fit the weights")
-    if isinstance(
-        zeros, Constant
-    ):  # A byte each, so that they are packed into panels like the scales.
-        fields = zeros.array.reshape(-1, width, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & (
-            2**bits - 1
-        )
-        return Constant.table(fields.reshape(len(fields), -1)[:, :blocks])
-    table = reshaped(zeros, (rows, width))
-    return Computed(
-        (rows, blocks), lambda i: _field(table[i[0], i[1] // per_byte], i[1] % per_byte, bits)
-    )
-
-
-@operator(
-    "MatMulNBits",
-    domain="com.microsoft",
-    schema=Schema(
-        "A B scales zero_points g_idx bias",
-        "Y",
-        "K N bits block_size",
-        inert="accuracy_level",  # the least that is asked for
-        only={"weight_prepacked": 0},
-    ),
-)
-def matmul_n_bits(node: Node) -> Lowering:
-    k_size, columns, bits, block = (
-        node.attributes.get(name, 4) for name in ("K", "N", "bits", "block_size")
-    )
-    if bits not in (2, 4, 8) or block < 16 or block % 16:
-        raise Unsupported(f"{bits} bits in blocks of {block} are not implemented")
-    if node.input(4):
-        raise Unsupported("input g_idx is not implemented")
-    blocks, per_byte = -(-k_size // block), 8 // bits
-    steps = (blocks, block // per_byte, per_byte)
-
-    def lower(
-        a: Tensor,
-        b: Tensor,
-        scales: Tensor,
-        zeros: Tensor | None = None,
-        _: None = None,
-        bias: Tensor | None = None,
-    ) -> Tensor:
-        require(a.rank > 0, "A cannot be a scalar")
-        agreed(a.shape[-1], k_size, "inner sizes")
-        shape, packed = (*a.shape[:-1], columns), (columns, *steps[:2])
-        if bias:
-            expect_shape(bias, [columns], "bias")
-        if b.rank == 3 and same(b.count, 0):  # stands for a projection that is left out
-            for extent, full in zip(b.shape, packed, strict=True):
-                require(same(extent, 0) or same(extent, full), "an empty B has the wrong shape")
-            return Computed(shape, lambda i: bias[i[-1]]) if bias else filled(shape, 0, a.dtype)
-        b = reshaped(b, packed)
-        scales = reshaped(scales, (columns, blocks))
-        if zeros and zeros.dtype.kind == "f":
-            zeros = reshaped(zeros, (columns, blocks))
-        elif zeros:
-            zeros = _packed_zero_points(zeros, columns, blocks, bits)
-
-        def weight(i: Index, k: Index) -> Scalar:
-            level = _field(b[i[-1], k[0], k[1]], k[2], bits).cast(FLOAT32)
-            return (level - (zeros[i[-1], k[0]] if zeros else 2 ** (bits - 1))) * scales[
-                i[-1], k[0]
-            ]
-
-        def value(i: Index, k: Index) -> Scalar:
-            return choose(
-                sizes.flatten(k, steps) < k_size, a[(*i[:-1], sizes.flatten(k, steps))], 0
-            )
-
-        gemm = Gemm(shape, steps, value, weight)
-        return pointwise(Scalar.__add__, gemm, bias) if bias else gemm
 
     return lower

@@ -178,6 +178,27 @@ def test_matmul_n_bits_without_weights_gives_its_bias(dtype):
         ours.session.run(None, feeds[0] | {"b": np.zeros((0, 2, 8), np.uint8)})
 
 
+def reordered(feeds, **more):
+    weights = {"b": ints(0, 256, 21, 3, 8, dtype=np.uint8), "s": rand(21, 3) / 16} | more
+    return one_node("MatMulNBits<K=48, N=21, block_size=16>", "a b s z g", feeds, **weights)
+
+
+def test_matmul_n_bits_takes_each_rows_scale_from_g_idx(every_schedule):
+    feeds = [{"a": rand(rows, 48), "g": ints(0, 3, 48, dtype=np.int32)} for rows in (1, 40)]
+    ours = assert_matches(reordered(feeds[0]), *feeds)
+    with pytest.raises(Exception, match="g_idx is out of range"):
+        ours.session.run(None, feeds[0] | {"g": feeds[0]["g"] + 1})
+
+
+def test_packed_zero_points_count_beside_g_idx():
+    """The CPU provider drops them then, so it gets them as floats."""
+    feeds, g = {"a": rand(5, 48)}, ints(0, 3, 48, dtype=np.int32)
+    packed = ints(0, 256, 21, 2, dtype=np.uint8)
+    floats = np.float32([packed[:, 0] & 15, packed[:, 0] >> 4, packed[:, 1] & 15]).T
+    (y,) = on_opencl(reordered(feeds, g=g, z=packed)).session.run(None, feeds)
+    assert_close(y, on_cpu(reordered(feeds, g=g, z=floats)).run(None, feeds)[0])
+
+
 def test_dynamic_quantize_lstm_is_the_float_lstm_of_its_weights():
     feeds = {"x": rand(4, 2, 5)}
     w, r = (ints(0, 60, 1, n, 12, dtype=np.uint8) for n in (5, 3))

@@ -1,0 +1,107 @@
+"""MatMulNBits. Its weights stay packed: unpacking them is part of the GEMM's loads."""
+
+import numpy as np
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.errors import Unsupported
+from armnn_ep.ir.graph import Node
+from armnn_ep.ir.guards import require, same
+from armnn_ep.ir.scalars import FLOAT32, Scalar, checked, choose, position
+from armnn_ep.ir.sizes import Index, Size
+from armnn_ep.ir.tensors import Computed, Constant, Gemm, Tensor
+from armnn_ep.ops.building import agreed, expect_shape, filled, pointwise, reshaped
+from armnn_ep.ops.quantisation import bit_field
+from armnn_ep.ops.registry import Lowering, operator
+from armnn_ep.ops.schemas import Schema
+
+
+def _packed_zero_points(zeros: Tensor, rows: Size, blocks: int, bits: int) -> Tensor:
+    per_byte = 8 // bits
+    width = -(-blocks // per_byte)
+    require(sizes.equal(zeros.count, rows * width), "zero_points does not fit the weights")
+    if isinstance(
+        zeros, Constant
+    ):  # A byte each, so that they are packed into panels like the scales.
+        fields = zeros.array.reshape(-1, width, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & (
+            2**bits - 1
+        )
+        return Constant.table(fields.reshape(len(fields), -1)[:, :blocks])
+    table = reshaped(zeros, (rows, width))
+    return Computed(
+        (rows, blocks), lambda i: bit_field(table[i[0], i[1] // per_byte], i[1] % per_byte, bits)
+    )
+
+
+@operator(
+    "MatMulNBits",
+    domain="com.microsoft",
+    schema=Schema(
+        "A B scales zero_points g_idx bias",
+        "Y",
+        "K N bits block_size",
+        inert="accuracy_level",  # the least that is asked for
+        only={"weight_prepacked": 0},
+    ),
+)
+def matmul_n_bits(node: Node) -> Lowering:
+    k_size, columns, bits, block = (
+        node.attributes.get(name, 4) for name in ("K", "N", "bits", "block_size")
+    )
+    if bits not in (2, 4, 8) or block < 16 or block % 16:
+        raise Unsupported(f"{bits} bits in blocks of {block} are not implemented")
+    blocks, per_byte = -(-k_size // block), 8 // bits
+    steps = (blocks, block // per_byte, per_byte)
+
+    def lower(
+        a: Tensor,
+        b: Tensor,
+        scales: Tensor,
+        zeros: Tensor | None = None,
+        groups: Tensor | None = None,
+        bias: Tensor | None = None,
+    ) -> Tensor:
+        require(a.rank > 0, "A cannot be a scalar")
+        agreed(a.shape[-1], k_size, "inner sizes")
+        shape, packed = (*a.shape[:-1], columns), (columns, *steps[:2])
+        if bias:
+            expect_shape(bias, [columns], "bias")
+        if b.rank == 3 and same(b.count, 0):  # stands for a projection that is left out
+            for extent, full in zip(b.shape, packed, strict=True):
+                require(same(extent, 0) or same(extent, full), "an empty B has the wrong shape")
+            return Computed(shape, lambda i: bias[i[-1]]) if bias else filled(shape, 0, a.dtype)
+        b = reshaped(b, packed)
+        scales = reshaped(scales, (columns, blocks))
+        if zeros and zeros.dtype.kind == "f":
+            zeros = reshaped(zeros, (columns, blocks))
+        elif zeros:
+            zeros = _packed_zero_points(zeros, columns, blocks, bits)
+
+        if groups:
+            fits = sizes.equal(groups.count, k_size) + sizes.equal(groups.count, blocks * block)
+            require(fits * (groups.rank == 1), "g_idx must have one entry for each row of weights")
+
+        def dequantised(column: Size, k: Index, group: Size) -> Scalar:
+            level = bit_field(b[column, k[0], k[1]], k[2], bits).cast(FLOAT32)
+            zero = zeros[column, group] if zeros else 2 ** (bits - 1)
+            return (level - zero) * scales[column, group]
+
+        def weight(i: Index, k: Index) -> Scalar:
+            if not groups:
+                return dequantised(i[-1], k, k[0])
+            # GPTQ's activation order (Frantar et al., 2023): each row names the block of its scale.
+            group = groups[sizes.minimum(sizes.flatten(k, steps), k_size - 1)]
+            return checked(
+                dequantised(i[-1], k, position(group, blocks)),
+                (group >= 0) & (group < blocks),
+                f"{node.label}: g_idx is out of range",
+            )
+
+        def value(i: Index, k: Index) -> Scalar:
+            return choose(
+                sizes.flatten(k, steps) < k_size, a[(*i[:-1], sizes.flatten(k, steps))], 0
+            )
+
+        gemm = Gemm(shape, steps, value, weight)
+        return pointwise(Scalar.__add__, gemm, bias) if bias else gemm
+
+    return lower
