@@ -5,11 +5,23 @@ from glob import glob
 from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 
 
 class PlainLibrary(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
         return fullname.replace(".", "/") + ".so"
+
+
+class WithStartupFiles(build_py):
+    """Python reads a .pth file only at the top of site-packages."""
+
+    def run(self) -> None:
+        super().run()
+        is_editable = self.editable_mode
+        top = self.get_finalized_command("install").install_lib if is_editable else self.build_lib
+        for name in ("armnn_ep.pth", "armnn_ep_startup.py"):
+            self.copy_file(f"armnn_ep/startup/{name}", f"{top}/{name}")
 
 
 class AnyPythonWheel(bdist_wheel):
@@ -28,5 +40,9 @@ setup(
             extra_link_args=["-Wl,-Bsymbolic-functions"],
         )
     ],
-    cmdclass={"build_ext": PlainLibrary, "bdist_wheel": AnyPythonWheel},
+    cmdclass={
+        "build_ext": PlainLibrary,
+        "build_py": WithStartupFiles,
+        "bdist_wheel": AnyPythonWheel,
+    },
 )

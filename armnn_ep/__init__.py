@@ -2,6 +2,7 @@
 
 from armnn_ep.capability.backend import backend_capabilities
 from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.plugin.preference import follow_environment, prefer
 from armnn_ep.plugin.registration import get_ep_name, get_ep_names, get_library_path, register
 from armnn_ep.runtime.allocator import memory_usage
 from armnn_ep.runtime.memory_sources import register_allocator
@@ -19,7 +20,10 @@ __all__ = [
     "get_ep_names",
     "get_library_path",
     "memory_usage",
+    "prefer",
     "register",
     "register_allocator",
     "tensors",
 ]
+
+follow_environment()

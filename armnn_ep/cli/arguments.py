@@ -22,18 +22,21 @@ def _pairs(flag: str, texts: Sequence[str]) -> dict[str, str]:
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
 
-def model(verb: Verb) -> Verb:
-    """Gives `model`, `options` and `as_json`."""
+def provider_options(verb: Verb) -> Verb:
+    """Gives `options`."""
 
-    @click.argument("model")
     @click.option("--device", help="An index or part of a name from `armnn-ep devices`.")
     @click.option("--option", "-O", multiple=True, metavar="NAME=VALUE", help="A provider option.")
-    @json_flag
     @functools.wraps(verb)
     def parse(device: str | None, option: Sequence[str], **others: Any) -> None:
         verb(options=_pairs("--option", option) | ({"device": device} if device else {}), **others)
 
     return parse
+
+
+def model(verb: Verb) -> Verb:
+    """Gives `model`, `options` and `as_json`."""
+    return click.argument("model")(provider_options(json_flag(verb)))
 
 
 def inputs(verb: Verb) -> Verb:

@@ -8,6 +8,7 @@ import click
 from armnn_ep.cli import arguments, tables
 from armnn_ep.cli.output import FAILED, Command, show, working
 from armnn_ep.cli.report import write_report
+from armnn_ep.cli.run import run
 from armnn_ep.engine.profiling import write_trace
 from armnn_ep.ir.errors import InvalidInput, NoDevice
 from armnn_ep.runtime.devices import why_no_device
@@ -24,6 +25,9 @@ def main() -> None:
 
     The exit code is 0 for success, 1 for a failed check, and 2 for unusable input or no device.
     """
+
+
+main.add_command(run)
 
 
 @main.command()

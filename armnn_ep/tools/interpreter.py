@@ -11,6 +11,7 @@ import onnx.inliner
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
+from armnn_ep.plugin.preference import PlainSession
 from armnn_ep.tools.model_files import declared, graphs, reads, tensors
 from armnn_ep.tools.sessions import CPU, run
 
@@ -171,9 +172,7 @@ def _on_cpu(model: onnx.ModelProto, feeds: Values) -> Values:
     options.log_severity_level = 4
     options.intra_op_num_threads = 1  # Starting threads takes longer than most nodes.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=[CPU], enable_fallback=0
-    )
+    session = PlainSession(model.SerializeToString(), options, providers=[CPU], enable_fallback=0)
     return dict(zip((o.name for o in model.graph.output), run(session, feeds), strict=True))
 
 

@@ -10,6 +10,7 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 from armnn_ep.plugin import plain_copy
+from armnn_ep.plugin.preference import PlainSession
 from armnn_ep.tools.sessions import CPU, Model
 
 _ORT_MARK = b"ORTM"  # a FlatBuffer's identifier, after its first four bytes
@@ -65,5 +66,5 @@ def _from_ort_format(data: bytes) -> bytes:
         options.log_severity_level = 4
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.optimized_model_filepath = str(file := Path(folder, "model.onnx"))
-        onnxruntime.InferenceSession(data, options, providers=[CPU], enable_fallback=0)
+        PlainSession(data, options, providers=[CPU], enable_fallback=0)
         return file.read_bytes()

@@ -17,6 +17,7 @@ from armnn_ep.engine.partition import Partition
 from armnn_ep.ir.errors import ArmNNError, InvalidInput
 from armnn_ep.plugin import plain_copy
 from armnn_ep.plugin.observer import Observer, observer
+from armnn_ep.plugin.preference import PlainSession
 from armnn_ep.plugin.provider import EP_NAME
 from armnn_ep.plugin.registration import register
 from armnn_ep.runtime.devices import select_device
@@ -122,7 +123,7 @@ def _open(
         options.add_session_config_entry(key, value)
     source = _source(model)
     with _as_invalid_input("cannot load the model"):
-        return onnxruntime.InferenceSession(source, options, providers=providers, enable_fallback=0)
+        return PlainSession(source, options, providers=providers, enable_fallback=0)
 
 
 def _source(model: Model) -> str | bytes:

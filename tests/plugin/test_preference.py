@@ -1,0 +1,191 @@
+"""Programs that name other providers, under `prefer()`, the variable and `armnn-ep run`."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+
+import armnn_ep
+from armnn_ep.plugin import preference
+from armnn_ep.plugin.observer import Observer, observer
+from armnn_ep.tools.sessions import CPU, open_on_cpu
+from tests.support import EP, ROOT, assert_close, i64, model, rand
+
+WEIGHTS = rand(8, 4)
+MODEL = model("(float[N,8] x) => (float[N,4] y) { y = MatMul(x, w) }", w=WEIGHTS)
+BYTES, X = MODEL.SerializeToString(), rand(3, 8)
+
+
+@pytest.fixture
+def seen(monkeypatch):
+    """Undoes `prefer()` afterwards."""
+    monkeypatch.setenv(preference.VARIABLE, "")
+    for name in ("__init__", "run"):
+        monkeypatch.setattr(ort.InferenceSession, name, getattr(ort.InferenceSession, name))
+    preference._say_once.cache_clear()
+    token = observer.set(seen := Observer())
+    yield seen
+    observer.reset(token)
+
+
+def assert_right(session, x=X):
+    assert_close(session.run(None, {"x": x})[0], x @ WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {},
+        {"providers": [CPU]},
+        {"providers": (CPU, EP)},
+        {"providers": [(CPU, {})], "enable_fallback": 0},
+        {"providers": [CPU], "provider_options": [{}], "sess_options": ort.SessionOptions()},
+    ],
+)
+def test_each_way_to_name_providers(arguments, seen):
+    armnn_ep.prefer()
+    assert_right(session := ort.InferenceSession(BYTES, **arguments))
+    assert session.get_providers() == [EP, CPU] and seen.partitions[0].has_run
+
+
+def test_the_device_is_named_once(seen, caplog):
+    armnn_ep.prefer()
+    armnn_ep.prefer()
+    for _ in range(2):
+        ort.InferenceSession(BYTES)
+    (message,) = caplog.messages
+    assert seen.device.name in message
+
+
+def test_a_sessions_own_options_come_before_the_preferred_ones(seen):
+    armnn_ep.prefer({"exclude": ["Sin", "it is"], "memory_limit": "1GiB"})
+    ort.InferenceSession(BYTES, providers=[(EP, {"memory_limit": "2GiB"})])
+    options = seen.partitions[0].resources.options
+    assert (options.exclude, options.memory_limit) == ({"Sin", "it is"}, 2**31)
+
+
+def test_bad_options_are_errors(seen, monkeypatch):
+    with pytest.raises(armnn_ep.ArmNNError, match="The options are"):
+        armnn_ep.prefer({"speed": "max"})
+    assert ort.InferenceSession(BYTES).get_providers() == [CPU]
+    armnn_ep.prefer()
+    for setting, cause in [("yes please", "takes 1, or options"), ("precision=1", "fp32, fp16")]:
+        monkeypatch.setenv(preference.VARIABLE, setting)
+        with pytest.raises(armnn_ep.ArmNNError, match=cause):
+            ort.InferenceSession(BYTES)
+    monkeypatch.setenv(preference.VARIABLE, "0")
+    assert ort.InferenceSession(BYTES).get_providers() == [CPU]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"device": "absent"}, "no working OpenCL device"), ({"allocator": "absent"}, "allocator")],
+)
+def test_a_session_that_cannot_be_taken_keeps_its_providers(options, cause, seen, caplog):
+    armnn_ep.prefer(options)
+    assert_right(session := ort.InferenceSession(BYTES, ort.SessionOptions(), [CPU]))
+    assert session.get_providers() == [CPU] and cause in caplog.messages[-1]
+
+
+def test_a_session_can_still_save_its_optimised_model(seen, tmp_path):
+    armnn_ep.prefer()
+    options = ort.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
+    assert_right(ort.InferenceSession(BYTES, options))
+    assert onnx.load(tmp_path / "optimised.onnx").graph.node[0].op_type == "MatMul"
+
+
+def test_a_run_that_the_device_cannot_do_goes_to_the_programs_providers(seen, caplog):
+    armnn_ep.prefer({"memory_limit": "1MiB"})
+    assert_right(session := ort.InferenceSession(BYTES))
+    assert seen.partitions[0].has_run
+    for x in (rand(2**17, 8), X):
+        assert_right(session, x)
+    assert "goes back to its own providers" in caplog.messages[-1]
+
+
+def test_the_programs_own_errors_stay_and_change_nothing(seen, caplog):
+    armnn_ep.prefer()
+    with pytest.raises(Exception, match="INVALID_PROTOBUF"):
+        ort.InferenceSession(b"no model")
+    assert not caplog.messages
+    gather = model("(int64[N] i) => (float[N,4] y) { y = Gather(w, i) }", w=WEIGHTS)
+    session = ort.InferenceSession(gather.SerializeToString())
+    with pytest.raises(Exception, match="out of data bounds"):
+        session.run(None, {"i": i64(8)})
+    np.testing.assert_array_equal(session.run(None, {"i": i64(7)})[0], WEIGHTS[7:])
+    assert not session._armnn_ep_spare.has_taken_over and len(caplog.messages) == 1
+
+
+def test_the_reference_of_a_check_stays_on_the_cpu_provider(seen):
+    armnn_ep.prefer()
+    assert open_on_cpu(MODEL).get_providers() == [CPU]
+
+
+PROGRAM = """
+import multiprocessing, sys
+
+def work(_=None):
+    import numpy, onnxruntime
+    session = onnxruntime.InferenceSession("m.onnx", providers=["CPUExecutionProvider"])
+    session.run(None, {"x": numpy.ones((3, 8), "float32")})
+    used = "armnn_ep" in sys.modules and sys.modules["armnn_ep"].memory_usage().peak_bytes > 0
+    return session.get_providers()[0], used
+
+if __name__ == "__main__":
+    assert "onnxruntime" not in sys.modules
+    print(sys.argv[1:], *work())
+    for method in {"spawn", "fork"} & set(sys.argv):
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            print(method, pool.apply(work)[0])
+    sys.exit(7)
+"""
+
+
+@pytest.fixture
+def start(tmp_path):
+    (tmp_path / "m.onnx").write_bytes(BYTES)
+    (tmp_path / "app.py").write_text(PROGRAM)
+    (tmp_path / "site").mkdir()
+
+    def start(*arguments):
+        paths = os.pathsep.join([str(ROOT), str(tmp_path / "site")])
+        return subprocess.run(
+            [Path(sys.executable).with_name("armnn-ep"), "run", *arguments],
+            cwd=tmp_path, env=os.environ | {"PYTHONPATH": paths}, capture_output=True, text=True,
+            timeout=300,
+        )  # fmt: skip
+
+    return start
+
+
+@pytest.mark.parametrize("program", [["app.py"], ["-m", "app"], ["python", "app.py"]])
+def test_run_starts_a_script_a_module_or_a_command(program, start, tmp_path):
+    (tmp_path / "site/sitecustomize.py").write_text(
+        "import sys\nif 'run' not in sys.orig_argv: print('customised')"
+    )
+    result = start("-O", "cache_dir=my cache", *program, "-O", "--help", "-m")
+    assert result.stdout == f"customised\n['-O', '--help', '-m'] {EP} True\n", result.stderr
+    assert result.returncode == 7 and result.stderr.count("armnn_ep: ") == 1
+    assert any((tmp_path / "my cache").iterdir())
+
+
+@pytest.mark.slow
+def test_spawned_workers_get_the_provider_and_forked_ones_still_work(start):
+    result = start("app.py", "spawn", "fork")
+    assert {f"spawn {EP}", f"fork {CPU}"} <= set(result.stdout.splitlines()), result.stderr
+    assert "'spawn' method" in result.stderr
+
+
+def test_run_refuses_what_it_cannot_start(start):
+    for arguments, cause in [
+        (["absent.py"], "neither a .py file nor a command"),
+        (["-O", "speed=max", "app.py"], "The options are"),
+    ]:
+        result = start(*arguments)
+        assert (result.returncode, result.stderr.count("\n")) == (2, 1) and cause in result.stderr
