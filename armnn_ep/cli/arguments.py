@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from armnn_ep.cli.input_files import read_inputs
+from armnn_ep.cli.output import tell
 from armnn_ep.ir.errors import InvalidInput
 
 Verb = Callable[..., None]
@@ -44,7 +45,7 @@ def inputs(verb: Verb) -> Verb:
 
     @click.option(
         "--inputs", "-i", "files", multiple=True, metavar="[NAME=]PATH",
-        help="A .npz or .npy file, or an ONNX test_data_set folder. Inputs not given are generated.",
+        help="A picture, a folder of them, a .npz or .npy file, or a test_data_set folder. The rest is generated.",
     )  # fmt: skip
     @click.option("--dim", multiple=True, metavar="NAME=SIZE", help="A size for generated inputs.")
     @functools.wraps(verb)
@@ -53,7 +54,7 @@ def inputs(verb: Verb) -> Verb:
         if bad := [size for size in dims.values() if not size.isdecimal()]:
             raise InvalidInput(f"--dim takes a whole number, not {bad[0]!r}")
         verb(
-            feeds=read_inputs(files),
+            feeds=read_inputs(files, tell),
             dims={name: int(size) for name, size in dims.items()},
             **others,
         )

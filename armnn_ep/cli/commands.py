@@ -1,5 +1,6 @@
 """The verbs. Each calls one tool, and prints its result as a table or as JSON."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -119,6 +120,13 @@ def check(model: str, options: dict[str, str], as_json: bool, **given: Any) -> N
     show_default=True,
     help="For each provider.",
 )
+@click.option(
+    "--threads",
+    type=click.IntRange(1, 1024),
+    default=1,
+    show_default=True,
+    help="That run the one session at once.",
+)
 def bench(model: str, options: dict[str, str], as_json: bool, **given: Any) -> None:
     """Time MODEL beside the CPU provider, and check its outputs."""
     with working("Compiling and timing"):
@@ -133,17 +141,21 @@ def bench(model: str, options: dict[str, str], as_json: bool, **given: Any) -> N
 @click.option(
     "--runs", type=click.IntRange(1), default=10, show_default=True, help="To average over."
 )
+@click.option(
+    "--top", type=click.IntRange(1), default=15, show_default=True, help="Kernels to list."
+)
 @click.option("--trace", type=_NEW_FILE, help="Also write a Chrome trace.")
 @_html
 def profile(
     model: str,
     options: dict[str, str],
     as_json: bool,
+    top: int,
     trace: Path | None,
     html: Path | None,
     **given: Any,
 ) -> None:
-    """Show the device time of each of MODEL's kernels."""
+    """Show MODEL's slowest kernels, and its device time by kind of layer."""
     arguments.refuse_to_overwrite(model, trace, html)
     with working("Compiling and profiling"):
         ours = measuring.open_profiled(model, options)
@@ -152,7 +164,7 @@ def profile(
         write_trace(report.kernels, trace)
     if html:
         write_report(html, Path(model).name, ours, report)
-    show(report, tables.profile, as_json)
+    show(report, functools.partial(tables.profile, top=top), as_json)
 
 
 @main.command()

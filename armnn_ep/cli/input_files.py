@@ -1,27 +1,50 @@
-"""Reads a model's inputs from files. An array that has no name is keyed by its position."""
+"""Reads a model's inputs from files. Without a name, an array is keyed by position and a picture by None."""
 
+import functools
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.ir.graph import Array
+from armnn_ep.tools.feeds import GivenFeeds
+from armnn_ep.tools.pictures import Pictures, is_picture
 
 
-def read_inputs(arguments: Sequence[str]) -> dict[str | int, Array]:
+def read_inputs(arguments: Sequence[str], tell: Callable[[str], None]) -> GivenFeeds:
+    """`tell` hears once of each way in which pictures are fitted."""
     feeds: dict[str | int, Array] = {}
+    pictures: dict[str | None, list[Path]] = defaultdict(list)
     for argument in arguments:
-        name, _, rest = ("", "", argument) if Path(argument).exists() else argument.partition("=")
+        is_named = "=" in argument and not Path(argument).exists()
+        name, _, rest = argument.partition("=") if is_named else ("", "", argument)
         path = Path(rest or argument)
+        if files := _pictures_at(path):
+            pictures[name or None] += files
+            continue
         found = _read_folder(path) if path.is_dir() else _read_numpy(path, name or len(feeds))
         if repeated := sorted(map(str, found.keys() & feeds.keys())):
             raise InvalidInput(f"the input {repeated[0]!r} is given twice")
         feeds |= found
-    return feeds
+    if repeated := sorted(map(str, pictures.keys() & feeds.keys())):
+        raise InvalidInput(f"the input {repeated[0]!r} is given twice")
+    once = functools.cache(tell)
+    return feeds | {name: Pictures(tuple(files), once) for name, files in pictures.items()}
+
+
+def _pictures_at(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [] if path.suffix in ("", ".npy", ".npz") or not is_picture(path) else [path]
+    if (path / "input_0.pb").exists():
+        return []
+    # Hidden files include the ._photo.jpg that macOS leaves beside each photo.
+    files = (file for file in path.rglob("*") if file.is_file() and is_picture(file))
+    return sorted(f for f in files if not any(p.startswith(".") for p in f.relative_to(path).parts))
 
 
 def _read_numpy(path: Path, key: str | int) -> dict[str | int, Array]:
@@ -53,5 +76,7 @@ def _read_folder(folder: Path) -> dict[str | int, Array]:
             except (DecodeError, TypeError, ValueError):
                 raise InvalidInput(f"{file} is not an ONNX tensor") from None
     if not feeds:
-        raise InvalidInput(f"{folder} has no input_0.pb; name one test_data_set folder")
+        raise InvalidInput(
+            f"{folder} has no pictures and no input_0.pb; name one test_data_set folder"
+        )
     return feeds

@@ -34,6 +34,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def tell(message: str) -> None:
+    print(printable(message), file=sys.stderr)  # `working` replaces that stream, to stay below it.
+
+
 def working(message: str) -> Status:
     return Console(stderr=True).status(message)
 

@@ -95,6 +95,11 @@ def check(report: CheckReport) -> Parts:
         yield "INCONCLUSIVE: these outputs prove nothing. Give real inputs with --inputs."
     else:
         yield "Passed." if report.passed else "FAILED: the outputs differ from the CPU provider's."
+    if report.failed_pictures:
+        failed = report.failed_pictures
+        yield printable(f"{len(failed)} of {report.samples} pictures differ: {_some(failed)}.")
+    elif report.samples > 1:
+        yield f"The errors are the largest over {report.samples} pictures."
     if report.first_mismatch:
         yield f"The first output to depart is that of {printable(report.first_mismatch)}."
 
@@ -103,29 +108,47 @@ def bench(report: BenchReport) -> Parts:
     yield printable(
         "Inputs: " + _some([f"{name} {list(shape)}" for name, shape in report.shapes.items()])
     )
-    rows = [(report.check.device, report.opencl_ms), ("CPU provider", report.cpu_ms)]
+    rows = [(report.check.device, report.opencl), ("CPU provider", report.cpu)]
     yield _table(
-        ("Provider", "Median ms", "Speed"),
-        ((name, f"{ms:.3f}", f"{report.cpu_ms / ms:.2f}x") for name, ms in rows),
+        ("Provider", "Runs", "Runs/s", "Median ms", "99th ms", "Worst ms", "Throughput"),
+        (
+            (
+                name,
+                times.runs,
+                f"{times.runs_per_second:.1f}",
+                *(f"{ms:.3f}" for ms in (times.p50_ms, times.p99_ms, times.worst_ms)),
+                f"{times.runs_per_second / report.cpu.runs_per_second:.2f}x",
+            )
+            for name, times in rows
+        ),
     )
+    if report.threads > 1:
+        yield f"{report.threads} threads ran each session at once."
     yield f"Creating the session and running it once took {report.first_answer_s:.1f} s."
     yield from check(report.check)
 
 
-def profile(report: ProfileReport) -> Parts:
+def profile(report: ProfileReport, top: int) -> Parts:
+    def time(microseconds: float) -> tuple[str, str]:
+        return f"{microseconds:.1f}", f"{microseconds / 1e3 / (report.kernel_ms or 1):.1%}"
+
+    slowest = sorted(report.kernels, key=lambda kernel: -kernel.time_us)
     yield _table(
-        ("Kernel", "µs", "Share", "GFLOP/s", "GB/s", "Nodes"),
+        ("Slowest kernels", "µs", "Share", "GFLOP/s", "GB/s", "Kernel"),
         (
             (
-                k.id,
-                f"{k.time_us:.1f}",
-                f"{k.time_us / 1e3 / (report.kernel_ms or 1):.1%}",
+                k.name,
+                *time(k.time_us),
                 f"{k.flops_per_second / 1e9:.0f}" if k.operations else "",
                 f"{k.bytes_per_second / 1e9:.1f}",
-                _some(k.nodes, 2),
+                k.id,
             )
-            for k in report.kernels
+            for k in slowest[:top]
         ),
+    )
+    yield _table(
+        ("Kind of layer", "µs", "Share", "Kernels"),
+        ((each.kind, *time(each.time_us), each.kernels) for each in report.kinds),
     )
     yield (
         f"{len(report.kernels)} kernels take {report.kernel_ms:.3f} ms on {report.device}. Peak "

@@ -5,12 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from armnn_ep.engine.kernel_names import kind_and_name
 from armnn_ep.engine.partition import Partition
 
 
 @dataclass(frozen=True)
 class KernelProfile:
     id: str  # partition, position and a hash of the source: the same from run to run
+    name: str  # such as "Conv 3x3, 64 to 128"
+    kind: str  # of layer, such as "Conv 3x3"
     partition: int
     nodes: tuple[str, ...]
     schedule: str | None
@@ -25,15 +28,18 @@ class KernelProfile:
 
 def take_profile(partitions: Sequence[Partition]) -> list[KernelProfile]:
     """Of the runs since the last call."""
+    nodes = [{node.label: node for node in partition.graph.nodes} for partition in partitions]
     timed = [
-        (number, time)
+        (number, time, *kind_and_name(time.launch, nodes[number]))
         for number, partition in enumerate(partitions)
         for time in partition.take_times()
     ]
-    zero = min((time.started for _, time in timed if time.started), default=0)
+    zero = min((time.started for _, time, *_ in timed if time.started), default=0)
     return [
         KernelProfile(
             id=f"{number}.{time.position}.{time.launch.name}",
+            name=name,
+            kind=kind,
             partition=number,
             nodes=time.launch.nodes,
             schedule=time.launch.choice[1] if time.launch.choice else None,
@@ -45,7 +51,7 @@ def take_profile(partitions: Sequence[Partition]) -> list[KernelProfile]:
             bytes=time.bytes,
             live_bytes=time.live_bytes,
         )
-        for number, time in timed
+        for number, time, kind, name in timed
     ]
 
 

@@ -14,6 +14,7 @@ from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.evidence import Trial, generated_trial, given_trial
 from armnn_ep.tools.feeds import GivenFeeds, complete_feeds
 from armnn_ep.tools.judge import Judge
+from armnn_ep.tools.pictures import each_sample
 from armnn_ep.tools.sessions import (
     Model,
     Observed,
@@ -37,6 +38,8 @@ class CheckReport:
     outputs: tuple[OutputCheck, ...]
     first_mismatch: str | None = None  # the first node whose output departs
     inconclusive: bool = False  # The outputs match, but none of them proves anything.
+    samples: int = 1  # sets of inputs. Each output is shown at its worst.
+    failed_pictures: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return self.passed
@@ -60,9 +63,8 @@ def check(
     if reproducer and os.path.lexists(reproducer):
         raise InvalidInput(f"{reproducer} exists; name a new folder for the reproducer")
     ours = open_observed(model, options)
-    trial = choose_trial(ours, open_on_cpu(model), feeds, dims)
-    report = check_trial(ours, trial, model, options)
-    if all(output.passed for output in report.outputs):
+    report, trial = check_samples(ours, open_on_cpu(model), feeds, dims, model, options)
+    if not trial:
         return report
 
     from armnn_ep.tools.diagnosis import Diagnosis  # It imports onnx, which is slow.
@@ -79,6 +81,34 @@ def check(
                 f"{diagnosis.node} departs, but the reproducer cannot be written: {error}"
             ) from error
     return dataclasses.replace(report, first_mismatch=diagnosis.node)
+
+
+def check_samples(
+    ours: Observed, cpu: Any, feeds: GivenFeeds | None, dims: Dims, model: Model,
+    options: ProviderOptions,
+) -> tuple[CheckReport, Trial | None]:  # fmt: skip
+    """Goes through all the pictures in `feeds`. It also gives the first trial that mismatched."""
+    reports, failed, mismatch = [], [], None
+    for picture, sample in each_sample(feeds):
+        trial = choose_trial(ours, cpu, sample, dims)
+        reports.append(check_trial(ours, trial, model, options))
+        if not all(output.passed for output in reports[-1].outputs):
+            failed.append(picture)
+            mismatch = mismatch or trial
+    worst = [max(each, key=_badness) for each in zip(*(r.outputs for r in reports), strict=True)]
+    report = dataclasses.replace(
+        reports[-1],  # It counts the nodes that any of the runs reached.
+        passed=not mismatch and any(reports),
+        outputs=tuple(worst),
+        inconclusive=all(each.inconclusive for each in reports),
+        samples=len(reports),
+        failed_pictures=tuple(filter(None, failed)),
+    )
+    return report, mismatch
+
+
+def _badness(output: OutputCheck) -> tuple[bool, bool, float]:
+    return not output.passed, not output.proves_nothing, output.error or 0
 
 
 def choose_trial(ours: Observed, cpu: Any, feeds: GivenFeeds | None, dims: Dims) -> Trial:

@@ -10,6 +10,7 @@ import numpy as np
 
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.ir.graph import Array, DType, Node
+from armnn_ep.tools.pictures import Pictures, layout_of
 from armnn_ep.tools.sessions import Observed
 
 SEQUENCE, IMAGE = 16, 224
@@ -27,7 +28,7 @@ _KEEP_VALUES = {
 }
 
 
-GivenFeeds: TypeAlias = Mapping[Any, Any]  # by name, or by position
+GivenFeeds: TypeAlias = Mapping[Any, Any]  # by name, by position, or pictures by None
 
 
 def complete_feeds(
@@ -35,7 +36,9 @@ def complete_feeds(
 ) -> dict[str, Any]:
     inputs, dims = {each.name: each for each in observed.session.get_inputs()}, dims or {}
     optional = {each.name for each in observed.session.get_overridable_initializers()}
-    positions = dict(enumerate(inputs))
+    positions: dict[Any, str] = dict(enumerate(inputs))
+    if None in (feeds or {}):
+        positions[None] = _picture_input(inputs, dims)
     given = {str(positions.get(key, key)): value for key, value in (feeds or {}).items()}
     if len(given) < len(feeds or {}):
         raise InvalidInput("an input is given twice, by name and by position")
@@ -58,6 +61,9 @@ def complete_feeds(
 
     sizes = dict(dims)
     for name in given.keys() & inputs.keys():
+        if isinstance(given[name], Pictures):
+            open_sizes = _known_sizes(inputs[name], dims)
+            given[name] = given[name].fitted(name, open_sizes, _element_type(inputs[name]))
         given[name] = _as_fed(inputs[name], given[name])
         for axis, size in enumerate(getattr(given[name], "shape", ())[: len(inputs[name].shape)]):
             sizes[_size_name(inputs[name], axis)] = size
@@ -70,6 +76,21 @@ def complete_feeds(
         } | given
     except (MemoryError, ValueError) as error:
         raise InvalidInput(f"cannot generate inputs of these sizes: {error}") from None
+
+
+def _picture_input(inputs: Mapping[str, Any], dims: Mapping[str, int]) -> str:
+    for name, value in inputs.items():
+        if layout_of(_known_sizes(value, dims)):
+            return name
+    shapes = ", ".join(f"{name} {value.shape}" for name, value in inputs.items())
+    raise InvalidInput(f"no input of the model has a picture's shape. Its inputs are {shapes}")
+
+
+def _known_sizes(value: Any, dims: Mapping[str, int]) -> list[int | None]:
+    return [
+        size if _is_fixed(size) else dims.get(_size_name(value, axis))
+        for axis, size in enumerate(value.shape)
+    ]
 
 
 def _element_type(value: Any) -> DType | None:

@@ -2,14 +2,16 @@
 
 import functools
 import time
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from armnn_ep.engine.profiling import KernelProfile, take_profile
 from armnn_ep.plugin.observer import Observer, log_progress
-from armnn_ep.tools.checking import CheckReport, Dims, check_trial, choose_trial
+from armnn_ep.tools.checking import CheckReport, Dims, check_samples, check_trial, choose_trial
 from armnn_ep.tools.feeds import GivenFeeds, complete_feeds
+from armnn_ep.tools.pictures import each_sample
 from armnn_ep.tools.sessions import (
     Model,
     Observed,
@@ -19,16 +21,26 @@ from armnn_ep.tools.sessions import (
     required_partitions,
     run,
 )
-from armnn_ep.tools.timing import median_ms
+from armnn_ep.tools.timing import Latencies, latencies, median_ms
 
 
 @dataclass(frozen=True)
 class BenchReport:
     shapes: dict[str, tuple[int, ...]]
     first_answer_s: float  # session creation and the first run
-    opencl_ms: float
+    opencl_ms: float  # the median
     cpu_ms: float
     check: CheckReport
+    threads: int
+    opencl: Latencies
+    cpu: Latencies
+
+
+@dataclass(frozen=True)
+class KindProfile:
+    kind: str
+    kernels: int
+    time_us: float
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,7 @@ class ProfileReport:
     kernel_ms: float
     peak_bytes: int  # of device memory, weights included
     kernels: list[KernelProfile]
+    kinds: list[KindProfile]  # slowest first
 
 
 @dataclass(frozen=True)
@@ -54,20 +67,28 @@ def bench(
     options: ProviderOptions = None,
     dims: Dims = None,
     seconds: float = 2,
+    threads: int = 1,
 ) -> BenchReport:
     start = time.perf_counter()
     ours = open_observed(model, options)
     inputs = complete_feeds(ours, feeds, dims)
     run(ours.session, inputs)
     first, cpu = time.perf_counter() - start, open_on_cpu(model)
-    report = check_trial(ours, choose_trial(ours, cpu, feeds, dims), model, options)
-    times = _times({"opencl": ours.session, "cpu": cpu}, inputs, seconds)
+    report, _ = check_samples(ours, cpu, feeds, dims, model, options)
+    samples = [complete_feeds(ours, sample, dims) for _, sample in each_sample(feeds)]
+    runners = {
+        name: [functools.partial(session.run, None, sample) for sample in samples]
+        for name, session in (("opencl", ours.session), ("cpu", cpu))
+    }
+    times = latencies(runners, seconds, threads)
     return BenchReport(
         {name: getattr(data, "shape", ()) for name, data in inputs.items()},
         first,
-        times["opencl"],
-        times["cpu"],
+        times["opencl"].p50_ms,
+        times["cpu"].p50_ms,
         report,
+        threads,
+        **times,
     )
 
 
@@ -90,7 +111,16 @@ def profile(
         sum(k.time_us for k in kernels) / 1e3,
         resources.allocator.meter.peak,
         kernels,
+        _by_kind(kernels),
     )
+
+
+def _by_kind(kernels: Iterable[KernelProfile]) -> list[KindProfile]:
+    times = defaultdict(list)
+    for kernel in kernels:
+        times[kernel.kind].append(kernel.time_us)
+    kinds = (KindProfile(kind, len(each), sum(each)) for kind, each in times.items())
+    return sorted(kinds, key=lambda each: -each.time_us)
 
 
 def tune(

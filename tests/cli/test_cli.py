@@ -138,6 +138,13 @@ def test_sizes_without_a_name(spelling, tmp_path):
     }
 
 
+def test_bench_under_threads(path):
+    report = as_json("bench", path, "--seconds", 0.01, "--threads", 3)
+    for times in (report["opencl"], report["cpu"]):
+        assert times["runs"] >= 9 and 0 < times["p50_ms"] <= times["p99_ms"] <= times["worst_ms"]
+    assert "3 threads" in command("bench", path, "--seconds", 0.01, "--threads", 3).stdout
+
+
 def test_unusable_input_gets_one_line(path, tmp_path):
     whole = path.read_bytes()
     for name, content, cause in [

@@ -1,0 +1,105 @@
+"""Pictures as a model's inputs, fitted to the input's layout, type and size."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from armnn_ep.ir.errors import InvalidInput
+from armnn_ep.ir.graph import Array, DType
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+# Where the model leaves the size open. Detectors are trained at 640, and halve it five times.
+LONGEST, MULTIPLE = 640, 32
+_MODES = {1: ("L", "grey"), 3: ("RGB", "RGB"), 4: ("RGBA", "RGBA")}
+Sizes = Sequence[int | None]  # None where the model leaves one open
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """For one input. A tool that runs the model on one set of inputs takes the first."""
+
+    paths: tuple[Path, ...]
+    tell: Callable[[str], None] = lambda _: None  # what was done to one
+
+    def fitted(self, name: str, sizes: Sizes, dtype: DType | None) -> Array:
+        layout = layout_of(sizes)
+        if not layout or dtype is None or not (dtype.kind == "f" or dtype.name.endswith("int8")):
+            raise InvalidInput(
+                f"the input {name!r} takes no picture, which needs floats or bytes with 1, 3 or 4 channels"
+            )
+        size = dict(zip(layout, sizes, strict=True))
+        mode, colours = _MODES[size["C"] or 3]
+        picture = _read(self.paths[0], mode)
+        width, height = _fitting_size(picture.size, size["W"], size["H"])
+        pixels, values = _as_type(np.asarray(picture.resize((width, height))), dtype)
+        batch = np.repeat(pixels.reshape(1, height, width, -1), size.get("N") or 1, axis=0)
+        ordered = batch.transpose(["NHWC".index(axis) for axis in dict.fromkeys(layout + "N")])
+        steps = [
+            f"{picture.width}x{picture.height}"
+            + f" resized to {width}x{height}" * (picture.size != (width, height)),
+            colours,
+            layout,
+            f"{dtype} from {values}",
+            *[f"repeated {len(batch)} times"] * (len(batch) > 1),
+        ]
+        self.tell(f"Pictures for {name!r}: {', '.join(steps)}.")
+        return np.ascontiguousarray(ordered.reshape(ordered.shape[: len(layout)]))
+
+
+def is_picture(path: Path) -> bool:
+    from PIL import Image
+
+    return Image.registered_extensions().get(path.suffix.lower()) in Image.OPEN
+
+
+def each_sample(feeds: Mapping[Any, Any] | None) -> Iterator[tuple[str, dict[Any, Any]]]:
+    """The feeds once for each picture, with its file. Pictures for several inputs go in step."""
+    feeds = feeds or {}
+    sets = {key: value for key, value in feeds.items() if isinstance(value, Pictures)}
+    counts = {len(each.paths) for each in sets.values()} - {1}
+    if len(counts) > 1:
+        raise InvalidInput("give each input the same number of pictures, or just one")
+    for number in range(max(counts, default=1)):
+        paths = {key: each.paths[number % len(each.paths)] for key, each in sets.items()}
+        chosen = {key: replace(sets[key], paths=(path,)) for key, path in paths.items()}
+        yield ", ".join(map(str, paths.values())), {**feeds, **chosen}
+
+
+def layout_of(sizes: Sizes) -> str | None:
+    """Channels that the model fixes count before those that it leaves open."""
+    layouts = {4: ("NCHW", "NHWC"), 3: ("CHW", "HWC")}.get(len(sizes), ())
+    fixed = [each for each in layouts if sizes[each.index("C")] in _MODES]
+    open_ = [each for each in layouts if sizes[each.index("C")] is None and len(sizes) == 4]
+    return next(iter(fixed + open_), None)
+
+
+def _read(path: Path, mode: str) -> "Image":
+    from PIL import Image, ImageOps
+
+    try:
+        with Image.open(path) as file:
+            picture = ImageOps.exif_transpose(file)  # Cameras save a portrait lying on its side.
+            if picture.mode.startswith("I"):  # Converting would clip its 16 bits.
+                picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+            return picture.convert("RGBA").convert(mode)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InvalidInput(f"cannot read the picture {path}: {cause}") from None
+
+
+def _fitting_size(own: tuple[int, int], width: int | None, height: int | None) -> tuple[int, int]:
+    scale = width / own[0] if width else height / own[1] if height else min(1, LONGEST / max(own))
+    across, down = (max(1, round(side * scale / MULTIPLE)) * MULTIPLE for side in own)
+    return width or across, height or down
+
+
+def _as_type(pixels: Array, dtype: DType) -> tuple[Array, str]:
+    if dtype.kind == "f":
+        return (pixels / np.float32(255)).astype(dtype), "0 to 1"
+    lowest = np.iinfo(dtype).min
+    return (pixels.astype(np.int16) + lowest).astype(dtype), f"{lowest} to {lowest + 255}"
