@@ -57,15 +57,20 @@ class _Nests:
         return ParallelNest(rows, columns, self._store(fusion, whole[-1:].loops))
 
     def _phase(self, fusion: Fusion, phase: Phase) -> Nest:
-        count, *writes = map(_Loads(self), fusion.operands)
-        storage, stores = self._fused.halves.get(fusion.root), []
-        for element, value in zip(writes[::2], writes[1::2], strict=True):
+        loaded = phase.with_expressions(map(_Loads(self), fusion.operands))
+        nest = self._serial(loaded)
+        is_serial = phase.ordered or phase.keeps_largest
+        return nest if is_serial else ParallelNest(nest.domain, Domain(), nest.store)
+
+    def _serial(self, phase: Phase) -> SerialNest:
+        stores = []
+        for element, value in phase.writes:
             assert isinstance(element, Load)
-            stores.append(Store(element.buffer, element.offset, as_stored(value, storage)))
-        domain = Domain.of(phase.axes, phase.shape)
-        if phase.ordered or phase.keeps_largest:
-            return SerialNest(domain, phase.step, count, tuple(stores), phase.keeps_largest)
-        return ParallelNest(domain, Domain(), stores[0])
+            stores.append(Store(element.buffer, element.offset, value))
+        return SerialNest(
+            Domain.of(phase.axes, phase.shape), phase.step, phase.steps, tuple(stores),
+            phase.keeps_largest, tuple(map(self._serial, phase.inner)), phase.live,
+        )  # fmt: skip
 
     def _gemm(self, fusion: Fusion, gemm: Gemm) -> Nest:
         domains = (*gemm_domains(fusion, gemm), Domain.of(gemm.k, gemm.k_shape))

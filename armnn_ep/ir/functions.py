@@ -13,7 +13,7 @@ Arithmetic: TypeAlias = Literal[
     "bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift",
 ]  # fmt: skip
 OpenCLBuiltIn: TypeAlias = Literal[
-    "erf", "round", "fma", "mad", "sinpi", "cospi",
+    "erf", "round", "fma", "mad", "sinpi", "cospi", "popcount",
     "native_divide", "native_exp", "native_exp2", "native_recip",
 ]  # fmt: skip
 Own: TypeAlias = Literal["round_to_half", "shift_down", "exact_quotient", "exact_root"]

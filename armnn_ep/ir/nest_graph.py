@@ -83,11 +83,13 @@ def _nest_lines(nest: Nest, printer: Printer) -> Iterator[str]:
             values = {"A": nest.a, "B": nest.b}
     elif isinstance(nest, SerialNest):
         yield f"serial {over(each=nest.domain)} step {printer.size(nest.step)}"
-        values = {"steps": nest.count}
+        values = {"steps": nest.count} | ({} if nest.live is None else {"live": nest.live})
     else:
         yield f"parallel {over(rows=nest.rows, columns=nest.columns)}"
     for store in stores:
         values[f"{printer.name(store.buffer)}[{printer.size(store.offset)}]"] = store.value
     yield from printer.assignments(values)
+    for inner in nest.inner if isinstance(nest, SerialNest) else ():
+        yield from (f"  {line}" for line in _nest_lines(inner, printer))
     if nest.store.min_max:
         yield f"  {printer.name(nest.store.min_max)} = min_max({printer.name(nest.store.buffer)})"

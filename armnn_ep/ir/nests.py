@@ -134,21 +134,33 @@ class AttentionNest(GemmNest):
 
 @dataclass(frozen=True)
 class SerialNest:
-    """For each index, `count` steps in order, which read and write one buffer."""
+    """For each index, `count` steps in order, which read and write one buffer. See `Phase`."""
 
     domain: Domain
     step: Size
     count: Scalar
     stores: tuple[Store, ...]
     keeps_largest: bool
+    inner: tuple["SerialNest", ...] = ()
+    live: Scalar | None = None
+
+    @property
+    def innermost(self) -> list["SerialNest"]:
+        """The nests that store."""
+        return [each for nest in self.inner for each in nest.innermost] or [self]
 
     @property
     def store(self) -> Store:
-        return self.stores[0]
+        return self.innermost[0].stores[0]
 
     @property
     def expressions(self) -> tuple[Scalar, ...]:
-        return self.count, *(store.value for store in self.stores)
+        return (
+            self.count,
+            *(store.value for store in self.stores),
+            *(part for nest in self.inner for part in nest.expressions),
+            *(() if self.live is None else (self.live,)),
+        )
 
 
 Nest: TypeAlias = ParallelNest | GemmNest | SerialNest

@@ -134,6 +134,13 @@ class Printer:
             case s.Reduction():
                 ranges = self.ranges(value.axes, value.extents, "r")
                 return f"reduce_{value.function}({ranges}: {self._statement(value.term)})"
+            case s.Iteration():
+                steps, start = (
+                    self.ranges(value.axes, (value.steps,), "r"),
+                    self.scalar(value.start),
+                )
+                state = self.name(value.state, "%")
+                return f"iterate({steps}, {state} = {start}: {self._statement(value.next)})"
             case s.Branch():
                 then, otherwise = map(self.scalar, value.children)
                 return f"({then} if {self.size(value.condition)} else {otherwise})"

@@ -80,7 +80,9 @@ class Scalar:
                     loops = loops | part.loops if loops else part.loops
         self.fields, self.children = fields, tuple(children)
         self.operands = self.children + tuple(gathered)
-        self.loops = loops - sizes.loops_in(*self.axes) if isinstance(self, Reduction) else loops
+        self.loops = loops
+        if isinstance(self, (Reduction, Iteration)):
+            self.loops -= sizes.loops_in(*self.axes)
         self.depth = 1 + max(map(_depth, self.operands), default=0)
         return self
 
@@ -261,6 +263,17 @@ class Reduction(Scalar):
     term: Scalar
 
 
+class Iteration(Scalar):
+    """What `state` ends as, if it begins as `start` and becomes `next` in each of `steps` steps."""
+
+    dtype: DType
+    axes: Index  # the step's number
+    steps: Size
+    start: Scalar
+    state: Scalar
+    next: Scalar
+
+
 class Checked(Scalar):
     """`value` where `valid`. Elsewhere 1, and the run fails with `message`."""
 
@@ -382,6 +395,13 @@ def reduce(function: Reducer, extents: Sequence[Size], term: Callable[[Index], S
     kept = [axis for axis, extent in enumerate(extents) if extent != 1]
     axes, shape = tuple(index[axis] for axis in kept), tuple(extents[axis] for axis in kept)
     return Reduction(value.dtype, function, axes, shape, value) if kept else value
+
+
+def iterate(steps: Size, start: Scalar, advance: Callable[[Size, Scalar], Scalar]) -> Scalar:
+    """A loop that carries one value. `advance` is given the step's number and the value so far."""
+    axes = sizes.loops([sizes.MAX_ELEMENTS])
+    state = Placeholder(start.dtype, 0, axes)
+    return Iteration(start.dtype, axes, steps, start, state, advance(*axes, state))
 
 
 def walk(*roots: Scalar) -> list[Scalar]:

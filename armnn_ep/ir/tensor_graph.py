@@ -101,11 +101,13 @@ def gemm_lines(gemm: Gemm, expressions: Sequence[Scalar], printer: Printer) -> I
 
 
 def phase_lines(phase: Phase, expressions: Sequence[Scalar], printer: Printer) -> Iterator[str]:
-    steps, *writes = expressions
+    phase = phase.with_expressions(iter(expressions))
     rounds = f", in each of {printer.size(phase.repeat.times)} rounds" if phase.repeat else ""
-    yield f"  for {printer.ranges(phase.axes, phase.shape)}{rounds}"
+    live = "" if phase.live is None else f", the first {printer.scalar(phase.live)}"
+    yield f"  for {printer.ranges(phase.axes, phase.shape)}{live}{rounds}"
     if phase.ordered:
-        yield f"  for {printer.size(phase.step)} < {printer.scalar(steps)}, in order"
-    pairs = zip(writes[::2], writes[1::2], strict=True)
+        yield f"  for {printer.size(phase.step)} < {printer.scalar(phase.steps)}, in order"
     suffix = " max" * phase.keeps_largest
-    yield from printer.assignments({printer.scalar(at) + suffix: value for at, value in pairs})
+    yield from printer.assignments({printer.scalar(at) + suffix: v for at, v in phase.writes})
+    for inner in phase.inner:
+        yield from (f"  {line}" for line in phase_lines(inner, inner.expressions, printer))

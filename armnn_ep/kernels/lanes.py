@@ -9,6 +9,7 @@ from typing import TypeAlias, TypeVar
 from armnn_ep.ir.scalars import (
     Branch,
     Checked,
+    Iteration,
     Load,
     Reduction,
     Scalar,
@@ -50,6 +51,8 @@ def alike(lanes: Lanes) -> bool:
         case Reduction():
             has_loop = _share(all_of(Reduction, lanes), lambda v: (v.function, v.axes, v.extents))
             return has_loop and syntax.has_vector_form(first.function, first.dtype, first.dtype)
+        case Iteration():
+            return False
         case Checked():
             return _share(all_of(Checked, lanes), lambda lane: (lane.valid, lane.message))
         case Select():

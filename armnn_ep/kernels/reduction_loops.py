@@ -4,13 +4,14 @@ import math
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.nests import Domain, ParallelNest, SerialNest
-from armnn_ep.ir.scalars import Branch, Load, Reduction, Scalar, find
+from armnn_ep.ir.scalars import Branch, Iteration, Load, Reduction, Scalar, find, walk
 from armnn_ep.ir.sizes import Loop, Size
 
 
 def outer_reductions(value: Scalar) -> list[Reduction]:
     """Those that the value needs under any condition, each after those that it uses."""
-    inner_loops = sizes.loops_in(*(axis for each in find(Reduction, value) for axis in each.axes))
+    looping = (each for each in walk(value) if isinstance(each, Reduction | Iteration))
+    inner_loops = sizes.loops_in(*(axis for each in looping for axis in each.axes))
     found = [value]
     for each in found:
         found += [v for v in each.operands if not isinstance(each, Branch) and v not in found]
@@ -38,8 +39,13 @@ def operations_in_loops(nest: ParallelNest | SerialNest) -> Size:
     """Two for each term of a reduction and each step, so that a launch's time can be foreseen."""
     nests = [each.loops | sizes.loops_in(*each.axes) for each in find(Reduction, *nest.expressions)]
     if isinstance(nest, SerialNest):
-        nests.append(sizes.loops_in(*nest.domain.loops, nest.step))
+        nests += _loops_around_stores(nest)
     return 2 * sizes.total(map(_iterations, nests))
+
+
+def _loops_around_stores(nest: SerialNest) -> list[frozenset[Loop]]:
+    own = sizes.loops_in(*nest.domain.loops, nest.step)
+    return [own | loops for inner in nest.inner for loops in _loops_around_stores(inner)] or [own]
 
 
 def _iterations(loops: frozenset[Loop]) -> Size:

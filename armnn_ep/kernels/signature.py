@@ -29,6 +29,7 @@ class Signature:
     def __init__(self) -> None:
         self._names: dict[Parameter, str] = {}
         self._written: set[Buffer] = set()
+        self._shared: set[Buffer] = set()
         self._local_arrays: list[LocalArray] = []
         self._preludes: dict[str, None] = {}
         self._guards: list[Size] = []
@@ -41,6 +42,10 @@ class Signature:
         if writes and isinstance(parameter, Buffer):
             self._written.add(parameter)
         return self._names[parameter]
+
+    def share(self, buffer: Buffer) -> None:
+        """Work-items read what others wrote there, so its pointer cannot be `restrict`."""
+        self._shared.add(buffer)
 
     def include(self, *preludes: str) -> None:
         self._preludes |= dict.fromkeys(preludes)
@@ -87,7 +92,8 @@ class Signature:
     def _type(self, parameter: Parameter) -> str:
         if isinstance(parameter, Buffer):
             const = "" if parameter in self._written else "const "
-            return f"global {const}{syntax.stored_type(parameter.dtype)} *restrict"
+            restrict = "" if parameter in self._shared else "restrict"
+            return f"global {const}{syntax.stored_type(parameter.dtype)} *{restrict}"
         if isinstance(parameter, ErrorWord):
             return "global int *"
         return "long" if isinstance(parameter, Integer) and parameter.bytes == 8 else "int"

@@ -93,9 +93,9 @@ def literal(value: Scalar) -> str:
 
 
 def has_vector_form(op: Op, source: DType, result: DType) -> bool:
-    if BOOL in (source, result) or op is Bitcast:
+    if BOOL in (source, result):
         return False
-    return op is Cast or source.kind == "f" or op in _INTEGER_VECTORS
+    return op in (Cast, Bitcast) or source.kind == "f" or op in _INTEGER_VECTORS
 
 
 def function(name: Function, dtype: DType, operands: Sequence[str], width: int = 1) -> str:

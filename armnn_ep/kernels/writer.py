@@ -19,6 +19,7 @@ from armnn_ep.ir.scalars import (
     Cast,
     Checked,
     Const,
+    Iteration,
     Load,
     Param,
     Placeholder,
@@ -66,6 +67,8 @@ class Writer(ScopeWriter):
             return self._branch(first, lanes, type_name)
         elif isinstance(first, Reduction):
             return self._reduction(first, lanes, type_name)
+        elif isinstance(first, Iteration):
+            return self._iteration(first, type_name)
         else:
             text = self._expression(lanes)
         return self.declare(f"const {type_name}", text)
@@ -97,7 +100,7 @@ class Writer(ScopeWriter):
             case Cast():
                 return syntax.cast(value, first.value.dtype, first.dtype, width)
             case Bitcast():
-                return f"as_{syntax.type_name(first.dtype)}({value})"
+                return f"as_{syntax.type_name(first.dtype, width)}({value})"
             case Checked():
                 valid = self.value((first.valid,))
                 report = f"atomic_max({name(ErrorWord())}, {name(Fault(first.message))});"
@@ -143,6 +146,13 @@ class Writer(ScopeWriter):
         other = None if is_plain else lambda: assign(otherwise)
         self.either(self.size(first.condition), lambda: assign(then), other)
         return result
+
+    def _iteration(self, value: Iteration, type_name: str) -> str:
+        state = self.declare(type_name, self.value((value.start,)))
+        with self.repeat(value.steps, loop=value.axes[0]):
+            self.assume((value.state,), state)
+            self.line(f"{state} = {self.value((value.next,))};")
+        return state
 
     def _reduction(self, first: Reduction, lanes: Lanes, type_name: str) -> str:
         function, axes, extents, dtype = first.function, first.axes, first.extents, first.dtype

@@ -1,4 +1,4 @@
-"""Operators on boxes."""
+"""Operators that pool regions of an image."""
 
 import functools
 from collections.abc import Callable
@@ -6,11 +6,8 @@ from collections.abc import Callable
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import require
-from armnn_ep.ir.procedures import Procedure
 from armnn_ep.ir.scalars import (
     BOOL,
-    INT32,
-    INT64,
     Scalar,
     call,
     checked,
@@ -22,105 +19,12 @@ from armnn_ep.ir.scalars import (
     where,
 )
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Computed, Tensor, Trimmed
-from armnn_ep.ops.building import expect_shape, reduced, single
+from armnn_ep.ir.tensors import Computed, Tensor
+from armnn_ep.ops.building import expect_shape
 from armnn_ep.ops.exact import rounded_product
 from armnn_ep.ops.registry import Lowering, choice, operator
-from armnn_ep.ops.scans import compacted
-from armnn_ep.ops.sorting import argsort, below
 
 MOST_SAMPLES = 2**15  # along one side of one cell of a region
-
-
-def _spans(boxes: Tensor, image: Size, box: Size, centred: bool) -> list[tuple[Scalar, Scalar]]:
-    pairs = [(boxes[image, box, axis], boxes[image, box, axis + 2]) for axis in (0, 1)]
-    if centred:
-        return [(centre - size / 2, centre + size / 2) for centre, size in pairs]
-    return [(call("minimum", *pair), call("maximum", *pair)) for pair in pairs]
-
-
-def _overlaps(
-    a: list[tuple[Scalar, Scalar]], b: list[tuple[Scalar, Scalar]], threshold: Scalar
-) -> Scalar:
-    height, width = (
-        call("minimum", p[1], q[1]) - call("maximum", p[0], q[0]) for p, q in zip(a, b, strict=True)
-    )
-    area_a, area_b = (
-        rounded_product(box[0][1] - box[0][0], box[1][1] - box[1][0]) for box in (a, b)
-    )
-    shared = rounded_product(height, width)
-    return (height > 0) & (width > 0) & (shared / (area_a + area_b - shared) > threshold)
-
-
-@operator("NonMaxSuppression", trims=True)
-def non_max_suppression(node: Node) -> Lowering:
-    """Greedy NMS, as ONNX specifies it: by falling score, keep each box that no kept one overlaps."""
-    centred = bool(node.attributes.get("center_point_box"))
-
-    def lower(
-        boxes: Tensor,
-        scores: Tensor,
-        most: Tensor | None = None,
-        overlap: Tensor | None = None,
-        least: Tensor | None = None,
-    ) -> Tensor:
-        require(scores.rank == 3, "scores must have rank 3")
-        images, classes, length = scores.shape
-        expect_shape(boxes, (images, length, 4), "boxes")
-        order = argsort(
-            (images, classes), length, lambda row, a, b: below(scores[(*row, b)], scores[(*row, a)])
-        )
-        candidates = reduced(
-            scores,
-            [2],
-            "add",
-            lambda s: (s > single(least) if least else constant(True, BOOL)).cast(INT32),
-        )
-        limit, threshold = (
-            single(most) if most else constant(0, INT64),
-            single(overlap) if overlap else constant(0, boxes.dtype),
-        )
-
-        # Each row lists the boxes kept so far, and ends with their number.
-        kept = Procedure((images, classes, length + 1), INT32)
-        kept.fill(lambda _: constant(0, INT32))
-
-        def consider(row: Index, rank: Size) -> list[tuple[Index, Scalar]]:
-            box, count = order[(*row, rank)], kept[(*row, length)]
-            own = _spans(boxes, row[0], position(box, length), centred)
-
-            def clashes(k: Index) -> Scalar:
-                return _overlaps(
-                    own, _spans(boxes, row[0], position(kept[row + k], length), centred), threshold
-                )
-
-            has_room = count.cast(INT64) < limit
-            suppressed = reduce(
-                "maximum", [position(where(has_room, count, 0), length + 1)], clashes
-            )
-            return [
-                ((*row, position(count, length)), box),
-                ((*row, length), count + (has_room & ~suppressed)),
-            ]
-
-        kept.in_order(
-            (images, classes), lambda row: position(candidates[(*row, 0)], length + 1), consider
-        )
-
-        def is_kept(i: Index) -> Scalar:
-            *row, slot = sizes.unflatten(i[0], scores.shape)
-            return kept[(*row, length)] > slot
-
-        places, _, count = compacted(Computed([scores.count], is_kept))
-
-        def element(i: Index) -> Scalar:
-            where_from = sizes.unflatten(position(places[i[0]], scores.count), scores.shape)
-            origin = choose(i[1] < 1, scalar(where_from[0], INT64), where_from[1])
-            return choose(i[1] < 2, origin, kept[where_from])
-
-        return Trimmed(Computed((scores.count, 3), element), 0, count)
-
-    return lower
 
 
 def _image_of(node: Node, number: Scalar, x: Tensor, value: Callable[[Size], Scalar]) -> Scalar:

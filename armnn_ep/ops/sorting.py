@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from armnn_ep.ir import sizes
 from armnn_ep.ir.constant_folding import sizes_of
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.guards import holds, require
+from armnn_ep.ir.guards import require
 from armnn_ep.ir.procedures import Procedure
 from armnn_ep.ir.scalars import (
     INT32,
@@ -20,69 +18,56 @@ from armnn_ep.ir.scalars import (
     scalar,
     where,
 )
-from armnn_ep.ir.sizes import Index, Shape, Size
-from armnn_ep.ir.tensors import Computed, Constant, Tensor, Trimmed
+from armnn_ep.ir.sizes import Index, Size
+from armnn_ep.ir.tensors import Computed, Tensor, Trimmed
 from armnn_ep.ops.building import axis_of, converted, replaced, reshaped, transposed
+from armnn_ep.ops.merge_sort import LONGEST_BLOCK, Order, argsort, by_comparison, by_key, sort_key
 from armnn_ep.ops.registry import Lowering, operator
 from armnn_ep.ops.scans import compacted, taken
-
-COUNTED = 256  # Up to this length, a rank sort, which counts smaller elements, beats bitonic.
-
-# Whether, in a row, the element at one position strictly comes before the one at another.
-Precedes = Callable[[Index, Size, Size], Scalar]
-
-# Bitonic sort (Batcher, Sorting Networks and Their Applications, 1968), in the form whose
-# comparators all sort upwards. In each round, position i is compared with i ^ mask.
-_MASKS = np.array(
-    [
-        (2 << level) - 1 if bit == level else 1 << bit
-        for level in range(31)
-        for bit in range(level, -1, -1)
-    ],
-    np.int32,
-)
-
-
-def argsort(rows: Shape, length: Size, precedes: Precedes) -> Tensor:
-    """For each row, the positions in sorted order."""
-
-    def first(row: Index, a: Size, b: Size) -> Scalar:
-        return precedes(row, a, b) | (~precedes(row, b, a) & (scalar(a, INT32) < b))
-
-    if holds(length <= COUNTED):
-        ranks = Computed(
-            (*rows, length),
-            lambda i: reduce("add", [length], lambda k: first(i[:-1], k[0], i[-1]).cast(INT32)),
-        )
-        order = Procedure(ranks.shape, INT32)
-        order.each(
-            ranks.shape, lambda i: ((*i[:-1], position(ranks[i], length)), scalar(i[-1], INT32))
-        )
-        return order
-
-    levels = sizes.opaque(sizes.total(length > 1 << level for level in range(31)))
-    rounds, masks = levels * (levels + 1) // 2, Constant.table(_MASKS)
-    both = Procedure((2, *rows, length), INT32)  # A round reads one half and writes the other.
-    both.each(both.shape[1:], lambda i: ((0, *i), scalar(i[-1], INT32)))
-    with both.repeat(rounds) as number:
-
-        def exchange(i: Index) -> tuple[Index, Scalar]:
-            row, partner = i[:-1], masks[number] ^ i[-1]
-            mine, other = (
-                both[(number % 2, *row, at)] for at in (i[-1], position(partner, length))
-            )
-            ahead = first(row, position(mine, length), position(other, length))
-            return (1 - number % 2, *i), where(
-                (partner >= length) | ahead.equals(partner > i[-1]), mine, other
-            )
-
-        both.each(both.shape[1:], exchange)
-    return Computed(both.shape[1:], lambda i: both[(rounds % 2, *i)])
 
 
 def below(a: Scalar, b: Scalar) -> Scalar:
     """A total order, in which NaN is largest."""
     return (a < b) | (call("isnan", b) & ~call("isnan", a)) if a.dtype.kind == "f" else a < b
+
+
+def _order(x: Tensor, falling: bool = False) -> Order:
+    """Along the last axis."""
+    if x.dtype.itemsize <= 4:
+        return by_key(lambda row, at: sort_key(x[(*row, at)], falling))
+
+    def precedes(row: Index, a: Size, b: Size) -> Scalar:
+        return below(*(x[(*row, at)] for at in ((b, a) if falling else (a, b))))
+
+    return by_comparison(precedes, x.shape[-1])
+
+
+def _first(x: Tensor, k: Size, falling: bool) -> Tensor:
+    """The positions of the first k elements in the order, along the last axis.
+
+    They lie in the k groups of neighbours whose own first elements come first, or past the last
+    whole group. With groups of about sqrt(length / k), both sorts are of about sqrt(length * k).
+    """
+    rows, length, order = x.shape[:-1], x.shape[-1], _order(x, falling)
+    few = 4 * sizes.maximum(k, 1)
+    size = sizes.opaque(1 + sizes.total((length >= few * 4**n) * 2**n for n in range(15)))
+    if size == 1 or x.dtype.itemsize > 4 or sizes.bounds(length)[1] <= LONGEST_BLOCK:
+        return argsort(rows, length, order, k)
+    groups, rest = sizes.divide(length, size)
+
+    def best(i: Index) -> Scalar:
+        return reduce(
+            "minimum", [size], lambda j: sort_key(x[(*i[:-1], i[-1] * size + j[0])], falling)
+        )
+
+    bests = Computed((*rows, groups), best)
+    chosen = argsort(rows, groups, by_key(lambda row, at: bests[(*row, at)]), k)
+
+    def candidate(row: Index, at: Size) -> Scalar:
+        group = choose(at < k * size, chosen[(*row, at // size)], groups)
+        return order.item(row, position(group * size + at % size, length))
+
+    return argsort(rows, k * size + rest, order._replace(item=candidate), k)
 
 
 @operator("TopK", sizes=[1])
@@ -94,14 +79,11 @@ def top_k(node: Node) -> Lowering:
             len(counts) == 1 and (counts[0] >= 0) * (counts[0] <= length),
             "k must be one number, within the axis",
         )
-
-        def precedes(row: Index, a: Size, b: Size) -> Scalar:
-            pair = [x[(*row[:axis], at, *row[axis:])] for at in (a, b)]
-            return below(*(pair[::-1] if node.attributes.get("largest", 1) else pair))
-
-        order = argsort(replaced(x.shape, axis), length, precedes)
+        k = sizes.opaque(sizes.clamp(counts[0], 0, length))
+        moved = transposed(x, (*replaced(range(x.rank), axis), axis))
+        order = _first(moved, k, bool(node.attributes.get("largest", 1)))
         indices = Computed(
-            replaced(x.shape, axis, counts[0]), lambda i: order[(*replaced(i, axis), i[axis])]
+            replaced(x.shape, axis, k), lambda i: order[(*replaced(i, axis), i[axis])]
         )
         values = Computed(
             indices.shape, lambda i: x[replaced(i, axis, position(indices[i], length))]
@@ -138,7 +120,8 @@ def unique(node: Node) -> Lowering:
         def vector(element: Callable[[Size], Scalar]) -> Tensor:
             return Computed([length], lambda i: element(i[0]))
 
-        order = argsort((), length, precedes)
+        by_value = _order(reshaped(items, [length])) if width == 1 else None
+        order = argsort((), length, by_value or by_comparison(precedes, length))
         is_new = vector(
             lambda i: choose(
                 i > 0,
