@@ -7,11 +7,19 @@ from typing import TypeAlias
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
+from armnn_ep.ir.guards import holds
 from armnn_ep.ir.scalars import INT32, Scalar, scalar
 from armnn_ep.ir.sizes import Index, Shape, Size
 from armnn_ep.ir.tensors import Rewiring, Tensor, next_serial
 
 Write: TypeAlias = tuple[Sequence[Size], Scalar]  # where, and what
+
+ONE_GROUP = 4096  # Up to this length of a row, a launch for each round costs more than it gains.
+
+
+def suits_one_group(length: Size) -> bool:
+    """Whether a row should stay together. That is right for any length, but slow on a long one."""
+    return sizes.hint(length) <= ONE_GROUP and holds(length <= 16 * ONE_GROUP)
 
 
 @dataclass(eq=False)

@@ -38,7 +38,9 @@ def suits(nest: ParallelNest, target: Target) -> bool:
     if sizes.bounds(by_stride(reductions[0]).count)[1] < SHORT_ROW:
         return False
     if _is_contiguous(reductions[0]):
-        return True
+        # Windows that slide along memory fill a CPU's vectors better side by side.
+        slides = bool(nest.rows) and stride(reductions[0], nest.rows.loops[-1]) == 1
+        return not (target.is_serial and slides and work_per_row(nest) <= RUN)
     idle = sizes.hint(nest.rows.count) < target.busy_items
     return not target.is_serial and idle and work_per_row(nest) >= 2 * SHORT_ROW
 

@@ -16,7 +16,7 @@ from armnn_ep.ops.convolution_algorithms import faster_convolution
 from armnn_ep.ops.normalisation import per_channel
 from armnn_ep.ops.registry import Lowering, choice, operator
 from armnn_ep.ops.views import narrowed, padded_element
-from armnn_ep.ops.windows import padding_mode, per_axis, windowed, windows
+from armnn_ep.ops.windows import Window, padding_mode, per_axis, windowed, windows
 
 
 def with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
@@ -153,20 +153,13 @@ def col2im(node: Node) -> Lowering:
         expect_shape(x, (x.shape[0], channels * taps, sizes.product(counts)), "the input")
 
         def term(i: Index, k: Index) -> Scalar:
-            inside: Size = 1
-            blocks = []
-            for window, pixel, tap in zip(spatial, i[2:], k, strict=True):
-                number, rest = sizes.divide(pixel - window.source(0, tap), window.stride)
-                inside *= (rest < 1) * sizes.within(number, window.outputs)
-                blocks.append(number)
-            return choose(
-                inside,
-                x[i[0], i[1] * taps + sizes.flatten(k, kernel), sizes.flatten(blocks, counts)],
-                0,
-            )
+            blocks, offsets, exist = zip(*map(Window.covering, spatial, i[2:], k), strict=True)
+            row = i[1] * taps + sizes.flatten(offsets, kernel)
+            return choose(sizes.product(exist), x[i[0], row, sizes.flatten(blocks, counts)], 0)
 
+        covers = [window.most_covering for window in spatial]
         return Computed(
-            (x.shape[0], channels, *extents), lambda i: reduce("add", kernel, lambda k: term(i, k))
+            (x.shape[0], channels, *extents), lambda i: reduce("add", covers, lambda k: term(i, k))
         )
 
     return lower

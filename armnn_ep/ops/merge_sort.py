@@ -10,8 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.guards import holds
-from armnn_ep.ir.procedures import Procedure, Write
+from armnn_ep.ir.procedures import Procedure, Write, suits_one_group
 from armnn_ep.ir.scalars import (
     INT32,
     INT64,
@@ -19,8 +18,6 @@ from armnn_ep.ir.scalars import (
     Scalar,
     call,
     choose,
-    constant,
-    iterate,
     position,
     reduce,
     scalar,
@@ -28,10 +25,10 @@ from armnn_ep.ir.scalars import (
 )
 from armnn_ep.ir.sizes import Index, Shape, Size
 from armnn_ep.ir.tensors import Computed, Tensor
+from armnn_ep.ops.searching import bisect, doublings, power_of_two
 
 BLOCK, LONGEST_BLOCK = 16, 64  # items; the second is for rows that then need no merge
 SPAN = 8  # items of a merge that one work-item makes
-ONE_GROUP = 4096  # Up to this length, a launch for each round costs more than it gains.
 PLANES, CURSORS = 3, 2  # A round reads one of the first two planes of a row, and writes the other.
 
 # Whether, in a row, one item comes before another. No two may be equal.
@@ -75,22 +72,6 @@ def sort_key(value: Scalar, falling: bool = False) -> Scalar:
     else:
         key = Bitcast(INT32, value ^ 2**31) if value.dtype == "uint32" else value.cast(INT32)
     return ~key if falling else key
-
-
-def doublings(start: int, goal: Size) -> Size:
-    """How often `start` must be doubled to reach the goal."""
-    most = min(sizes.bounds(goal)[1], sizes.MAX_ELEMENTS)
-    return sizes.opaque(sizes.total(goal > start << n for n in range(31) if most > start << n))
-
-
-def bisect(low: Scalar, high: Scalar, steps: Size, is_past: Callable[[Scalar], Scalar]) -> Scalar:
-    """The first number from `low` on that is past what is sought, or `high`. Under 2^steps away."""
-
-    def step(number: Size, found: Scalar) -> Scalar:
-        further = found + call("left_shift", constant(1, INT32), steps - 1 - number)
-        return where((further > high) | is_past(further - 1), found, further)
-
-    return iterate(steps, low, step)
 
 
 @dataclass
@@ -145,7 +126,7 @@ class MergeSort:
 
     def _runs(self, number: Size, span: Size) -> tuple[Scalar, Scalar, Scalar, Scalar]:
         """Where the two runs of a span's merge start, and how many items of each count."""
-        width = call("left_shift", constant(BLOCK, INT32), number)
+        width = power_of_two(number) * BLOCK
         a = scalar(span * SPAN, INT32) & -width & ~width
         left = scalar(self.length, INT32) - a
         most = call("minimum", width, self.wanted)
@@ -181,10 +162,8 @@ def sorted_items(rows: Shape, length: Size, order: Order, wanted: Size | None = 
     """For each row, its first `wanted` items in order. Equal elements keep theirs."""
     wanted = length if wanted is None else wanted
     work = Procedure((*rows, PLANES, length), order.dtype)
-    # Both ways are right for any length, but one work-group would be slow on a long row.
-    is_short = sizes.hint(length) <= ONE_GROUP and holds(length <= 16 * ONE_GROUP)
     is_one_block = isinstance(length, int) and length <= LONGEST_BLOCK
-    with work.for_rows(rows, together=is_short and not is_one_block) as row:
+    with work.for_rows(rows, together=not is_one_block and suits_one_group(length)) as row:
         work.each([length], lambda i: ((*row, 0, *i), order.item(row, i[0])))
         MergeSort(work, row, order.precedes, length, wanted).run()
     return Computed((*rows, wanted), lambda i: MergeSort.result(work, i[:-1], length, i[-1]))

@@ -21,9 +21,26 @@ from armnn_ep.ir.scalars import (
 from armnn_ep.ir.sizes import MAX_ELEMENTS, Index, Size
 from armnn_ep.ir.tensors import Computed, Tensor
 from armnn_ep.ops.arithmetic import power
-from armnn_ep.ops.building import mean, pointwise, reduced
+from armnn_ep.ops.building import mean, pointwise, reduced, replaced
 from armnn_ep.ops.registry import Lowering, operator
 from armnn_ep.ops.windows import Window, padding_mode, windowed, windows
+
+SEPARABLE_GAIN = 4  # in taps, from which a pass for each axis is worth its launch and its memory
+
+
+def _taps(spatial: Sequence[Window]) -> int:
+    return sizes.hint(sizes.product(window.outputs * window.kernel for window in spatial))
+
+
+def _separated(spatial: Sequence[Window]) -> list[Sequence[Window]]:
+    """A pool is separable: it can be done in a pass for each axis, if that is much less work."""
+    passes: list[Sequence[Window]] = []
+    extents = [window.extent for window in spatial]
+    for axis, window in enumerate(spatial):
+        still = [Window(extent, 1, 1, 1, 0, 0, extent, False) for extent in extents]
+        passes.append(replaced(still, axis, window))
+        extents[axis] = window.outputs
+    return passes if SEPARABLE_GAIN * sum(map(_taps, passes)) < _taps(spatial) else [spatial]
 
 
 def _pooled(
@@ -33,6 +50,10 @@ def _pooled(
     element: Callable[[Scalar], Scalar] = lambda value: value,
 ) -> Tensor:
     padding, kernel = identity(function, x.dtype), [window.kernel for window in spatial]
+    if len(passes := _separated(spatial)) > 1:
+        for number, along in enumerate(passes):
+            x = _pooled(x, along, function, *[element] * (number == 0))
+        return x
     return Computed(
         (*x.shape[:2], *(window.outputs for window in spatial)),
         lambda i: reduce(

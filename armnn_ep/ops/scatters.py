@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.constant_folding import sizes_of
-from armnn_ep.ir.functions import Function
+from armnn_ep.ir.functions import Reducer
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import require, specialise
 from armnn_ep.ir.procedures import Procedure
 from armnn_ep.ir.scalars import (
-    BOOL,
     INT32,
     INT64,
     Scalar,
@@ -21,22 +20,23 @@ from armnn_ep.ir.scalars import (
     scalar,
     where,
 )
-from armnn_ep.ir.sizes import Index, Shape, Size
+from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Tensor
+from armnn_ep.kernels.target import Target
 from armnn_ep.ops.building import axis_of, expect_shape, filled, replaced, reshaped
 from armnn_ep.ops.gathers import check_elements_fit, located
 from armnn_ep.ops.registry import Lowering, choice, operator
+from armnn_ep.ops.scatter_reductions import combined
 from armnn_ep.ops.views import padded_element
 from armnn_ep.ops.windows import per_axis
 
-_FUNCTIONS: dict[str, Function | None] = {
+_FUNCTIONS: dict[str, Reducer | None] = {
     "none": None,
     "add": "add",
     "mul": "multiply",
     "max": "maximum",
     "min": "minimum",
 }
-_ON_BOOLEANS: dict[Function, Function] = {"add": "maximum", "multiply": "minimum"}
 
 
 def winners(
@@ -57,6 +57,11 @@ def _check(node: Node, value: Scalar, valid: Scalar | None) -> Scalar:
     )
 
 
+def _place(node: Node, indices: Sequence[Scalar], extents: Sequence[Size]) -> Scalar:
+    place, valid = located(indices, extents)
+    return _check(node, scalar(sizes.flatten(place, extents), INT32), valid)
+
+
 def _overwritten(
     x: Tensor,
     winner: Callable[[Index], Scalar],
@@ -71,34 +76,19 @@ def _overwritten(
     )
 
 
-def _combined(
-    x: Tensor,
-    function: Function,
-    free: Shape,
-    count: Size,
-    write: Callable[[Index, Size], tuple[Index, Scalar]],
-) -> Tensor:
-    """A scatter with a reduction.
-
-    Updates that differ in their `free` axes cannot collide, and run in parallel. The others run in order.
-    """
-    function = _ON_BOOLEANS.get(function, function) if x.dtype == BOOL else function
-    result = Procedure(x.shape, x.dtype)
-    result.fill(x.__getitem__)
-
-    def step(index: Index, number: Size) -> list[tuple[Index, Scalar]]:
-        place, value = write(index, number)
-        return [(place, call(function, result[place], value))]
-
-    result.in_order(free, lambda _: count, step)
-    return result
+def _without_repeats(x: Tensor, axis: int) -> Tensor:
+    """With an extent of 1 wherever it is broadcast, but for one axis."""
+    if not isinstance(x, Computed):
+        return x
+    varies = [a == axis or sizes.loops_in(i) & x.value.loops for a, i in enumerate(x.axes)]
+    return Computed([n if v else 1 for n, v in zip(x.shape, varies, strict=True)], x.__getitem__)
 
 
-@operator("ScatterElements", "Scatter")
+@operator("ScatterElements", "Scatter", takes_target=True)
 def scatter_elements(node: Node) -> Lowering:
     function = _FUNCTIONS[choice(node, "reduction", *_FUNCTIONS)]
 
-    def lower(x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    def lower(target: Target, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
         axis = axis_of(node.attributes.get("axis", 0), x.rank)
         check_elements_fit(x, indices, axis)
         expect_shape(updates, indices.shape, "updates")
@@ -109,14 +99,9 @@ def scatter_elements(node: Node) -> Lowering:
             return replaced(i, axis, *place), _check(node, value, valid)
 
         if function:
-            free, count = replaced(indices.shape, axis, 1), indices.shape[axis]
-            return _combined(
-                x,
-                function,
-                free,
-                count,
-                lambda i, n: write(replaced(i, axis, n), updates[replaced(i, axis, n)]),
-            )
+            given = _without_repeats(indices, axis)
+            places = Computed(given.shape, lambda i: _place(node, [given[i]], [x.shape[axis]]))
+            return combined(x, axis, places, updates, function, target)
         last = winners(x.shape, indices.shape, lambda i: write(i, scalar(i[axis], INT32)))
         return _overwritten(
             x,
@@ -128,50 +113,45 @@ def scatter_elements(node: Node) -> Lowering:
     return lower
 
 
-def _scattered_slices(
-    node: Node, x: Tensor, indices: Tensor, updates: Tensor, function: Function | None
-) -> Tensor:
-    """Each row of `indices` names a slice of `x` by its first axes. `updates` holds those slices."""
-    count, index_length = indices.shape[0], specialise(indices.shape[1])
-    require(
-        sizes.product(extent > 0 for extent in x.shape[:index_length]) + (count < 1),
-        "an index is out of range",
-    )
-
-    def write(number: Size, rest: Index, value: Scalar) -> tuple[Index, Scalar]:
-        place, valid = located(
-            [indices[number, part] for part in range(index_length)], x.shape[:index_length]
-        )
-        return place + rest, _check(node, value, valid)
-
-    if function:
-        return _combined(
-            x, function, x.shape[index_length:], count, lambda i, n: write(n, i, updates[(n, *i)])
-        )
-    last = winners(x.shape[:index_length], [count], lambda i: write(i[0], (), scalar(i[0], INT32)))
-    return _overwritten(
-        x, lambda i: last[i[:index_length]], count, lambda i, n: updates[(n, *i[index_length:])]
-    )
+def _slice_places(node: Node, x: Tensor, indices: Tensor) -> Tensor:
+    """Each row of `indices` names a slice of `x` by its first axes. This gives the slices' numbers."""
+    count, extents = indices.shape[0], x.shape[: specialise(indices.shape[1])]
+    require(sizes.product(n > 0 for n in extents) + (count < 1), "an index is out of range")
+    parts = range(len(extents))
+    return Computed([count], lambda i: _place(node, [indices[i[0], n] for n in parts], extents))
 
 
-@operator("ScatterND")
+def _with_slices(x: Tensor, places: Tensor, updates: Tensor) -> Tensor:
+    slices, count = x.shape[0], places.count
+
+    def write(i: Index) -> tuple[Index, Scalar]:
+        return (position(places[i], slices),), scalar(i[0], INT32)
+
+    last = winners([slices], [count], write)
+    return _overwritten(x, lambda i: last[i[0]], count, lambda i, n: updates[(n, *i[1:])])
+
+
+@operator("ScatterND", takes_target=True)
 def scatter_nd(node: Node) -> Lowering:
     function = _FUNCTIONS[choice(node, "reduction", *_FUNCTIONS)]
 
-    def lower(x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    def lower(target: Target, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
         require(
             indices.rank > 0 and specialise(indices.shape[-1]) <= x.rank,
             "indices does not fit the rank of data",
         )
         count, index_length = sizes.product(indices.shape[:-1]), specialise(indices.shape[-1])
         expect_shape(updates, indices.shape[:-1] + x.shape[index_length:], "updates")
-        return _scattered_slices(
-            node,
-            x,
-            reshaped(indices, (count, index_length)),
-            reshaped(updates, (count, *x.shape[index_length:])),
-            function,
+        places, rest = (
+            _slice_places(node, x, reshaped(indices, (count, index_length))),
+            x.shape[index_length:],
         )
+        slices = reshaped(x, (sizes.product(x.shape[:index_length]), *rest))
+        updates = reshaped(updates, (count, *rest))
+        if not function:
+            return reshaped(_with_slices(slices, places, updates), x.shape)
+        places = reshaped(places, (count, *[1] * len(rest)))
+        return reshaped(combined(slices, 0, places, updates, function, target), x.shape)
 
     return lower
 
@@ -192,12 +172,8 @@ def max_unpool(node: Node) -> Lowering:
         require(len(shape) == x.rank, "output_shape does not fit the input's rank")
         zeros = filled(shape, 0, x.dtype)
         flat = reshaped(zeros, [zeros.count])
-        return reshaped(
-            _scattered_slices(
-                node, flat, reshaped(indices, (x.count, 1)), reshaped(x, [x.count]), None
-            ),
-            zeros.shape,
-        )
+        places = _slice_places(node, flat, reshaped(indices, (x.count, 1)))
+        return reshaped(_with_slices(flat, places, reshaped(x, [x.count])), zeros.shape)
 
     return lower
 

@@ -1,7 +1,4 @@
-"""Fourier transforms and their windows.
-
-There is no FFT: a transform is a GEMM with the DFT matrix, so its cost is quadratic in its length.
-"""
+"""Fourier transforms and their windows."""
 
 import numpy as np
 
@@ -11,60 +8,28 @@ from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import require, specialise
 from armnn_ep.ir.scalars import (
     FLOAT32,
-    INT64,
     Scalar,
-    arithmetic_type,
     call,
     choose,
-    position,
     scalar,
     where,
 )
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Computed, Constant, Gemm, Tensor
+from armnn_ep.ir.tensors import Computed, Constant, Tensor
 from armnn_ep.ops.building import (
     axis_of,
-    converted,
     expect_shape,
     output_type,
-    pointwise,
     replaced,
     reshaped,
     transposed,
 )
+from armnn_ep.ops.fourier import transformed
 from armnn_ep.ops.registry import Lowering, operator
 
 
 def _one_size(tensor: Tensor) -> Size:
     return sizes_of(reshaped(tensor, [1]))[0]
-
-
-def _transformed(
-    x: Tensor, length: Size, outputs: Size, inverse: bool = False, real: bool = False
-) -> Tensor:
-    """The DFT along the last axis but one. The last holds the real part, and perhaps the imaginary."""
-    parts, dtype = specialise(x.shape[-1]), arithmetic_type(x.dtype)
-    require(parts in (1, 2) and length > 0, "the last axis must be 1 or 2, and the length positive")
-
-    def turn(i: Index) -> Scalar:
-        half_turns = scalar(2 * i[0], dtype) / length
-        return choose(
-            i[1] < 1, call("cospi", half_turns), call("sinpi", half_turns) * (1 if inverse else -1)
-        )
-
-    turns = Computed((length, 2), turn)
-
-    def factor(i: Index, k: Index) -> Scalar:
-        at = position(call("fmod", scalar(i[-2], INT64) * k[0], length), length)
-        value = turns[at, (i[-1] + k[1]) % 2]
-        return choose(i[-1] < k[1], -value, value)
-
-    shape, k_shape = (
-        (*x.shape[:-2], outputs, 1 if real else 2),
-        (sizes.minimum(x.shape[-2], length), parts),
-    )
-    gemm = Gemm(shape, k_shape, lambda i, k: x[i[:-2] + k].cast(dtype), factor)
-    return converted(pointwise(lambda value: value / length, gemm) if inverse else gemm, x.dtype)
 
 
 @operator("DFT", sizes=[1, 2])
@@ -86,10 +51,10 @@ def dft(node: Node) -> Lowering:
                 replaced(moved.shape, x.rank - 2, sizes.minimum(count, length // 2 + 1)),
                 lambda i: choose((i[-2] > 0) * (2 * i[-2] < length), moved[i] * 2, moved[i]),
             )
-            result = _transformed(half, length, length, inverse=True, real=True)
+            result = transformed(half, length, length, inverse=True, real=True)
         else:
             length = _one_size(given) if given else count
-            result = _transformed(moved, length, length // 2 + 1 if one_sided else length, inverse)
+            result = transformed(moved, length, length // 2 + 1 if one_sided else length, inverse)
         return transposed(result, [order.index(a) for a in range(x.rank)])
 
     return lower
@@ -120,7 +85,7 @@ def stft(node: Node) -> Lowering:
         frames = Computed(
             (x.shape[0], (x.shape[1] - length) // step + 1, length, x.shape[2]), sample
         )
-        return _transformed(
+        return transformed(
             frames, length, length // 2 + 1 if node.attributes.get("onesided", 1) else length
         )
 

@@ -37,13 +37,12 @@ from armnn_ep.ops.merge_sort import (
     CURSORS,
     PLANES,
     MergeSort,
-    bisect,
     by_key,
-    doublings,
     sort_key,
 )
 from armnn_ep.ops.registry import Lowering, operator
 from armnn_ep.ops.scans import scanned
+from armnn_ep.ops.searching import bisect, doublings, power_of_two
 
 TILE = 32  # boxes, with a bit of an int32 each
 NUMBER, FIELDS = 4, 5  # What is held of a box: its four sides, and then its number.
@@ -194,9 +193,9 @@ class _Greedy:
 
         def bit(k: Index) -> Scalar:
             other = k[0] * self.parts + part
-            return self._box(box).overlaps(self._box(other), self.threshold).cast(INT32) * _bit(
-                other
-            )
+            return self._box(box).overlaps(self._box(other), self.threshold).cast(
+                INT32
+            ) * power_of_two(other)
 
         return self._note(RIVALS, box, part), reduce("add", [TILE // self.parts], bit)
 
@@ -208,7 +207,7 @@ class _Greedy:
                 rivals = state[self._note(RIVALS, box, *part)] & chosen
                 return (rivals | state[self._note(HIT, box, *part)]).equals(0).cast(INT32)
 
-            return chosen | reduce("minimum", [self.parts], is_free) * _bit(box)
+            return chosen | reduce("minimum", [self.parts], is_free) * power_of_two(box)
 
         chosen, before = iterate(present, constant(0, INT32), consider), self.count(self._row)
         return [
@@ -222,16 +221,12 @@ class _Greedy:
         return self.state[self._note(CHOSEN, 1)] + call("popcount", earlier)
 
     def _is_kept(self, i: Index) -> Size:
-        is_chosen = ~(self.state[self._note(CHOSEN)] & _bit(*i)).equals(0)
+        is_chosen = ~(self.state[self._note(CHOSEN)] & power_of_two(*i)).equals(0)
         return position(is_chosen & (self._slot(*i) < self.limit), 2)
 
     def _keep(self, i: Index, _: Size) -> list[Write]:
         column = self._first_kept + position(self._slot(*i), self.room)
         return [((*self._row, n, column), self.state[(*self._row, n, *i)]) for n in range(FIELDS)]
-
-
-def _bit(number: Size) -> Scalar:
-    return call("left_shift", constant(1, INT32), number)
 
 
 def _selection(greedy: _Greedy) -> Tensor:

@@ -32,6 +32,22 @@ class Window:
         source = self.source(output, tap)
         return (source >= 0) * ((source < self.extent) if self.overhangs else 1)
 
+    @property
+    def most_covering(self) -> int:
+        """How many windows must be tried to find all that cover a position of the input."""
+        return min(self.kernel, (self.kernel - 1) * self.dilation // self.stride + 1)
+
+    def covering(self, source: Size, number: Size) -> tuple[Size, Size, Size]:
+        """The output and the tap of one of them, and whether there is such a pair."""
+        if self.most_covering == self.kernel:
+            tap = number
+            output, rest = sizes.divide(source - self.source(0, tap), self.stride)
+        else:
+            output, offset = sizes.divide(source + self.before, self.stride)
+            output -= number
+            tap, rest = sizes.divide(offset + number * self.stride, self.dilation)
+        return output, tap, (rest < 1) * (tap < self.kernel) * sizes.within(output, self.outputs)
+
 
 def padding_mode(node: Node) -> str:
     return choice(node, "auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "") or "NOTSET"

@@ -27,6 +27,7 @@ class GraphReader:
         self.values: dict[str, Value] = {}
         self.initializers: set[Value] = set()  # those that a run may override too
         self.deferred: set[Value] = set()  # constants that only a run shows, so without `load`
+        self.captured: set[Value] = set()  # those of an enclosing graph
         self.handles = {
             self._node(h): h for h in get_all(ort.Graph_GetNumNodes, ort.Graph_GetNodes, graph)
         }
@@ -81,6 +82,8 @@ class GraphReader:
         name = text(get(ort.GetValueInfoName, info)) if info else ""
         if name and name not in self.values:
             value = self.values[name] = _typed_value(name, info)
+            if get(ort.ValueInfo_IsFromOuterScope, info, kind="_Bool"):
+                self.captured.add(value)
             is_constant = get(ort.ValueInfo_IsConstantInitializer, info, kind="_Bool")
             if is_constant or get(ort.ValueInfo_IsOptionalGraphInput, info, kind="_Bool"):
                 self.initializers.add(value)

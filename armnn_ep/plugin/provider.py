@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from armnn_ep.capability import loop_bodies
 from armnn_ep.capability.functions import Expansion
 from armnn_ep.capability.partitions import partition
 from armnn_ep.capability.verdicts import refusal
@@ -134,6 +135,10 @@ class Provider:
         }
         for node in self._expansion.awaited(free, inside):
             reasons[node] = reasons[node] or "ONNX Runtime expands it first"
+        if not self._with_tensors:
+            accepted = [node for node, reason in reasons.items() if reason is None]
+            for node in loop_bodies.wasteful_reads(accepted, reader.captured, inside):
+                reasons[node] = loop_bodies.REASON
         for node, reason in reasons.items():
             if reason:
                 self._observer.refusals[node.label, *(v.name for v in node.outputs if v)] = (

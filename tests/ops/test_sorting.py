@@ -37,7 +37,9 @@ def test_nan_is_largest_and_the_zeros_are_equal():
 
 def test_unique_rows_and_values():
     feeds = [{"x": ints(0, 4, n, 3, dtype=np.int8)} for n in (150, 7)]
-    matches("a, b, c, d = Unique(x) e, f, g, h = Unique<axis=0>(x)", *feeds, outputs="a b c d e f g h")
+    matches(
+        "a, b, c, d = Unique(x) e, f, g, h = Unique<axis=0>(x)", *feeds, outputs="a b c d e f g h"
+    )
 
 
 def detections(images, classes, length, least=0.0, most=10**12):
