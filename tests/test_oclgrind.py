@@ -22,6 +22,8 @@ OCLGRIND = ["oclgrind", "--data-races", "--uniform-writes", "--check-api"]
         ("compiler/test_precision.py", "test"),
         ("engine/test_assumptions.py", "mali or desktop"),
         ("ops/test_bad_input.py", "test"),
+        ("ops/test_sorting.py", "not many_work_groups"),
+        ("ops/test_algorithms.py", "not fixed_length"),
         ("ops/test_workloads.py", "lstm or detection or recurrent or n_bits"),
         ("compiler/test_compiler.py", "winograd or nan_in"),
     ],

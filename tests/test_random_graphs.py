@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, Phase, assume, given, seed, settings
 from hypothesis import strategies as st
 from onnx import helper
 
+from armnn_ep.capability import loop_bodies
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ops.registry import OPERATORS
 from armnn_ep.tools.capabilities import capabilities_of
@@ -65,8 +66,9 @@ def check_graph(number):
 
 
 def assert_placed(graph, ours, excluded):
-    """Only what is excluded stays on the CPU, with If, Loop and Scan but not their bodies."""
+    """What stays on the CPU: the excluded, If, Loop and Scan, and their picks from outer tensors."""
     refused = capabilities_of(ours).refused
+    excluded = [*excluded, *(node.name for node in refused if node.reason == loop_bodies.REASON)]
     assert {node.name for node in refused if node.op_type not in CONTROL} <= set(excluded), refused
     # A body that was never offered has no refusals, so ask ONNX Runtime too.
     on_cpu = {

@@ -401,7 +401,7 @@ def iterate(steps: Size, start: Scalar, advance: Callable[[Size, Scalar], Scalar
     """A loop that carries one value. `advance` is given the step's number and the value so far."""
     axes = sizes.loops([sizes.MAX_ELEMENTS])
     state = Placeholder(start.dtype, 0, axes)
-    return Iteration(start.dtype, axes, steps, start, state, advance(*axes, state))
+    return Iteration(start.dtype, axes, steps, start, state, advance(axes[0], state))
 
 
 def walk(*roots: Scalar) -> list[Scalar]:

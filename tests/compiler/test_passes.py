@@ -141,6 +141,6 @@ def test_arguments_with_their_sizes_stay_within_the_devices_limit(rank):
 
 def test_a_window_counts_as_work():
     feeds = {"x": rand(1, 4, 40, 40)}
-    proto = untyped("y = MaxPool<kernel_shape=[11,11]>(x)", feeds, dynamic=False)
+    proto = untyped("y = Conv<group=4>(x, w)", feeds, dynamic=False, w=rand(4, 1, 11, 11))
     (kernel,) = compiled(proto, feeds).ir["generate_kernels"].kernels
     assert kernel.operations == 2 * 4 * 30 * 30 * 11 * 11

@@ -118,6 +118,28 @@ def test_weights_cannot_lie_outside_the_models_folder(tmp_path):
         external_data.locate(tmp_path / "model/m.onnx", "../w.bin")
 
 
+def reading_rows(rows, more=""):
+    return model(f"""(int64 n, float[{rows},32] table, float[32] x) => (float[32] y) {{
+        y = Loop(n, , x) <body = b (int64 i, bool go, float[32] s) => (bool again, float[32] o) {{
+            again = Identity(go) row = Gather(table, i) a = Add(s, row) {more or "o = Tanh(a)"} }}> }}""")
+
+
+def test_a_loop_copies_only_the_rows_that_it_reads():
+    proto, feeds = reading_rows("t"), {"n": np.array(50), "table": rand(50, 32), "x": rand(32)}
+    ours = open_observed(proto)
+    assert_runs_like(ours, proto, "Tanh", [feeds])
+    assert "table" not in {v.name for p in ours.provider.partitions for v in p.graph.inputs}
+
+
+@pytest.mark.parametrize(
+    "proto",
+    [reading_rows(50), reading_rows("t", "z = MatMul(table, a) o = MatMul(z, table)")],
+    ids=["small", "read whole too"],
+)
+def test_a_loop_gathers_on_the_device_if_that_copies_little_more(proto):
+    assert "Gather" in operators_of(open_observed(proto))
+
+
 def under_constant_ifs(condition, place):
     """`condition` makes the constant `f` from `k` and `o`."""
     inner = f"k = Constant<value=float[1]{{0}}>() {condition} g = Equal(o, f) " + branch(
