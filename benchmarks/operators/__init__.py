@@ -1,0 +1,1 @@
+"""Times every operator beside the CPU provider, to find those with the wrong algorithm."""

@@ -1,0 +1,85 @@
+"""Times each operator at a realistic size and at ten times that, beside the CPU provider.
+
+A cliff is a time over that of the CPU provider plus a launch and the copies. A CPU device is allowed
+five times the CPU provider's. Ten times the work may take twenty times as long, or grow as it does there.
+"""
+
+import argparse
+import functools
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from armnn_ep.ir.graph import Array
+from armnn_ep.ops.registry import OPERATORS
+from armnn_ep.runtime.devices import select_device
+from armnn_ep.tools.capabilities import capabilities_of
+from armnn_ep.tools.sessions import open_observed, open_on_cpu
+from armnn_ep.tools.timing import median_ms
+from benchmarks.operators.cases import CASES
+from benchmarks.operators.inputs import Case, build, real
+
+CPU_DEVICE_ALLOWANCE, MOST_GROWTH = 5, 20
+
+
+class Timing(NamedTuple):
+    ours: float  # milliseconds
+    cpu: float
+    bytes: int  # of the inputs and outputs
+
+
+def timings(case: Case, seconds: float) -> Iterator[Timing]:
+    model, scaled = build(case)
+    ours, cpu = open_observed(model), open_on_cpu(model)
+    capabilities = capabilities_of(ours)
+    assert capabilities.partitions and not capabilities.refused, capabilities.refused
+    for feeds in scaled:
+        sessions = {"ours": ours.session, "cpu": cpu}
+        runners = {n: functools.partial(s.run, None, feeds) for n, s in sessions.items()}
+        actual, expected = (run() for run in runners.values())
+        assert [y.shape for y in actual] == [y.shape for y in expected], case.operator
+        moved = sum(array.nbytes for array in (*feeds.values(), *actual))
+        times = median_ms(runners, seconds)
+        yield Timing(times["ours"], times["cpu"], moved)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="of the cases' names; default: all")
+    parser.add_argument("--seconds", type=float, default=0.3, help="for each timing")
+    arguments = parser.parse_args()
+    device = select_device(os.getenv("ARMNN_EP_DEVICE")).info
+    allowance = CPU_DEVICE_ALLOWANCE if device.kind == "cpu" else 1
+    copies = [
+        timing
+        for length in (16, 2**18)
+        for timing in timings(Case("Neg", functools.partial(_vector, length)), arguments.seconds)
+    ]
+
+    def is_slow(timing: Timing) -> bool:
+        sizes, times = [c.bytes for c in copies], [c.ours for c in copies]
+        overhead = np.interp(timing.bytes, sizes, times) * max(1, timing.bytes / sizes[-1])
+        return bool(timing.ours > allowance * timing.cpu + overhead)
+
+    print(f"{device.name}, in ms. A launch takes {copies[0].ours:.3f}.")
+    print(f"{'':36}" + f"{'ours':>10}{'CPU':>10}{'ratio':>7}" * 2)
+    for name, case in CASES.items():
+        if re.search(arguments.pattern, name):
+            small, large = timings(case, arguments.seconds)
+            grows = large.ours / small.ours > max(MOST_GROWTH, 2 * large.cpu / small.cpu)
+            cells = (f"{t.ours:10.3f}{t.cpu:10.3f}{t.ours / t.cpu:7.2f}" for t in (small, large))
+            marks = ["slow"] * (is_slow(small) or is_slow(large)) + ["grows"] * grows
+            print(f"{name:36}{''.join(cells)}", *marks, flush=True)
+    timed = {name.split()[0] for name in CASES}
+    print("Not timed:", *sorted(n for domain, n in OPERATORS if not domain and n not in timed))
+
+
+def _vector(length: int, n: int) -> list[Array]:
+    return [real(n * length)]
+
+
+if __name__ == "__main__":
+    main()
