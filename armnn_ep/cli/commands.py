@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from armnn_ep.cli import arguments, tables
+from armnn_ep.cli.doctor import doctor
 from armnn_ep.cli.output import FAILED, Command, show, working
 from armnn_ep.cli.report import write_report
 from armnn_ep.cli.run import run
@@ -28,6 +29,7 @@ def main() -> None:
     """
 
 
+main.add_command(doctor)
 main.add_command(run)
 
 

@@ -18,13 +18,13 @@ from armnn_ep.tools.measuring import BenchReport, ProfileReport, TuneReport
 Parts = Iterator[RenderableType]
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in headings:
-        table.add_column(heading, overflow="fold")
+        result.add_column(heading, overflow="fold")
     for row in rows:
-        table.add_row(*(printable(str(cell)) for cell in row))
-    return table
+        result.add_row(*(printable(str(cell)) for cell in row))
+    return result
 
 
 def _some(names: Sequence[str], shown: int = 3) -> str:
@@ -33,7 +33,7 @@ def _some(names: Sequence[str], shown: int = 3) -> str:
 
 def devices(found: Sequence[DeviceInfo]) -> Parts:
     if found:
-        yield _table(
+        yield table(
             ("Index", "Name", "Kind", "Units", "Memory", "Driver", "State"),
             (
                 (
@@ -57,12 +57,12 @@ def capabilities(found: Capabilities) -> Parts:
         rows = (
             (i, p.nodes, _some(p.inputs), _some(p.outputs)) for i, p in enumerate(found.partitions)
         )
-        yield _table(("Partition", "Nodes", "Inputs", "Outputs"), rows)
+        yield table(("Partition", "Nodes", "Inputs", "Outputs"), rows)
     refusals = defaultdict(list)
     for node in found.refused:
         refusals[node.op_type, node.reason].append(node.name)
     if refusals:
-        yield _table(
+        yield table(
             ("Left to the CPU", "Reason", "Nodes"),
             ((*why, _some(names)) for why, names in refusals.items()),
         )
@@ -75,7 +75,7 @@ def _result(output: OutputCheck) -> str:
 
 
 def check(report: CheckReport) -> Parts:
-    yield _table(
+    yield table(
         ("Output", "Result", "Error", "Limit", "Measure"),
         (
             (
@@ -109,7 +109,7 @@ def bench(report: BenchReport) -> Parts:
         "Inputs: " + _some([f"{name} {list(shape)}" for name, shape in report.shapes.items()])
     )
     rows = [(report.check.device, report.opencl), ("CPU provider", report.cpu)]
-    yield _table(
+    yield table(
         ("Provider", "Runs", "Runs/s", "Median ms", "99th ms", "Worst ms", "Throughput"),
         (
             (
@@ -133,7 +133,7 @@ def profile(report: ProfileReport, top: int) -> Parts:
         return f"{microseconds:.1f}", f"{microseconds / 1e3 / (report.kernel_ms or 1):.1%}"
 
     slowest = sorted(report.kernels, key=lambda kernel: -kernel.time_us)
-    yield _table(
+    yield table(
         ("Slowest kernels", "µs", "Share", "GFLOP/s", "GB/s", "Kernel"),
         (
             (
@@ -146,7 +146,7 @@ def profile(report: ProfileReport, top: int) -> Parts:
             for k in slowest[:top]
         ),
     )
-    yield _table(
+    yield table(
         ("Kind of layer", "µs", "Share", "Kernels"),
         ((each.kind, *time(each.time_us), each.kernels) for each in report.kinds),
     )
@@ -157,7 +157,7 @@ def profile(report: ProfileReport, top: int) -> Parts:
 
 
 def tune(report: TuneReport) -> Parts:
-    yield _table(("Problem", "Schedule"), report.schedules.items())
+    yield table(("Problem", "Schedule"), report.schedules.items())
     yield printable(
         f"{report.before_ms:.3f} ms before, {report.after_ms:.3f} ms after. Kept in {report.tuning_file}."
     )

@@ -5,7 +5,7 @@ import mmap
 import operator
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -118,18 +118,22 @@ def why_no_device() -> str:
 
 
 def select_device(wanted: str | None) -> Device:
-    """By index or part of a name; with neither, the best."""
-    devices = working_devices()
-    if not devices:
+    if not (devices := working_devices()):
         raise NoDevice(why_no_device())
+    chosen = choose_device([device.info for device in devices], wanted)
+    return next(device for device in devices if device.info is chosen)
+
+
+def choose_device(devices: Sequence[DeviceInfo], wanted: str | None) -> DeviceInfo:
+    """By index or part of a name; with neither, the best."""
     for device in devices:
         if not wanted or (
-            int(wanted) == device.info.index
+            int(wanted) == device.index
             if wanted.isdecimal()
-            else wanted.lower() in device.info.name.lower()
+            else wanted.lower() in device.name.lower()
         ):
             return device
-    valid = "; ".join(f"{device.info.index}: {device.info.name}" for device in devices)
+    valid = "; ".join(f"{device.index}: {device.name}" for device in devices)
     raise NoDevice(f"no working OpenCL device matches {wanted!r}. The devices are {valid}")
 
 

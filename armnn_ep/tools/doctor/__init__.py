@@ -1,0 +1,1 @@
+"""Lets a machine prove itself: its drivers, each kernel family, and its speed."""

@@ -1,0 +1,138 @@
+"""Finds the devices and tries each. No OpenCL call is made in this process."""
+
+import os
+import platform
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+
+import onnxruntime
+
+from armnn_ep.engine.options import Options
+from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.runtime.devices import choose_device
+from armnn_ep.tools.doctor import probes
+from armnn_ep.tools.doctor.findings import Check, DeviceFindings, DoctorReport, Driver
+from armnn_ep.tools.doctor.hardware import find_gpus
+from armnn_ep.tools.doctor.probes import Outcome, Probe
+from armnn_ep.tools.doctor.verdict import conclude
+from armnn_ep.tools.doctor.worker import Lost, Worker
+from armnn_ep.version import VERSION
+
+MOST_HANGS = 2  # on one device. Each costs the whole timeout, and may freeze the screen.
+Environment = Mapping[str, str]
+
+
+def examine(
+    options: Mapping[str, str], timeout: float, progress: Callable[[str], None] = lambda _: None
+) -> DoctorReport:
+    """Every working device, or the one in `options`. `timeout` is for each step, in seconds."""
+    Options.parse(options)
+    # An empty cache, so that no earlier build, verdict or tuning decides what is tried.
+    with tempfile.TemporaryDirectory() as cache:
+        progress("Looking for drivers")
+        drivers, found = _discover({"ARMNN_EP_CACHE_DIR": cache}, timeout)
+        working = [info for info, _ in found if not info.problem]
+        if working and options.get("device"):
+            chosen = choose_device(working, options["device"])
+            found = [each for each in found if each[0] is chosen]
+        findings = []
+        for info, environment in found:
+            with Worker(environment, timeout) as worker:
+                findings.append(_try_device(info, worker, options, progress))
+    gpus = [] if options.get("device") else find_gpus(working)
+    return conclude(_system(), drivers, gpus, findings)
+
+
+def _discover(
+    environment: Environment, timeout: float
+) -> tuple[list[Driver], list[tuple[DeviceInfo, Environment]]]:
+    """If the drivers together take the process down, each is tried alone."""
+
+    def listed(environment: Environment) -> list[tuple[DeviceInfo, Environment]]:
+        with Worker(environment, timeout) as worker:
+            return [(info, environment) for info in worker.call(probes.list_devices)]
+
+    drivers, found = [], []
+    try:
+        return list(_registered_drivers(environment, timeout)), listed(environment)
+    except Lost as together:
+        for file in _icd_files():
+            try:
+                found += listed({**environment, "OCL_ICD_VENDORS": str(file)})
+            except Lost as lost:
+                drivers.append(Driver(file.name, f"{lost.how}: {lost}", is_fatal=True))
+        return drivers or [Driver("OpenCL", f"{together.how}: {together}", is_fatal=True)], found
+
+
+def _icd_files() -> list[Path]:
+    place = Path(os.getenv("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")
+    return [place] if place.suffix == ".icd" else sorted(place.glob("*.icd"))
+
+
+def _registered_drivers(environment: Environment, timeout: float) -> Iterator[Driver]:
+    """The loader passes over a library that it cannot load, without a word."""
+    with Worker(environment, timeout) as worker:
+        for file in _icd_files():
+            try:
+                worker.call(probes.load_library, file)
+                yield Driver(file.name)
+            except Lost as error:
+                yield Driver(file.name, str(error))
+
+
+def _try_device(
+    info: DeviceInfo, worker: Worker, given: Mapping[str, str], progress: Callable[[str], None]
+) -> DeviceFindings:
+    if info.problem:
+        return DeviceFindings(info)
+    options = {**given, "device": str(info.index)}
+    try:
+        target, to_try = worker.call(probes.list_probes, options)
+    except Lost as lost:
+        return DeviceFindings(replace(info, problem=f"{lost.how}: {lost}"))
+
+    outcomes: list[Outcome] = []
+
+    def attempt(probe: Probe, **changes: str) -> Outcome:
+        if sum(each.result == "hung" for each in outcomes) >= MOST_HANGS:
+            return Outcome("skipped", "the device keeps hanging")
+        try:
+            outcomes.append(worker.call(probes.try_probe, probe, options | changes))
+        except Lost as lost:
+            outcomes.append(Outcome(lost.how, str(lost)))
+        return outcomes[-1]
+
+    checks = []
+    for number, probe in enumerate(to_try, 1):
+        progress(f"{info.name}: {probe.name} ({number} of {len(to_try)})")
+        outcome, remedy = attempt(probe), None
+        if not outcome.is_right and outcome.result != "skipped":
+            if target != "generic" and attempt(probe, target="generic").is_right:
+                remedy = "target=generic"
+            elif probe.operators:
+                remedy = f"exclude={probe.operators}"
+        checks.append(Check(probe.name, outcome, dict(probe.options), remedy))
+    findings = DeviceFindings(info, target, checks)
+    if any(check.outcome.result == "skipped" for check in checks):
+        return findings
+    progress(f"{info.name}: bandwidth and arithmetic")
+    try:
+        return replace(findings, peaks=worker.call(probes.peaks, options))
+    except Lost as lost:
+        return replace(findings, checks=[*checks, Check("Peaks", Outcome(lost.how, str(lost)))])
+
+
+def _system() -> dict[str, str]:
+    return {
+        "armnn_ep": VERSION,
+        "onnxruntime": onnxruntime.__version__,
+        "pyopencl": metadata.version("pyopencl"),
+        "python": platform.python_version(),
+        "machine": platform.machine(),
+        "kernel": platform.release().partition("-")[0],  # The rest can name whoever built it.
+        "libc": " ".join(platform.libc_ver()),
+        "cpus": str(len(os.sched_getaffinity(0))),
+    }
