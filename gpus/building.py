@@ -1,9 +1,8 @@
-"""Builds a program for a GPU, once."""
+"""Builds each kernel for a GPU, once."""
 
 import gzip
 import hashlib
 import inspect
-import json
 import re
 import tempfile
 from dataclasses import dataclass
@@ -11,6 +10,12 @@ from pathlib import Path
 
 from gpus import parts
 from gpus.compilers.interface import BuildFailed, Compiler, Figures, Program
+
+# With its attributes, and up to the next line that is neither indented, empty nor a directive.
+_KERNEL = re.compile(
+    r"^(?:__attribute__.*\n)*(?:__)?kernel\s+void\s+(?P<name>\w+).*(?:\n(?:[\s#{].*)?)*(?:^\}.*)?",
+    re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -26,24 +31,34 @@ def build(compiler: Compiler, program: Program) -> list[Kernel]:
     try:
         listings = _cached_listings(compiler, program)
     except BuildFailed as error:
-        names = re.findall(r"kernel\s+void\s+(\w+)\s*\(", program.source) or ["the program"]
+        names = _KERNEL.findall(program.source) or ["the program"]
         return [Kernel(name, None, log=str(error)) for name in names]
     return [Kernel(name, compiler.figures(text), text) for name, text in listings.items()]
 
 
 def _cached_listings(compiler: Compiler, program: Program) -> dict[str, str]:
-    """They lie with the compiler, and so go when it is set up anew."""
+    """Only new kernels are built. Listings lie with the compiler, and go when it is set up anew."""
+    sources = {found["name"]: found[0] for found in _KERNEL.finditer(program.source)}
+    preludes = _KERNEL.sub("", program.source).strip()
     flags = inspect.getsource(inspect.getmodule(compiler) or type(compiler))
-    key = hashlib.sha256(repr((compiler, flags, program)).encode()).hexdigest()
-    file = parts.folder(compiler.part) / "listings" / f"{key}.json.gz"
-    if not file.exists():
-        file.parent.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=file.parent) as folder:
-            work = Path(folder)
-            (work / "program.cl").write_text(program.source)
-            if not (found := compiler.listings(program, work)):
-                raise BuildFailed("the compiler listed no kernel")
-            (work / file.name).write_bytes(gzip.compress(json.dumps(found).encode(), 1))
-            (work / file.name).replace(file)
-    listings: dict[str, str] = json.loads(gzip.decompress(file.read_bytes()))
-    return listings
+    folder = parts.folder(compiler.part) / "listings"
+
+    def file(name: str) -> Path:
+        facts = compiler, flags, program.options, preludes, sources[name]
+        return folder / f"{hashlib.sha256(repr(facts).encode()).hexdigest()}.gz"
+
+    if not sources:
+        raise BuildFailed("the program has no kernel")
+    if new := [name for name in sources if not file(name).exists()]:
+        source = _KERNEL.sub(lambda found: found[0] * (found["name"] in new), program.source)
+        folder.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as temporary:
+            work = Path(temporary)
+            (work / "program.cl").write_text(source)
+            listings = compiler.listings(Program(source, program.options), work)
+            for name in new:
+                if name not in listings:
+                    raise BuildFailed(f"the compiler did not list {name}")
+                (work / "listing").write_bytes(gzip.compress(listings[name].encode(), 1))
+                (work / "listing").replace(file(name))
+    return {name: gzip.decompress(file(name).read_bytes()).decode() for name in sources}
