@@ -143,7 +143,8 @@ class _Team:
         def write_vector(vector: Size) -> None:
             write([domain.at(vector * width + lane) for lane in range(width)])
 
-        if size > 1 and vectors in [size * n for n in range(1, MOST_KEPT + 1)]:
+        kept = min(MOST_KEPT, self.target.item_registers // (4 * width))
+        if size > 1 and vectors in [size * n for n in range(1, kept + 1)]:
             # With no loop, later passes find what this one has read.
             for first in range(0, sizes.hint(vectors), size):
                 write_vector(first + self.member)

@@ -21,7 +21,6 @@ from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.writer import Writer
 
 MOST_TAPS = 9  # along the tile; they are written out
-LENGTHS = (4, 3, 2)
 
 
 class RegisterTile(NamedTuple):
@@ -44,7 +43,7 @@ def choose_tile(nest: ParallelNest, target: Target) -> RegisterTile | None:
         return None
     width = vector_width(channels, target)
     spare = sizes.hint(nest.rows.count) // (width * target.busy_items)
-    lengths = [n for n in LENGTHS if n <= min(spare, sizes.hint(extent))]
+    lengths = range(min(target.most_windows, spare, sizes.hint(extent)), 1, -1)
     length = min(lengths, key=lambda n: -(-sizes.hint(extent) // n) * (n + taps), default=None)
     return RegisterTile(length, width) if length else None
 

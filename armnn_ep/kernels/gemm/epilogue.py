@@ -46,14 +46,15 @@ def write_epilogue(
         write(writer.variable(rows, "row"), vector * width, width, "total")
 
     def tail() -> None:
-        writer.line(f"{syntax.type_name(nest.total.dtype)} lanes[{width}];")
-        writer.line(f"vstore{width}(total, 0, lanes);")
-        with writer.block(f"for (int lane = 0; column + lane < {writer.size(columns)}; ++lane)"):
+        # The lanes move down one by one, since compilers put an indexed array in scratch memory.
+        writer.line(f"{syntax.type_name(nest.total.dtype, width)} lanes = total;")
+        advance = f"++lane, lanes = lanes.s{'123456789abcdef'[: width - 1]}0"
+        with writer.block(f"for (int lane = 0; column + lane < {writer.size(columns)}; {advance})"):
             write(
                 writer.variable(rows, "row"),
                 writer.variable(columns, "column + lane"),
                 1,
-                "lanes[lane]",
+                "lanes.s0",
             )
 
     has_tail = not sizes.is_multiple(columns, width)

@@ -34,6 +34,7 @@ class Intel(Featured):
 
     name = "intel"
     unit = costs.UNIT
+    most_windows = 3  # With four, its compiler spills at SIMD16.
     local_tiles: ClassVar = LocalTiles(costs.LOCAL_TILES, costs.LOCAL_RATES)
 
     @classmethod
