@@ -8,6 +8,8 @@ from typing import NamedTuple, TypeAlias
 
 Register: TypeAlias = int
 
+TEXEL_BYTES = 16  # four unsigned words, whose bits no driver changes
+
 
 class Op(IntEnum):
     """Instruction i writes register i. `runtime/replay.c` is the interpreter."""
@@ -50,6 +52,7 @@ class Weight:
     k_vector: int = (
         1  # how many neighbours along K lie together in a panel, as dot products take them
     )
+    texels: int = 0  # if the kernel takes it as an image, which shares the buffer's memory
 
     @staticmethod
     def zeros(size: int) -> "Weight":
@@ -63,6 +66,7 @@ class Weight:
 
     def __str__(self) -> str:
         packing = f" in panels of {self.width}" * bool(self.panels) + " as float16" * self.half
+        packing += " through an image" * bool(self.texels)
         return f"{self.source!r}{packing}" if self.source else "padding"
 
 

@@ -90,6 +90,8 @@ class Signature:
         return body
 
     def _type(self, parameter: Parameter) -> str:
+        if isinstance(parameter, Buffer) and parameter.weight and parameter.weight.texels:
+            return "read_only image1d_buffer_t"
         if isinstance(parameter, Buffer):
             const = "" if parameter in self._written else "const "
             restrict = "" if parameter in self._shared else "restrict"

@@ -89,11 +89,7 @@ class Binding:
     def _slot(self, memory: Memory) -> Any:
         if isinstance(memory, Arena):
             return self._arena_slots + memory.index
-        return (
-            self._executable.weights[memory].slot
-            if isinstance(memory, Weight)
-            else self._error_slot
-        )
+        return self._executable.slots[memory] if isinstance(memory, Weight) else self._error_slot
 
     def _argument(self, value: Argument) -> dict[str, Any]:
         match value:

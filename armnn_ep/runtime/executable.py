@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 
+import pyopencl as cl
+
 from armnn_ep.ir.errors import KernelRefused
 from armnn_ep.ir.plan import Plan, Weight
 from armnn_ep.runtime.allocator import Allocation
-from armnn_ep.runtime.native import ffi
+from armnn_ep.runtime.native import ffi, handle
 from armnn_ep.runtime.programs import Program
 
 
@@ -20,4 +22,19 @@ class Executable:
             if program and size > program.largest_group(name):
                 raise KernelRefused(f"{name} cannot run in groups of {size}", size)
         self.plan, self.program, self.weights = plan, program, weights
+        self._images = {w: _image(a, w.texels) for w, a in weights.items() if w.texels}
+        # What a kernel is given for each weight.
+        self.slots = {w: a.slot for w, a in weights.items()} | {
+            w: ffi.new("void **", handle(image)) for w, image in self._images.items()
+        }
         self.instructions = ffi.new("Instruction[]", [tuple(step) for step in plan.program])
+
+
+def _image(allocation: Allocation, texels: int) -> cl.Image:
+    buffer, words = allocation.buffer, (cl.channel_order.RGBA, cl.channel_type.UNSIGNED_INT32)
+    try:
+        return cl.create_image(
+            buffer.context, cl.mem_flags.READ_ONLY, cl.ImageFormat(*words), (texels,), buffer=buffer
+        )
+    except cl.Error as error:
+        raise KernelRefused(f"a weight cannot be read as an image: {error}") from None

@@ -4,7 +4,7 @@ import math
 import threading
 import weakref
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -109,8 +109,9 @@ class Weights:
         return data
 
     def upload(self, weight: Weight, packed: Callable[[Weight], Array]) -> Allocation:
+        form = replace(weight, texels=0)  # An image only views it.
         with self._lock:
-            if (allocation := self._uploaded.get(weight)) is None:
+            if (allocation := self._uploaded.get(form)) is None:
                 data = (
                     packed(weight)
                     if weight.source
@@ -120,7 +121,7 @@ class Weights:
                 if data.nbytes:
                     cl.enqueue_copy(self._queue, allocation.buffer, data).wait()
                     self._queue.finish()  # Other queues read it.
-                self._uploaded[weight] = allocation
+                self._uploaded[form] = allocation
             return allocation
 
     def drop_host_copies(self, uploaded: Iterable[tuple[Weight, Allocation]]) -> None:

@@ -57,14 +57,18 @@ class Mobile(Generic):
         return self.may_use_extensions and extension in self.device.extensions
 
     @property
-    def gemm_families(self) -> Sequence[GemmFamily]:
+    def arithmetics(self) -> Sequence[tuple[Arithmetic, Tiles]]:
+        """Best first."""
         kinds: list[tuple[Arithmetic, Tiles]] = []
         if self.dot:
             kinds.append((DotProducts(self.dot.prelude), self.byte_tiles))
         if self.has_native_half:
             kinds.append((PackedHalves(), self.half_tiles))
-        kinds.append((Arithmetic(), self.float_tiles))
-        return [VectorTiles(*kind, self.hides_strides) for kind in kinds]
+        return [*kinds, (Arithmetic(), self.float_tiles)]
+
+    @property
+    def gemm_families(self) -> Sequence[GemmFamily]:
+        return [VectorTiles(*kind, self.hides_strides) for kind in self.arithmetics]
 
     @property
     def byte_operands(self) -> tuple[DType, DType] | None:

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -33,7 +34,8 @@ class Rusticl(ABC):
 
     def describe(self) -> dict[str, Any]:
         """The driver's answers about the device."""
-        answers: dict[str, Any] = json.loads((self._warmed() / "device.json").read_text())
+        with tempfile.TemporaryDirectory() as folder:
+            answers: dict[str, Any] = json.loads(self._run(Path(folder)).splitlines()[-1])
         return answers
 
     def listings(self, program: Program, work: Path) -> dict[str, str]:

@@ -23,6 +23,7 @@ NUMBERS = {
     "local_mem_size": 0x1023,
     "host_unified_memory": 0x1035,
     "native_vector_width_float": 0x103A,
+    "image_max_buffer_size": 0x1040,
 }
 PLATFORM_NAME, BUILD_LOG, ANY_DEVICE = 0x0902, 0x1183, c_uint64(0xFFFFFFFF)
 

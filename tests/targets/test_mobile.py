@@ -1,14 +1,17 @@
 """Vector tiles, as Mali and Adreno get them. Halves and dot products need a driver that has them."""
 
 import math
+import re
+from dataclasses import replace
 
 import numpy as np
+import pyopencl as cl
 import pytest
 
 from armnn_ep.engine import self_test
 from armnn_ep.engine.fallbacks import REFUSED
 from armnn_ep.kernels.gemm import arithmetic, selection
-from armnn_ep.runtime.devices import select_device
+from armnn_ep.runtime.devices import Device, select_device
 from armnn_ep.runtime.programs import Programs
 from armnn_ep.targets import described_device
 from tests.engine.test_assumptions import compilations
@@ -23,8 +26,9 @@ from tests.support import (
     rand,
     untyped,
 )
+from tests.test_random_graphs import check_graph
 
-FLOATS, HALVES, BYTES = "vector_tiles", "vector_tiles_f16", "vector_tiles_i8"
+FLOATS, HALVES, BYTES = "tiles", "tiles_f16", "tiles_i8"
 needs_features = pytest.mark.needs_features
 
 # For a driver without dot products.
@@ -34,6 +38,11 @@ int sum_of_lanes(int4 x) { return x.x + x.y + x.z + x.w; }
 #define dot_4x8packed_ss_int(A, B) arm_dot(as_char4(A), as_char4(B))
 #define dot_4x8packed_us_int(A, B) arm_dot(as_uchar4(A), as_char4(B))
 """
+
+
+def arithmetics(ours):
+    """The families, whichever way they read their weights."""
+    return [re.sub("^(vector|image)_", "", family) for family in families(ours)]
 
 
 @pytest.fixture(params=["mali-g610", "adreno-660"])
@@ -52,11 +61,18 @@ def gpu(request, impersonate, monkeypatch):
 @pytest.fixture(params=range(4))
 def each_tile(request, monkeypatch):
     ranked = selection.ranked
-    monkeypatch.setattr(selection, "ranked", lambda *a: ranked(*a)[request.param :] or ranked(*a))
+
+    def later_tiles(*arguments):
+        first, *_ = choices = ranked(*arguments)
+        return [each for each in choices if each.family is first.family][request.param :] or choices
+
+    monkeypatch.setattr(selection, "ranked", later_tiles)
 
 
 def test_floats(gpu, each_tile):
-    assert families(assert_matches(untyped(BODY, FEEDS, "y z", **WEIGHTS), FEEDS)) == [FLOATS] * 3
+    assert (
+        arithmetics(assert_matches(untyped(BODY, FEEDS, "y z", **WEIGHTS), FEEDS)) == [FLOATS] * 3
+    )
 
 
 def test_a_last_vector_of_b_moves_back_until_there_is_no_room(gpu):
@@ -94,7 +110,7 @@ def test_quotients_and_roots_are_correctly_rounded(gpu):
 @needs_features
 def test_halves(gpu, each_tile):
     ours = assert_nearly_matches(untyped(BODY, FEEDS, "y z", **WEIGHTS), FEEDS, precision="fp16")
-    assert families(ours).count(HALVES) == 2 and compilations(ours) == 1
+    assert arithmetics(ours).count(HALVES) == 2 and compilations(ours) == 1
 
 
 @needs_features
@@ -103,7 +119,7 @@ def test_a_long_sum_of_halves(gpu):
     ours = on_opencl(
         untyped("y = MatMul(x, w)", feeds, w=np.ones((40_000, 9), "f4")), precision="fp16"
     )
-    assert (ours.session.run(None, feeds)[0] == 5000).all() and families(ours) == [HALVES]
+    assert (ours.session.run(None, feeds)[0] == 5000).all() and arithmetics(ours) == [HALVES]
 
 
 @needs_features
@@ -121,15 +137,15 @@ def test_a_long_sum_of_halves(gpu):
 def test_sums_beyond_the_range_of_halves_are_done_again_in_float32(x, w, family, gpu):
     feeds = {"x": rand(9, 32) * np.float32(x)}
     proto = untyped("y = MatMul(x, w)", feeds, w=rand(32, 8) * np.float32(w))
-    assert families(assert_nearly_matches(proto, feeds, precision="fp16")) == [family]
+    assert arithmetics(assert_nearly_matches(proto, feeds, precision="fp16")) == [family]
 
 
 @needs_features
 def test_a_float16_model_multiplies_in_halves_only_if_asked_to(gpu):
     feeds = {"x": rand(9, 32, dtype="f2")}
     proto = untyped("y = MatMul(x, w)", feeds, w=rand(32, 8, dtype="f2"))
-    assert families(assert_matches(proto, feeds)) == [FLOATS]
-    assert families(assert_nearly_matches(proto, feeds, fast_math="on")) == [HALVES]
+    assert arithmetics(assert_matches(proto, feeds)) == [FLOATS]
+    assert arithmetics(assert_nearly_matches(proto, feeds, fast_math="on")) == [HALVES]
 
 
 def levels(dtype, *shape, seed=0):
@@ -157,7 +173,7 @@ def test_bytes_with_zero_points_are_exact(a, b, gpu, driver):
     )
     expected = (feeds["x"].astype(int) - feeds["z"]) @ (w.astype(int) - zeros)
     np.testing.assert_array_equal(ours.session.run(None, feeds)[0], expected)
-    assert families(ours) == [BYTES]
+    assert arithmetics(ours) == [BYTES]
 
 
 def quantised_convolution(dtype, channels=32):
@@ -177,7 +193,7 @@ def quantised_convolution(dtype, channels=32):
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 def test_a_quantised_convolution_pads_with_its_zero_point(dtype, gpu, each_tile, driver):
     proto, feeds = quantised_convolution(dtype)
-    assert families(assert_matches(proto, *feeds)) == [FLOATS, BYTES]
+    assert arithmetics(assert_matches(proto, *feeds)) == [FLOATS, BYTES]
 
 
 @pytest.mark.parametrize("gpu", ["mali-g610-libmali"], indirect=True)
@@ -185,7 +201,7 @@ def test_a_quantised_convolution_pads_with_its_zero_point(dtype, gpu, each_tile,
 def test_arms_own_dot_product_and_channels_that_fill_no_word(channels, family, gpu):
     proto, feeds = quantised_convolution(np.uint8, channels)
     ours = assert_matches(proto, *feeds)
-    assert families(ours)[-1] == family
+    assert arithmetics(ours)[-1] == family
     assert any("arm_dot" in prelude for prelude in launches(ours)[-1].preludes) == (family == BYTES)
 
 
@@ -199,7 +215,59 @@ def test_a_family_that_fails_its_self_test_is_left_out_and_not_tested_again(
     proto, feeds = quantised_convolution(np.uint8)
     for _ in range(2):
         caplog.clear()
-        assert BYTES not in families(assert_matches(proto, *feeds, cache_dir=tmp_path))
-        (warning,) = (message for message in caplog.messages if message.startswith(REFUSED))
-        assert f"{BYTES} failed its test" in warning
+        assert BYTES not in arithmetics(assert_matches(proto, *feeds, cache_dir=tmp_path))
+        warnings = [message for message in caplog.messages if message.startswith(REFUSED)]
+        assert warnings and all(f"{BYTES} failed its test" in each for each in warnings)
         monkeypatch.setattr(self_test, "_matches_generic", None)
+
+
+on_adreno = pytest.mark.parametrize("gpu", ["adreno-660"], indirect=True)
+
+
+def weights_of(ours):
+    return ours.provider.partitions[0].executables[-1].weights
+
+
+@on_adreno
+def test_only_weights_within_the_limit_are_read_through_images(gpu, monkeypatch):
+    monkeypatch.setattr(Device, "query", lambda _, name: {"image_max_buffer_size": 6000}[name])
+    feeds = {"x": rand(21, 43), "b": rand(43, 16)}
+    body = "y = MatMul(x, small) z = MatMul(x, large) u = MatMul(x, b)"
+    proto = untyped(body, feeds, "y z u", small=rand(43, 13), large=rand(43, 600))
+    ours = assert_matches(proto, feeds)
+    assert sorted(families(ours)) == ["image_tiles", "vector_tiles", "vector_tiles"]
+    assert sorted(weight.texels for weight in weights_of(ours)) == [0, 43 * 16 // 4]
+
+
+@on_adreno
+def test_an_image_takes_no_memory_of_its_own(gpu):
+    feeds = {"x": rand(21, 40)}
+    ours = assert_matches(untyped("y = MatMul(x, w)", feeds, w=rand(40, 16)), feeds)
+    ((image, allocation),) = weights_of(ours).items()
+    store = ours.provider.partitions[0].resources.weights
+    assert image.texels and store.upload(replace(image, texels=0), None) is allocation
+
+
+def refuse_image(*_, **__):
+    cl.Buffer(select_device(None).context, cl.mem_flags.READ_ONLY, 0)
+
+
+@on_adreno
+@pytest.mark.falls_back
+@pytest.mark.parametrize(
+    "fault", [(cl, "create_image", refuse_image), (cl.channel_order, "RGBA", cl.channel_order.R)]
+)
+def test_images_that_are_refused_or_wrong_give_way_to_buffers(
+    fault, gpu, monkeypatch, caplog, tmp_path
+):
+    monkeypatch.setattr(*fault)
+    feeds = {"x": rand(21, 40)}
+    proto = untyped("y = MatMul(x, w)", feeds, w=rand(40, 16))
+    assert families(assert_matches(proto, feeds, cache_dir=tmp_path)) == ["vector_tiles"]
+    assert "image_tiles failed its test" in caplog.text
+
+
+@needs_features
+@pytest.mark.parametrize(("gpu", "first"), [("mali-g610", 0), ("adreno-660", 15)], indirect=["gpu"])
+def test_random_graphs(gpu, first):
+    assert sum(map(check_graph, range(first, first + 15))) >= 10

@@ -9,6 +9,7 @@ from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.nests import GemmNest
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32
+from armnn_ep.ir.settings import Settings
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.gemm.byte_operands import byte_of, bytes_of
 from armnn_ep.kernels.half_range import stored_half
@@ -24,7 +25,7 @@ Places: TypeAlias = Sequence[tuple[int, int]]  # the term and the column of each
 class Arithmetic:
     """Multiply-adds in the GEMM's own type."""
 
-    name, operand_type = "vector_tiles", "exact"
+    suffix, operand_type = "", "exact"
     preludes: tuple[str, ...] = ()
     run = RUN  # terms that a float sum takes before it is carried
     a_width = 4  # terms in one load of A
@@ -68,6 +69,10 @@ class Arithmetic:
         return ""
 
 
+def may_sum_halves(settings: Settings) -> bool:
+    return settings.is_relaxed and Assumption.HALF_RANGE in settings.assumptions
+
+
 class PackedHalves(Arithmetic):
     """Two multiply-adds an instruction, for short sums that are then added up in float32.
 
@@ -75,15 +80,12 @@ class PackedHalves(Arithmetic):
     overflows, or a tensor of sums so small that flushing to zero shows, refutes float16's range.
     """
 
-    name, operand_type = "vector_tiles_f16", "float16"
+    suffix, operand_type = "_f16", "float16"
     preludes = ("kernels/preludes/packed_halves",)
     run = 64
 
     def applies(self, nest: GemmNest, target: Target) -> bool:
-        may_round = (
-            target.settings.is_relaxed and Assumption.HALF_RANGE in target.settings.assumptions
-        )
-        b = stored_half(nest.b)
+        may_round, b = may_sum_halves(target.settings), stored_half(nest.b)
         if not may_round or b is None or nest.total.dtype not in (FLOAT16, FLOAT32):
             return False
         return bool(b.buffer.weight) or sizes.is_multiple(nest.columns.count, 2 * WIDTH)
@@ -121,7 +123,7 @@ class PackedHalves(Arithmetic):
 class DotProducts(Arithmetic):
     """Four multiply-adds of bytes an instruction. The prelude defines `DOT4(a, b, sum)` on words."""
 
-    name, operand_type = "vector_tiles_i8", "int8"
+    suffix, operand_type = "_i8", "int8"
     a_width, k_together = 16, 4
 
     def __init__(self, prelude: str) -> None:

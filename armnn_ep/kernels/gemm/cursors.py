@@ -12,6 +12,9 @@ from armnn_ep.kernels import syntax
 from armnn_ep.kernels.lanes import Lanes, alike, children
 from armnn_ep.kernels.writer import Writer
 
+# No work-item's number has its top bit set, which a compiler cannot know.
+OPAQUE_ZERO = "((int)item_id >> 31)"
+
 
 class Cursor(NamedTuple):
     """It reads vectors `stride` apart from `start` on where `inside`, and `padding` elsewhere."""
@@ -37,6 +40,15 @@ class Cursor(NamedTuple):
                 other = f"{table} + (uchar){writer.value((self.padding,))} * {terms}"
             first = f"{writer.size(self.inside)} ? {first} : {other}"
         return writer.declare(f"global const {syntax.stored_type(dtype)} *", first, "cursor")
+
+    def advance(self, writer: Writer, pointer: str, hides_stride: bool = False) -> str:
+        """The statement that moves it to the next vector."""
+        if not hides_stride:
+            return f"{pointer} += {writer.size(self.stride)};"
+        dtype = self.buffer.dtype
+        size = f"{writer.size(self.stride * dtype.itemsize)} + (intptr_t){OPAQUE_ZERO}"
+        address = f"(intptr_t){pointer} + {writer.hoisted('const intptr_t', size)}"
+        return f"{pointer} = (global const {syntax.stored_type(dtype)} *)({address});"
 
 
 def cursor_for(vectors: Sequence[Lanes], step: Size) -> Cursor | None:

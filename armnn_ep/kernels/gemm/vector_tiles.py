@@ -14,7 +14,7 @@ from armnn_ep.ir.scalars import Load, Scalar, find
 from armnn_ep.ir.sizes import Index, Shape, Size
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.gemm.arithmetic import WIDTH, Arithmetic
-from armnn_ep.kernels.gemm.cursors import cursor_for
+from armnn_ep.kernels.gemm.cursors import OPAQUE_ZERO, Cursor, cursor_for
 from armnn_ep.kernels.gemm.epilogue import write_epilogue
 from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, Schedule
 from armnn_ep.kernels.gemm.operands import operands
@@ -27,11 +27,10 @@ from armnn_ep.kernels.writer import Writer
 
 Tiles: TypeAlias = Sequence[tuple[int, int, int]]  # rows, columns, and terms in a step
 
-# No work-item's number has its top bit set, which a compiler cannot know.
-OPAQUE_ZERO = "((int)item_id >> 31)"
-
 
 class VectorTiles(GemmFamily):
+    stem = "vector_tiles"
+
     def __init__(
         self,
         arithmetic: Arithmetic,
@@ -43,7 +42,7 @@ class VectorTiles(GemmFamily):
         `hides_strides` is for a compiler that would fold the strides into constant offsets, and then
         take several instructions to add each.
         """
-        self.name, self.operand_type = arithmetic.name, arithmetic.operand_type
+        self.name, self.operand_type = self.stem + arithmetic.suffix, arithmetic.operand_type
         self.is_optional = arithmetic.operand_type != "exact"
         self.arithmetic, self.hides_strides = arithmetic, hides_strides
         self.tiles = [Schedule(self.name, m, n, k, m, n) for m, n, k in tiles]
@@ -60,8 +59,12 @@ class VectorTiles(GemmFamily):
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
         return self.tiles.index(schedule)
 
+    def vectors_of_b(self, writer: Writer, cursor: Cursor, width: int) -> Iterator[str] | None:
+        """One after another, if the family has a better way to read them than a pointer."""
+        return None
+
     def emit(self, nest: GemmNest, schedule: Schedule, _: GemmLaunch, target: Target) -> Kernel:
-        return _Tile(self, nest, schedule, target.group_size).kernel()
+        return _Tile(self, nest, schedule, target).kernel()
 
 
 class _Loop(NamedTuple):
@@ -73,16 +76,18 @@ class _Loop(NamedTuple):
 
 
 class _Tile:
-    def __init__(
-        self, family: VectorTiles, nest: GemmNest, tile: Schedule, group_size: int
-    ) -> None:
+    def __init__(self, family: VectorTiles, nest: GemmNest, tile: Schedule, target: Target) -> None:
         self.family, self.arithmetic, self.nest = family, family.arithmetic, nest
-        self.writer, self.group_size, self.columns = Writer(), group_size, tile.columns
+        self.writer, self.group_size, self.columns = Writer(), target.group_size, tile.columns
         self.rows = min(tile.rows, sizes.bounds(nest.rows.count)[1])
         self.a, self.b = operands(
             self.arithmetic.as_read(nest), tile.columns, self.arithmetic.k_together
         )
+        self._is_computed = len(find(Load, self.b.value)) > 1  # as from scales and zero points
+        if self._is_computed and target.item_registers <= 64:
+            self.rows = min(self.rows, 3)  # They take one row's registers.
         self._is_ragged = not (self.b.padded or sizes.is_multiple(nest.columns.count, WIDTH))
+        self._stopped: dict[tuple[int, Cursor], str] = {}  # by row, where the last loop left them
         self.groups = self._place()
         self.taps, self.terms, self.k = self._divide_k(tile.k)
 
@@ -116,10 +121,9 @@ class _Tile:
             if (cursor := cursor_for([(element,)], step)) and cursor.stride == 1:
                 break
         else:
-            is_whole = not k or sizes.is_multiple(k.extents[-1], WIDTH)
-            taps, terms = (k[:-1], k[-1:]) if is_whole else (Domain(), k)
+            taps, terms = k[:-1], k[-1:]
             most = min(most, self.arithmetic.a_width)  # Its gathers take registers enough.
-        if self._is_ragged:  # and so do unaligned loads
+        if self._is_ragged or self._is_computed:  # and so do unaligned loads, and scales
             most = min(most, self.arithmetic.a_width)
         while most > WIDTH and not sizes.is_multiple(terms.count, most):
             most //= 2
@@ -216,9 +220,10 @@ class _Tile:
         vectors = self.columns // WIDTH
         with writer.scope(conditional=True) as before:
             a_readers = [
-                self._reader("a", [tuple(map(row, p)) for p in parts], step) for row in rows
+                self._reader("a", [tuple(map(row, p)) for p in parts], step, steps, number)
+                for number, row in enumerate(rows)
             ]
-            b_reader = self._reader("b", loads, step)
+            b_reader = self._reader("b", loads, step, steps, len(rows))
             with writer.scope(conditional=True) as body:
                 writer.bind(step, "step")
                 for _ in parts:
@@ -230,7 +235,9 @@ class _Tile:
                             writer.line(self.arithmetic.multiply_add(sums, values, width, b, load))
         return _Loop(writer.size(steps), str(before), str(body))
 
-    def _reader(self, side: str, vectors: Sequence[Lanes], step: Size) -> Iterator[str]:
+    def _reader(
+        self, side: str, vectors: Sequence[Lanes], step: Size, steps: Size, number: int
+    ) -> Iterator[str]:
         """Declares a cursor now, if one can be used. Each vector is read when it is asked for."""
         writer, terms, cursor = self.writer, self.terms.count, cursor_for(vectors, step)
         operand = functools.partial(self.arithmetic.operand, writer, self.nest, side)
@@ -238,12 +245,14 @@ class _Tile:
             cursor.padding is not None and (side == "b" or not isinstance(terms, int))
         ):
             return (operand(writer.value(lanes), len(lanes)) for lanes in vectors)
-        pointer, dtype = cursor.declare(writer, sizes.hint(terms)), cursor.buffer.dtype
-        advance = f"{pointer} += {writer.size(cursor.stride)};"
-        if self.family.hides_strides:
-            size = f"{writer.size(cursor.stride * dtype.itemsize)} + (intptr_t){OPAQUE_ZERO}"
-            address = f"(intptr_t){pointer} + {writer.hoisted('const intptr_t', size)}"
-            advance = f"{pointer} = (global const {syntax.stored_type(dtype)} *)({address});"
+        if side == "b" and (own := self.family.vectors_of_b(writer, cursor, len(vectors[0]))):
+            return (operand(next(own), len(lanes)) for lanes in vectors)
+        # The tail goes on with the main loop's pointers, or its own would wait in registers.
+        pointer = self._stopped.get((number, cursor._replace(stride=0)))
+        pointer, dtype = pointer or cursor.declare(writer, sizes.hint(terms)), cursor.buffer.dtype
+        end = cursor.start + steps * len(vectors) * cursor.stride
+        self._stopped[number, cursor._replace(start=end, stride=0)] = pointer
+        advance = cursor.advance(writer, pointer, self.family.hides_strides)
 
         def read(width: int) -> str:
             name = operand(

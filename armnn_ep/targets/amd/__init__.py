@@ -10,7 +10,7 @@ from armnn_ep.ir.settings import Settings
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.target import Query
 from armnn_ep.targets.amd import costs, instructions
-from armnn_ep.targets.amd.dot_tiles import DotTiles
+from armnn_ep.targets.amd.dot_tiles import DotTiles, HalfTiles
 from armnn_ep.targets.amd.features import Feature, features_of, isa_version
 from armnn_ep.targets.amd.plain_tiles import PlainTiles
 from armnn_ep.targets.amd.wmma import Wmma
@@ -21,6 +21,7 @@ _FAMILIES = (
     (Feature.WMMA, Wmma(instructions.WMMA_F16)),
     (Feature.WMMA, Wmma(instructions.WMMA_I8)),
     (Feature.DOT2, DotTiles(instructions.DOT2)),
+    (Feature.PACKED_FMA, HalfTiles(instructions.PACKED_FMA)),
     (Feature.SDOT4, DotTiles(instructions.SDOT4)),
     (Feature.SUDOT4, DotTiles(instructions.SUDOT4)),
     (Feature.KHRONOS_DOT, DotTiles(instructions.KHRONOS_DOT)),

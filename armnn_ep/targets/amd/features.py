@@ -17,6 +17,7 @@ class Feature(Flag):
     SDOT4 = auto()
     SUDOT4 = auto()
     KHRONOS_DOT = auto()
+    PACKED_FMA = auto()
 
 
 # By ISA version, from LLVM's "User Guide for AMDGPU Backend". RDNA 4's WMMA has other fragments.
@@ -39,4 +40,6 @@ def features_of(device: DeviceInfo) -> Feature:
         if version[: len(prefix)] == prefix:
             return features
     has_dot = "cl_khr_integer_dot_product" in device.extensions
-    return Feature.KHRONOS_DOT if has_dot else Feature.NONE
+    has_half = device.platform == "rusticl" and "cl_khr_fp16" in device.extensions
+    dot = Feature.KHRONOS_DOT if has_dot else Feature.NONE
+    return dot | Feature.PACKED_FMA if has_half else dot

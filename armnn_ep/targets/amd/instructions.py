@@ -24,6 +24,8 @@ class Instruction(NamedTuple):
 DOT2 = Instruction(
     "dot2_f16", FLOAT16, 2, "__builtin_amdgcn_fdot2(as_half2({a}), as_half2({b}), {c}, false)"
 )
+# Mesa makes v_pk_fma_f16 of this. Its {c} is a pair of halves, for the even and the odd terms.
+PACKED_FMA = Instruction("packed_f16", FLOAT16, 2, "as_half2({a}) * as_half2({b}) + {c}")
 # Each `true` gives an operand a sign, and the last `false` turns saturation off.
 SDOT4 = Instruction("dot4_i8", INT8, 4, "__builtin_amdgcn_sdot4({a}, {b}, {c}, false)")
 SUDOT4 = SDOT4._replace(call="__builtin_amdgcn_sudot4(true, {a}, true, {b}, {c}, false)")

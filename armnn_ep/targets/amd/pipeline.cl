@@ -1,10 +1,16 @@
 {# The loop over K, around what multiplies the tiles from `shared[ready]` on into `sums`. #}
 {# A work-item may have 256 registers, so they hold the totals of kernels/long_sums.py too. #}
+{# With the variable for a `range_test`, products go into pairs of `halves` instead, which each period adds to the sums. #}
 {% macro steps(vector, count, element) %}
 {{ vector }} sums[{{ count }}] = {0};
 // Each round fetches one step into registers while it multiplies the step before.
 {% if period %}
+{% if range_test %}
+half8 halves[{{ count }}] = {0};
+uint seen = 0;  // some bits of A
+{% else %}
 {{ vector }} totals[{{ count }}] = {0};
+{% endif %}
 for (int step = {{ first_step }}; step <= {{ last_step }};) {
 #pragma unroll 1
 for (const int end = min(step + {{ period }}, {{ last_step }} + 1); step < end; ++step) {
@@ -22,7 +28,13 @@ for (int step = {{ first_step }}; step <= {{ last_step }} + {{ opaque_zero }}; +
   {{ deposit | indent(2) }}
   barrier(CLK_LOCAL_MEM_FENCE);
 }
-{% if period %}
+{% if range_test %}
+#pragma unroll
+for (int i = 0; i < {{ count }}; ++i) sums[i] += convert_float4(halves[i].even) + convert_float4(halves[i].odd), halves[i] = 0;
+}
+#pragma unroll
+for (int i = 0; i < {{ count }}; ++i) {{ range_test }} = fmax({{ range_test }}, range_of_sums(sums[i], seen | seen >> 16));
+{% elif period %}
 #pragma unroll
 for (int i = 0; i < {{ count }}; ++i) CARRY({{ vector }}, totals[i], totals[i], sums[i])
 }

@@ -19,13 +19,13 @@ def pipelined(
 ) -> Kernel:
     """`width` is that of the template's vectors of sums."""
     nest, schedule, signature = staging.nest, staging.schedule, staging.writer.signature
-    # The epilogue of a partial vector would index an array, which Mesa puts in scratch.
+    # Each vector's epilogue is written out, so it is spared the loop for a partial one.
     out = next(n for n in (width, 4, 2, 1) if sizes.is_multiple(nest.columns.count, n))
     parts = ["01234567"[lane : lane + out] for lane in range(0, width, out)]
+    values = {"period": staging.steps_to_carry(RUN), "range_test": None} | values
     body = render(
         template, **transfers, **staging.template_values(out), **values, out=out, parts=parts,
-        scalar=syntax.type_name(nest.total.dtype), period=staging.steps_to_carry(RUN),
-        opaque_zero=OPAQUE_ZERO,
+        scalar=syntax.type_name(nest.total.dtype), opaque_zero=OPAQUE_ZERO,
     )  # fmt: skip
     kernel = signature.finish(f"gemm_{schedule.family}", body, staging.groups, schedule.items)
     # Otherwise Mesa shares the registers out for a group of 1,024.

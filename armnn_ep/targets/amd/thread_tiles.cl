@@ -20,9 +20,13 @@ const uint x = member % {{ across }}, y = member / {{ across }};
 {% for c in range(runs) %}
       const {{ vector }} b{{ c }} = shared[b_tile + k * {{ pitch.b }} + {{ c * across }}];
 {% endfor %}
+{% if range_test %}
+      seen |= as_uint(a0.s0);
+{% endif %}
 {% for r in range(tile.subtile_rows) %}
 {% for c in range(tile.subtile_columns) %}
-{% set sum = "sums[%d].s%d" % (r * runs + c // 4, c % 4) %}
+{% set i, n = r * runs + c // 4, c % 4 %}
+{% set sum = "halves[%d].s%d%d" % (i, 2 * n, 2 * n + 1) if range_test else "sums[%d].s%d" % (i, n) %}
       {{ sum }} = {{ call.format(a="a%d.s%d" % (r // 4, r % 4), b="b%d.s%d" % (c // 4, c % 4), c=sum) }};
 {% endfor %}
 {% endfor %}

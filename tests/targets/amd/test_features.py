@@ -40,9 +40,9 @@ def test_rocm(name, units, expected):
     assert (target.device.compute_units, names(target)) == (units, expected)
 
 
-def test_rusticl_has_lds_and_khronos_dot_products():
+def test_rusticl_has_lds_packed_halves_and_khronos_dot_products():
     target = target_of("amd-rdna3-rusticl")
-    assert (target.device.compute_units, names(target)) == (96, ["dot4_i8", "local_tiles"])
+    assert (target.device.compute_units, names(target)) == (96, ["packed_f16", *DOTS[1:]])
     assert target.stages_operands and target.attention_families
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from armnn_ep.kernels.gemm.family import Schedule
 from armnn_ep.targets.amd import instructions
-from armnn_ep.targets.amd.dot_tiles import DotTiles
+from armnn_ep.targets.amd.dot_tiles import DotTiles, HalfTiles
 from armnn_ep.targets.amd.plain_tiles import TILES, PlainTiles
 from armnn_ep.targets.amd.wmma import Wmma
 from tests.engine.test_assumptions import two_products
@@ -24,6 +24,7 @@ from tests.test_random_graphs import check_graph
 
 HALVES = DotTiles(instructions.DOT2), Wmma(instructions.WMMA_F16)
 BYTES = DotTiles(instructions.SUDOT4), Wmma(instructions.WMMA_I8)
+PACKED = HalfTiles(instructions.PACKED_FMA)
 slow = pytest.mark.slow
 
 
@@ -81,6 +82,41 @@ def test_tiles_of_halves(family, schedule, radeon, force):
     weights = WEIGHTS | {"v": rand(136, 16, 3, 3) / 12}
     ours = assert_nearly_matches(untyped(BODY, FEEDS, "y z", **weights), FEEDS, precision="fp16")
     assert families(ours) == [family.name] * 3
+
+
+@pytest.mark.needs_features
+@pytest.mark.parametrize(("family", "schedule"), schedules([PACKED]))
+def test_tiles_of_packed_halves(family, schedule, impersonate, force):
+    impersonate("amd-rdna2-rusticl")
+    force(family, schedule)
+    ours = assert_nearly_matches(untyped(BODY, FEEDS, "y z", **WEIGHTS), FEEDS, precision="fp16")
+    assert families(ours) == [family.name] * 3
+
+
+@pytest.mark.needs_features
+@pytest.mark.parametrize(
+    ("x", "w", "options", "family"),
+    [
+        (1, 1, {"precision": "fp16"}, "packed_f16"),
+        (300, 300, {"precision": "fp16"}, "local_tiles"),
+        (1e-3, 1e-3, {"precision": "fp16"}, "local_tiles"),
+        (1, 1, {}, "local_tiles"),
+    ],
+)
+def test_packed_halves_need_leave_and_sums_within_range(x, w, options, family, impersonate):
+    impersonate("amd-rdna2-rusticl")
+    feeds = {"x": rand(40, 64) * np.float32(x)}
+    proto = untyped("y = MatMul(x, w)", feeds, w=rand(64, 24) * np.float32(w))
+    assert families(assert_nearly_matches(proto, feeds, **options)) == [family]
+
+
+@pytest.mark.needs_features
+def test_a_long_sum_of_packed_halves(impersonate, force):
+    impersonate("amd-rdna2-rusticl")
+    force(PACKED, PACKED.tiles[2])
+    feeds = {"x": np.full((5, 40_000), 0.125, np.float32)}
+    proto = untyped("y = MatMul(x, w)", feeds, w=np.ones((40_000, 9), "f4"))
+    assert (on_opencl(proto, precision="fp16").session.run(None, feeds)[0] == 5000).all()
 
 
 @slow
