@@ -13,7 +13,7 @@ from examples.generate_text import generate, open_session
 from models import catalog, inputs
 
 LEAST_CLAIMED = 0.98
-ONE_PARTITION = ("minilm", "resnet50", "mobilenetv2", "vit", "text-detector", "smollm2")
+ONE_PARTITION = ("minilm", "resnet50", "mobilenetv2", "vit", "detector", "text-detector", "smollm2")
 DECODED_TOKENS, MOST_DECODING_PLANS, VOCABULARY = 64, 3, 49152
 MOST_MEMORY_OVERHEAD = 1.2
 

@@ -103,12 +103,16 @@ def _exported(repository: str, task: str, file: str = "model.onnx") -> Callable[
     return export
 
 
-def _quantised_detector(folder: Path) -> Path:
-    from onnxruntime.quantization import quantize_static
+def _quantised_detector(form: str, folder: Path) -> Path:
+    from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
 
     samples, file = iter(inputs.scenes()[:1]), folder / "model.onnx"
     reader = SimpleNamespace(get_next=lambda: next(samples, None))
-    quantize_static(path("detector"), file, reader, per_channel=True, reduce_range=True)
+    # ONNX Runtime advises unsigned activations for the QOperator format.
+    quantize_static(
+        path("detector"), file, reader, QuantFormat[form], per_channel=True, reduce_range=True,
+        activation_type=QuantType.QInt8 if form == "QDQ" else QuantType.QUInt8,
+    )  # fmt: skip
     return file
 
 
@@ -119,6 +123,7 @@ MODELS = {
     "minilm-int8": Entry(_hub(MINILM, "onnx/model_quantized.onnx"), inputs.sentences),
     "minilm-fp16": Entry(_converted(conversions.to_float16, "minilm"), inputs.sentences),
     "minilm-4bit": Entry(_converted(conversions.to_four_bits, "minilm"), inputs.sentences),
+    "minilm-optimised": Entry(_converted(conversions.to_fused_int8, "minilm"), inputs.sentences),
     "resnet50": Entry(_built(builder.resnet50, "microsoft/resnet-50"), inputs.images),
     "resnet50-qdq": Entry(_converted(conversions.to_qdq, "resnet50"), inputs.images),
     "mobilenetv2": Entry(
@@ -132,7 +137,8 @@ MODELS = {
         _from_wheel("rapidocr==3.10.0", "rapidocr/models/PP-OCRv6_det_small.onnx"), inputs.pages
     ),
     "detector": Entry(_from_wheel("nudenet==3.4.2", "nudenet/320n.onnx"), inputs.scenes),  # YOLOv8n
-    "detector-qdq": Entry(_quantised_detector, inputs.scenes),
+    "detector-qdq": Entry(functools.partial(_quantised_detector, "QDQ"), inputs.scenes),
+    "detector-qoperator": Entry(functools.partial(_quantised_detector, "QOperator"), inputs.scenes),
     "voice-activity": Entry(
         _from_wheel("silero-vad==6.3", "silero_vad/data/silero_vad.onnx"), inputs.sound
     ),

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import onnx
+import onnxruntime
 
 from models import inputs
 
@@ -34,3 +35,19 @@ def to_qdq(source: Path) -> onnx.ModelProto:
         reader = SimpleNamespace(get_next=lambda: next(samples, None))
         quantize_static(result.name, result.name, reader, per_channel=True, reduce_range=True)
         return onnx.load(result.name)
+
+
+def to_fused_int8(source: Path) -> onnx.ModelProto:
+    """A BERT through the transformer optimiser, the dynamic quantiser and the session's fusions."""
+    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    with tempfile.TemporaryDirectory() as folder:
+        quantised, options = Path(folder, "quantised.onnx"), onnxruntime.SessionOptions()
+        fused = optimize_model(str(source), "bert", opt_level=0).model
+        float_default = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+        quantize_dynamic(fused, quantised, reduce_range=True, extra_options=float_default)
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath = str(Path(folder, "fused.onnx"))
+        onnxruntime.InferenceSession(quantised, options, providers=["CPUExecutionProvider"])
+        return onnx.load(options.optimized_model_filepath)

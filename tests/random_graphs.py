@@ -105,6 +105,7 @@ class RandomGraph:
         self.apart = []  # outputs that no step may read
         self.whole = []  # nodes that must not be excluded
         self.external = False  # whether the weights go in a file of their own
+        self.lacking = []  # nodes that the CPU provider cannot run
         self.opset = random.choice(OPSETS)
         self.input([self.dim() for _ in range(random.choice([1, 2, 2, 3, 3, 4, 4, 4, 5]))])
         wanted = random.randint(2, 8)
@@ -132,7 +133,7 @@ class RandomGraph:
 
     def mark(self):
         parts = self.nodes, self.inputs, self.constants, self.values, self.apart, self.whole
-        return [(part, len(part)) for part in parts]
+        return [(part, len(part)) for part in (*parts, self.lacking)]
 
     def rewind(self, mark):
         for part, length in mark:
@@ -286,3 +287,16 @@ class RandomGraph:
         self.nodes.append(node)
         self.values += results
         return results[0]
+
+    def fused(self, op_type, operands, spell, **attributes):
+        """A node that the CPU provider lacks, whose result is that of the nodes that `spell` adds."""
+        mark = self.mark()
+        result = spell()
+        self.rewind(mark)
+        node = self.spelled(op_type, operands, **attributes)
+        result.name = node.output[0]
+        self.nodes.append(node)
+        self.values.append(result)
+        self.whole.append(node.name)
+        self.lacking.append(node.name)
+        return result

@@ -46,7 +46,8 @@ def check_graph(number):
     with tempfile.TemporaryDirectory() as folder:
         model = external.saved(proto, folder) if graph.external else proto
         try:
-            open_on_cpu(model)
+            if not graph.lacking:
+                open_on_cpu(model)
         except ArmNNError:
             return False
         # That pass of ONNX Runtime changes a model's values before any provider sees it.

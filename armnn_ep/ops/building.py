@@ -131,6 +131,15 @@ def transposed(x: Tensor, order: Sequence[int]) -> Tensor:
     )
 
 
+def channels_first(x: Tensor) -> Tensor:
+    require(x.rank >= 2, "the input must have a channel axis")
+    return transposed(x, (0, x.rank - 1, *range(1, x.rank - 1)))
+
+
+def channels_last(x: Tensor) -> Tensor:
+    return transposed(x, (0, *range(2, x.rank), 1))
+
+
 def concatenated(parts: Sequence[Tensor], axis: int) -> Tensor:
     if len(parts) > 8:  # A kernel takes only so many arguments.
         return concatenated(

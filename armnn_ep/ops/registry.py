@@ -1,12 +1,13 @@
 """One definition per operator, used both to claim a node and to compile it."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
 
 from armnn_ep.ir.errors import Unsupported
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.tensors import Tensor
+from armnn_ep.kernels.target import Target
 from armnn_ep.ops.schemas import Schema
 
 NEWEST_OPSET = 28  # Later versions may have attributes that no definition reads.
@@ -97,6 +98,25 @@ def define(node: Node) -> Lowering:
     if found.schema:
         found.schema.check(node)
     return found.define(node)
+
+
+def define_as(
+    node: Node, op_type: str, domain: str = "", **attributes: Any
+) -> Callable[..., Tensor]:
+    """Another operator's newest lowering, with this node's attributes and these, for fused forms.
+
+    It always takes the `Target` before its tensors, and gives only the first output.
+    """
+    found, merged = OPERATORS[domain, op_type], node.attributes | attributes
+    lowering = found.define(
+        replace(node, op_type=op_type, domain=domain, version=NEWEST_OPSET, attributes=merged)
+    )
+
+    def lower(target: Target, *operands: Tensor | None) -> Tensor:
+        result = lowering(target, *operands) if found.takes_target else lowering(*operands)
+        return result if isinstance(result, Tensor) else result[0]
+
+    return lower
 
 
 def choice(node: Node, attribute: str, *valid: str) -> str:

@@ -16,7 +16,7 @@ from armnn_ep.ir.graph import Node
 class Schema:
     """The part of an operator that its definition implements. Names are separated by spaces."""
 
-    inputs: str  # the first ones, in order
+    inputs: str  # the first ones, in order; a last one that ends in "..." may repeat
     outputs: str
     attributes: str = ""
     inert: str = ""  # attributes whose value cannot make the result wrong
@@ -29,7 +29,7 @@ class Schema:
             ("output", node.outputs, self.outputs),
         ):
             for position, value in enumerate(values):
-                if value and position >= len(names.split()):
+                if value and position >= len(names.split()) and not names.endswith("..."):
                     raise Unsupported(f"{kind} {_name_of(node, kind, position)} is not implemented")
         for name, setting in node.attributes.items():
             if name in self.attributes.split() + self.inert.split():

@@ -1,7 +1,10 @@
 """Our definitions of ONNX Runtime's own operators, against the schemas of the installed release."""
 
+import json
+
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import armnn_ep
@@ -10,14 +13,19 @@ from armnn_ep.ir.graph import Node, Value
 from armnn_ep.ops import OPERATORS, define, schemas
 from armnn_ep.ops.registry import operator
 from armnn_ep.ops.schemas import Schema
+from conformance.table import PAGE, RESULTS
 from tests.support import rand, untyped
 
 OWN = {
-    name: installed
+    f"{domain}.{name}".lstrip("."): installed
     for (domain, name, version), installed in schemas.installed_schemas().items()
     if (domain, name) in OPERATORS and not onnx.defs.has(name, version, domain)
 }
-REQUIRED = {"num_heads": 2, "kv_num_heads": 1, "K": 32, "N": 4, "block_size": 16}
+REQUIRED = {
+    "num_heads": 2, "kv_num_heads": 1, "K": 32, "N": 4, "block_size": 16, "quant_type": 1,
+    "activation": 0, "groups": 2, "axis": 0, "axes": [0], "keepdims": 1, "kernel_shape": [2],
+    "opset": 13,
+}  # fmt: skip
 VALUE = Value("v", "float32", np.dtype("float32"), None)
 every_operator = pytest.mark.parametrize("installed", OWN.values(), ids=OWN)
 
@@ -35,7 +43,8 @@ def node_of(installed, inputs=(VALUE,), outputs=(VALUE,), **attributes):
 
 
 def test_each_has_a_schema_and_no_other_does():
-    assert {name for (_, name), found in OPERATORS.items() if found.schema} == set(OWN)
+    own = {(installed.domain, installed.name) for installed in OWN.values()}
+    assert {key for key, found in OPERATORS.items() if found.schema} == own
     with pytest.raises(AssertionError, match="need a schema"):
         operator("New", domain="com.microsoft")
 
@@ -44,10 +53,13 @@ def test_each_has_a_schema_and_no_other_does():
 @pytest.mark.parametrize("side", ["inputs", "outputs"])
 def test_inputs_and_outputs_are_implemented_in_order_or_declined(installed, side):
     ours = getattr(schema_of(installed), side).split()
-    theirs = [parameter.name for parameter in getattr(installed, side)]
+    theirs = [
+        parameter.name + "..." * (parameter.option.name == "Variadic")
+        for parameter in getattr(installed, side)
+    ]
     assert ours == theirs[: len(ours)]
     define(node_of(installed, **{side: [VALUE, *[None] * len(theirs)]}))
-    for position in range(len(ours), len(theirs) + 1):
+    for position in range(len(ours), len(theirs) + ("..." not in theirs[-1])):
         name = [*theirs, position][position]
         with pytest.raises(Unsupported, match=f"{side[:-1]} {name} is not implemented"):
             define(node_of(installed, **{side: [VALUE, *[None] * (position - 1), VALUE]}))
@@ -63,9 +75,29 @@ def test_attributes_are_implemented_or_declined(installed):
             define(node_of(installed, **{name: 7}))
 
 
+@pytest.mark.skipif(
+    json.loads(RESULTS.read_text())["versions"]["onnxruntime"] != onnxruntime.__version__,
+    reason="the table describes another release",
+)
+@every_operator
+def test_the_table_names_all_that_is_declined(installed):
+    schema = schema_of(installed)
+    declined = [
+        *installed.inputs[len(schema.inputs.split()) :],
+        *installed.outputs[len(schema.outputs.split()) :],
+    ]
+    names = {parameter.name for parameter in declined}
+    names |= set(installed.attributes) - {*schema.attributes.split(), *schema.inert.split()}
+    rows = [row for row in PAGE.read_text().splitlines() if row.startswith(f"| {installed.name} |")]
+    assert not {name for name in names if f"`{name}" not in " ".join(rows)}
+
+
 def test_a_new_attribute_is_accepted_only_at_its_default():
     """As if the definition were older than `causal`, which ONNX Runtime adds to every node."""
-    installed, older = OWN["GroupQueryAttention"], Schema("query", "output", " ".join(REQUIRED))
+    installed, older = (
+        OWN["com.microsoft.GroupQueryAttention"],
+        Schema("query", "output", " ".join(REQUIRED)),
+    )
     older.check(node_of(installed, causal=1, k_quant_type="NONE"))
     with pytest.raises(Unsupported, match="causal=0"):
         older.check(node_of(installed, causal=0))

@@ -1,6 +1,6 @@
 """Steps on quantised values. Scales are powers of two, so that no rounding is in doubt."""
 
-from tests.random_graphs import BYTE, CHAR, CODE, FLOAT, fixed
+from tests.random_graphs import BYTE, CHAR, CODE, FLOAT, INT32, fixed
 from tests.random_steps.drawing import SOME_RANK, step, window
 
 
@@ -71,8 +71,10 @@ def multiply_nibbles(g):
     packed = g.constant(g.numbers.integers(0, 256, (columns, blocks, block * bits // 8)), BYTE)
     scales = g.constant(2.0 ** g.numbers.integers(-bits, 2 - bits, (columns, blocks)), FLOAT)
     zeros = g.constant(g.numbers.integers(0, 256, (columns, -(-blocks * bits // 8))), BYTE)
+    groups = g.constant(g.numbers.integers(0, blocks, depth), INT32)
+    more = g.random.choice([[], [zeros], [None, groups] * (bits == 4)])
     g.node(
-        "com.microsoft.MatMulNBits", x, packed, scales, *[zeros] * g.random.randrange(2),
+        "com.microsoft.MatMulNBits", x, packed, scales, *more,
         K=depth, N=columns, bits=bits, block_size=block, exact=False,
     )  # fmt: skip
 
