@@ -44,9 +44,9 @@ def to_fused_int8(source: Path) -> onnx.ModelProto:
 
     with tempfile.TemporaryDirectory() as folder:
         quantised, options = Path(folder, "quantised.onnx"), onnxruntime.SessionOptions()
-        fused = optimize_model(str(source), "bert", opt_level=0).model
+        optimize_model(str(source), "bert", opt_level=0).save_model_to_file(str(quantised))
         float_default = {"DefaultTensorType": onnx.TensorProto.FLOAT}
-        quantize_dynamic(fused, quantised, reduce_range=True, extra_options=float_default)
+        quantize_dynamic(quantised, quantised, reduce_range=True, extra_options=float_default)
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
         options.optimized_model_filepath = str(Path(folder, "fused.onnx"))
         onnxruntime.InferenceSession(quantised, options, providers=["CPUExecutionProvider"])

@@ -74,7 +74,7 @@ def test_two_inputs(call, scales, dtype):
 
 def test_zero_points_may_be_left_out():
     feeds = {"x": levels(np.int8, 9), "s": np.array(0.5, np.float32)}
-    assert_matches(one_node("QLinearLeakyRelu", "x s z s", feeds), feeds)
+    assert_matches(one_node("QLinearLeakyRelu", "x s z s yz", feeds, yz=np.int8(3)), feeds)
 
 
 @both_types
