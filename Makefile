@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 NATIVE := $(wildcard armnn_ep/*/*.c armnn_ep/*/*.h)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow test-without test-features gpus gpus-quick aarch64 lint conformance conformance-all soak oclgrind versions abi pipelines driver
+.PHONY: demo test test-slow test-without test-features gpus gpus-quick wheels aarch64 lint conformance conformance-all soak oclgrind versions abi pipelines driver
 
 demo: driver
 	$(BIN)/python -m examples.demo
@@ -16,23 +16,35 @@ test: driver
 test-slow: driver
 	$(BIN)/python -m pytest -q -n 2 -m slow
 
-# The suite and the types in a copy that lacks one target and its tests.
+# The suite and the types in a copy that lacks one target and its tests. TESTS names a part of the suite.
 WITHOUT ?= nvidia
 test-without: driver
 	copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && \
 	  cp -r armnn_ep benchmarks conformance docs examples gpus tests *.md LICENSE pyproject.toml "$$copy" && \
 	  ln -s "$(CURDIR)/models" "$$copy" && cd "$$copy" && rm -r armnn_ep/targets/$(WITHOUT) && \
 	  rm -rf tests/targets/$(WITHOUT) && "$(abspath $(BIN))/mypy" armnn_ep && \
-	  PYTHONPATH="$$copy" "$(abspath $(BIN))/python" -m pytest -q -n 2
+	  PYTHONPATH="$$copy" "$(abspath $(BIN))/python" -m pytest -q -n 2 $(TESTS)
 
 # What the compilers for Mali, Adreno, Intel and AMD make of the kernels. Needs micromamba.
 gpus: driver
 	$(BIN)/python -m gpus.setup
 	$(BIN)/python -m gpus
 
-# The library built for 64-bit Arm, and a small model checked with it under qemu.
-aarch64: $(VENV)/installed
-	$(BIN)/python -m gpus.setup aarch64 mali
+# manylinux wheels in dist, built from the sdist. `versions` and `aarch64` try them.
+ARCHITECTURES := x86_64 aarch64
+wheels: $(VENV)/wheel-tools
+	rm -rf build/wheels dist/*.whl
+	$(BIN)/python -m build -q --sdist --outdir build/wheels
+	set -e; export PATH="$(abspath $(BIN)):$$PATH"; for arch in $(ARCHITECTURES); do \
+	  cc="$$(python -c 'import ziglang; print(*ziglang.__path__)')/zig cc -target $$arch-linux-gnu.2.17"; \
+	  CC="$$cc" LDSHARED="$$cc -shared -s" CFLAGS=-O2 pip wheel -q --no-deps --no-cache-dir -w build/wheels \
+	    --config-settings=--build-option=--plat-name=linux_$$arch build/wheels/*.tar.gz; \
+	  auditwheel repair -w dist build/wheels/*_$$arch.whl; \
+	done
+
+# The wheel for 64-bit Arm in an empty folder, and a small model checked with it under qemu.
+aarch64: wheels
+	$(BIN)/python -m gpus.setup mali
 	$(BIN)/python -m gpus.aarch64
 
 # The kernels on Intel's CPU runtime, which executes half, sub-groups and dot products. Needs micromamba.
@@ -67,7 +79,7 @@ oclgrind: $(VENV)/installed
 	$(BIN)/python -m pytest -q -n 2 -m oclgrind
 
 # The wheel on other versions of ONNX Runtime and Python. NEWEST_PYTHON is an interpreter's path.
-versions: driver
+versions: driver wheels
 	$(BIN)/python -m pytest -q -m versions
 
 # Our declarations of the ABI against ONNX Runtime's headers, and the C example. The headers come from
@@ -105,6 +117,10 @@ $(VENV)/installed: pyproject.toml setup.py $(NATIVE)
 	  $$sudo apt-get update -q && $$sudo apt-get install -qy python3-venv; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
+
+$(VENV)/wheel-tools: $(VENV)/installed
+	$(BIN)/pip install -q -e '.[wheels]'
 	touch $@
 
 .venv-pipelines/installed: examples/pipelines/requirements.txt pyproject.toml

@@ -36,8 +36,8 @@ setup(
             sources=sorted(glob("armnn_ep/*/*.c")),
             depends=sorted(glob("armnn_ep/*/*.h")),
             libraries=["dl", "pthread"],
-            # Its own functions must not resolve to those of a host program with the same names.
-            extra_link_args=["-Wl,-Bsymbolic-functions"],
+            # Its own symbols must not resolve to those of a host program with the same names.
+            extra_link_args=["-Wl,-Bsymbolic"],
         )
     ],
     cmdclass={

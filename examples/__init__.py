@@ -1,1 +1,1 @@
-"""Programs that use the provider as its users do. Run one with `python -m examples.NAME`."""
+"""Programs that use the provider as its users do. Each is one file that needs no checkout."""

@@ -1,4 +1,7 @@
-"""Embeds a few sentences with MiniLM on OpenCL, and compares with the CPU provider."""
+"""Embeds a few sentences with MiniLM on OpenCL, and compares with the CPU provider.
+
+pip install huggingface_hub 'tokenizers>=1'
+"""
 
 import sys
 

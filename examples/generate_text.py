@@ -1,7 +1,13 @@
-"""Generates text with SmolLM2, keeping its key-value cache on the device between tokens."""
+"""Generates text with SmolLM2, keeping its key-value cache on the device between tokens.
+
+pip install optimum-onnx
+optimum-cli export onnx --model HuggingFaceTB/SmolLM2-135M-Instruct --task text-generation-with-past smollm2
+python generate_text.py smollm2 The history of the bicycle began
+"""
 
 import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,17 +48,13 @@ def generate(session: Any, prompt: Sequence[int], count: int) -> Iterator[int]:
 
 
 def main() -> None:
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
+    if len(sys.argv) < 3 or not (model := Path(sys.argv[1], "model.onnx")).exists():
+        sys.exit(__doc__)
+    from transformers import AutoTokenizer
 
-    from models import catalog
-
-    tokenizer = Tokenizer.from_file(hf_hub_download(catalog.SMOLLM2, "tokenizer.json")).compile()
-    prompt = " ".join(sys.argv[1:]) or "The history of the bicycle began"
+    tokenizer, prompt = AutoTokenizer.from_pretrained(model.parent), " ".join(sys.argv[2:])
     print(prompt, end="", flush=True)
-    for token in generate(
-        open_session(catalog.path("smollm2")), list(tokenizer.encode(prompt).ids), 64
-    ):
+    for token in generate(open_session(model), tokenizer.encode(prompt), 64):
         print(tokenizer.decode([token]), end="", flush=True)
     print()
 

@@ -1,13 +1,11 @@
-"""python -m gpus.aarch64: builds the library for 64-bit Arm, and checks a small model under qemu.
+"""python -m gpus.aarch64: installs the Arm wheel of `make wheels`, and checks a model under qemu.
 
 It runs in the Arm root of the part `mali`, on Mesa's software device, with PyPI's wheels.
 """
 
-import shutil
 import subprocess
 import sys
 import tempfile
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -33,21 +31,13 @@ def _run(part: str, command: Sequence[str], work: Path, environment: Mapping[str
         sys.exit(f"{command[0]} failed with exit status {result.returncode}")
 
 
-def _build_package(work: Path) -> None:
-    ignored = shutil.ignore_patterns("*.so", "__pycache__")
-    shutil.copytree(ROOT / "armnn_ep", work / "armnn_ep", ignore=ignored)
-    sources = sorted(str(file.relative_to(work)) for file in work.glob("armnn_ep/*/*.c"))
-    command = ["aarch64-linux-gnu-gcc", "-O2", "-shared", "-fPIC", "-Wl,-Bsymbolic-functions"]
-    _run("aarch64", [*command, *sources, "-o", "armnn_ep/libarmnn_ep.so"], work, {})
-
-
-def _install_dependencies(work: Path) -> None:
+def _install_wheel(work: Path) -> None:
     python = (parts.folder("mali") / "usr/bin/python3").readlink().name
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    (wheel,) = ROOT.glob("dist/*_aarch64.whl")
     command = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--only-binary=:all:"]
     command += [f"--python-version={python.removeprefix('python')}", f"--target={work}"]
     command += [f"--platform=manylinux{glibc}_aarch64" for glibc in ("2014", "_2_27", "_2_28")]
-    subprocess.run([*command, *project["dependencies"]], check=True)
+    subprocess.run([*command, wheel], check=True)
 
 
 def _write_model(file: Path) -> None:
@@ -62,8 +52,7 @@ def _write_model(file: Path) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        _install_dependencies(work)
-        _build_package(work)
+        _install_wheel(work)
         _write_model(work / "model.onnx")
         python = ["qemu-aarch64", "/usr/bin/python3", "-c", "from armnn_ep.cli import main; main()"]
         environment = {"RUSTICL_ENABLE": "llvmpipe", "HOME": "/tmp", "ORT_DISABLE_TELEMETRY": "1"}

@@ -14,7 +14,6 @@ DEBIAN = {
     "mesa": _MESA,
     "intel": ("intel-ocloc", "libigc2", "libigdfcl2"),
     "rocm": ("clang-21", "rocm-device-libs-21"),
-    "aarch64": ("gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"),  # for gpus.aarch64
 }
 CONDA = {"intel-cpu": ("intel-opencl-rt",)}
 PACKAGES = DEBIAN | CONDA

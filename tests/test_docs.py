@@ -104,6 +104,15 @@ def test_links_lead_to_headings(page):
         assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
+@pytest.mark.parametrize(
+    "example", sorted(ROOT.glob("examples/**/[a-z]*.py")), ids=lambda f: f.stem
+)
+def test_an_example_needs_no_checkout_and_says_what_to_install(example):
+    imported = re.findall(r"^ *(?:from|import) (\w+)", text := example.read_text(), re.MULTILINE)
+    assert [name for name in imported if (ROOT / name).is_dir() and name != "armnn_ep"] == []
+    assert "\npip install " in text
+
+
 def test_the_readme_lists_every_page():
     listed = re.findall(r"^\| \[.*?\]\((.*?)\)", (ROOT / "README.md").read_text(), re.MULTILINE)
     assert sorted(ROOT / page for page in listed) == sorted((ROOT / "docs").glob("*.md"))

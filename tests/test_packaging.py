@@ -1,6 +1,7 @@
 """Installs the project as users do, and runs a model far from the checkout."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -8,14 +9,14 @@ import zipfile
 
 import pytest
 
-from tests.support import ROOT, model, rand
+from tests.support import EP, ROOT, model, rand
 
 pytestmark = pytest.mark.versions
 MODEL = model("(float[N,8] x) => (float[N,8] y) { m = MatMul(x, w) y = Softmax(m) }", w=rand(8, 8))
 PROGRAM = """
-import armnn_ep, numpy as np, onnxruntime as ort
+import armnn_ep, os, numpy as np, onnxruntime as ort
 armnn_ep.register(device_tensors=True)
-assert "site-packages" in armnn_ep.__file__
+assert armnn_ep.__file__.startswith(os.getcwd())
 options = ort.SessionOptions()
 options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
 x = np.ones((3, 8), np.float32)
@@ -32,10 +33,15 @@ np.testing.assert_allclose(binding.get_outputs()[0].numpy(), expected, 1e-5)
 options.add_provider_for_devices([d for d in ort.get_ep_devices() if d.ep_name == armnn_ep.get_ep_name()], {})
 np.testing.assert_allclose(ort.InferenceSession("m.onnx", options).run(None, {"x": x})[0], expected, 1e-5)
 """
+UNMODIFIED = """
+import onnxruntime as ort
+print(ort.InferenceSession("m.onnx", providers=["CPUExecutionProvider"]).get_providers()[0])
+"""
 
 
-def run(*command, cwd=None):
-    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+def run(*command, cwd=None, **variables):
+    environment = os.environ | {"PYTHONPATH": ""} | variables
+    result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
@@ -58,17 +64,9 @@ def repository(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def wheel(repository, tmp_path_factory):
-    """Built from the sdist, so that is tested too."""
-    run(
-        sys.executable,
-        "-m",
-        "build",
-        "--outdir",
-        folder := tmp_path_factory.mktemp("dist"),
-        repository,
-    )
-    (file,) = folder.glob("*-py3-none-*.whl")
+def wheel():
+    """From `make wheels`."""
+    (file,) = ROOT.glob(f"dist/*-py3-none-*manylinux*_{platform.machine()}.whl")
     assert "armnn_ep/py.typed" in zipfile.ZipFile(file).namelist()
     return file
 
@@ -85,12 +83,21 @@ def use(folder):
     for arguments in (["check"], ["compile", "--dim", "N=3"], ["profile", "--html", "page.html"]):
         run(folder / "env/bin/armnn-ep", *arguments, "m.onnx", cwd=folder)
     run(folder / "env/bin/python", "-c", PROGRAM, cwd=folder)
+    unmodified = [folder / "env/bin/python", "-c", UNMODIFIED]
+    assert run(*unmodified, cwd=folder) == "CPUExecutionProvider\n"
+    assert run(*unmodified, cwd=folder, ARMNN_EP_PREFER="1") == f"{EP}\n"
+    assert run(folder / "env/bin/armnn-ep", "run", *unmodified, cwd=folder) == f"{EP}\n"
 
 
 def test_the_wheel_on_the_newest_the_oldest_and_a_middle_onnx_runtime(wheel, tmp_path):
     for requirement in (wheel, "onnxruntime==1.25.1", "onnxruntime==1.30.*"):
         install(sys.executable, tmp_path, requirement)
         use(tmp_path)
+
+
+def test_an_editable_install(repository, tmp_path):
+    install(sys.executable, tmp_path, "-e", shutil.copytree(repository, tmp_path / "checkout"))
+    use(tmp_path)
 
 
 def test_a_git_url(repository, tmp_path):

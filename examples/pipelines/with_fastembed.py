@@ -1,4 +1,7 @@
-"""fastembed takes the provider by name."""
+"""fastembed takes the provider by name.
+
+pip install fastembed
+"""
 
 from typing import Any
 

@@ -1,4 +1,7 @@
-"""ONNX's own test runner drives the provider. Run this file with pytest."""
+"""ONNX's own test runner drives the provider. Run this file with pytest.
+
+pip install pytest
+"""
 
 import onnx.backend.test
 

@@ -1,4 +1,7 @@
-"""optimum-onnx takes the provider by name."""
+"""optimum-onnx takes the provider by name.
+
+pip install optimum-onnx
+"""
 
 from typing import Any
 

@@ -1,4 +1,7 @@
-"""piper writes speech, with a session that we give it."""
+"""piper writes speech, with a session that we give it.
+
+pip install piper-tts huggingface_hub
+"""
 
 import json
 import wave

@@ -1,4 +1,7 @@
-"""rapidocr reads text from an image, with sessions that we give it."""
+"""rapidocr reads text from an image, with sessions that we give it.
+
+pip install 'rapidocr==3.10.*'
+"""
 
 from pathlib import Path
 from typing import Any

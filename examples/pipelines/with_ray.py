@@ -2,6 +2,8 @@
 
 Each node lists its devices as resources named opencl0, opencl1 and so on. To go past one machine,
 start the other nodes with `ray start --resources` and the same names.
+
+pip install 'ray[data]' transformers
 """
 
 import itertools

@@ -1,7 +1,11 @@
 """Each example against its real library. `make pipelines` runs these."""
 
 import importlib
+import json
+import sys
 import unittest
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,8 +17,8 @@ from tests.support import python
 pytestmark = pytest.mark.pipelines
 
 
-def on_both(name, sessions=1, left_to_cpu=()):
-    run = importlib.import_module(f"examples.pipelines.with_{name}").run
+def on_both(name, *arguments, sessions=1, left_to_cpu=()):
+    run = partial(importlib.import_module(f"examples.pipelines.with_{name}").run, *arguments)
     token = observer.set(seen := Observer())
     ours = run()
     observer.reset(token)
@@ -26,7 +30,7 @@ def on_both(name, sessions=1, left_to_cpu=()):
     return ours, run("CPUExecutionProvider")
 
 
-@pytest.mark.parametrize("name", ["fastembed", "optimum"])
+@pytest.mark.parametrize("name", ["fastembed", "optimum", "sentence_transformers"])
 def test_embeddings_by_provider_name(name):
     assert compare(name, *map(np.array, on_both(name))).passed
 
@@ -43,6 +47,46 @@ def test_piper():
     assert (result := compare("speech", ours.audio_float_array, theirs.audio_float_array)).passed, (
         result
     )
+
+
+def test_whisper_writes_down_what_piper_says(tmp_path):
+    speech = importlib.import_module("examples.pipelines.with_piper").run("CPUExecutionProvider")
+    recording = tmp_path / "speech.wav"
+    importlib.import_module("soundfile").write(
+        recording, speech.audio_float_array, speech.sample_rate
+    )
+    ours, theirs = on_both("whisper", recording, sessions=2, left_to_cpu=["If"])
+    assert ours == theirs and "graphics card" in ours
+
+
+UNMODIFIED = {
+    "ultralytics": """
+from ultralytics import YOLO
+(result,) = YOLO(model, task="detect")(picture, imgsz=320, conf=0.1, verbose=False)
+found = result.boxes.data.tolist()""",
+    "nudenet": """
+import cv2
+head = cv2.imread(picture)[:500, 700:1200]
+found = [[*each["box"], each["score"]] for each in nudenet.NudeDetector().detect(head)]""",
+}
+AROUND = """
+import json, sys, nudenet, ultralytics
+model, picture = nudenet.__path__[0] + "/320n.onnx", ultralytics.__path__[0] + "/assets/zidane.jpg"
+{}
+print(json.dumps([found, "armnn_ep" in sys.modules and sys.modules["armnn_ep"].memory_usage().peak_bytes]))"""
+
+
+@pytest.mark.parametrize("library", UNMODIFIED)
+def test_an_unmodified_detector_finds_the_same_faces(library, tmp_path):
+    code = AROUND.format(UNMODIFIED[library])
+    quiet = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(tmp_path)}
+    results = [
+        python(code, prefix=prefix, **quiet)
+        for prefix in ([Path(sys.executable).with_name("armnn-ep"), "run"], [])
+    ]
+    (ours, device_bytes), (theirs, _) = (json.loads(r.stdout.splitlines()[-1]) for r in results)
+    assert ours and device_bytes > 10**7 and results[0].stderr.count("armnn_ep: ") == 1
+    np.testing.assert_allclose(ours, theirs, rtol=1e-3)
 
 
 def test_ray_gives_each_actor_a_device():

@@ -8,7 +8,9 @@ import time
 from pathlib import Path
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
+from onnx.helper import tensor_dtype_to_np_dtype
 
 from armnn_ep import targets
 from armnn_ep.ir.settings import Settings
@@ -20,7 +22,7 @@ from armnn_ep.tools.doctor.verdict import conclude
 from armnn_ep.tools.doctor.worker import Lost, Worker
 from tests.cli.test_cli import as_json, command, one_line
 from tests.compiler.passes import compiled
-from tests.support import ROOT, rand
+from tests.support import ROOT
 
 
 def write(root, **files):
@@ -90,6 +92,30 @@ def test_messages_lose_paths_and_names(monkeypatch):
     assert scrubbed(message) == "<path>:3: <name>@<name> adapts '<path>' 1/2 of /dev/dri/card0"
 
 
+def plan_of(model, described, settings):
+    types = {value.name: value.type.tensor_type for value in model.graph.input}
+    feeds = {
+        name: np.ones([d.dim_value for d in t.shape.dim], tensor_dtype_to_np_dtype(t.elem_type))
+        for name, t in types.items()
+    }
+    device, query = targets.described_device(described)
+    return compiled(model, feeds, targets.target_for(device, settings, query)).ir["assemble"]
+
+
+@pytest.mark.slow
+def test_the_samples_reach_every_shared_family():
+    models = [
+        *map(samples.operators, samples.OPERATORS),
+        *(samples.attention("float", n) for n in (1, 70)),
+    ]
+    plans = [plan_of(model, "amd-rdna2", Settings()) for model in models]
+    reached = {launch.name.rpartition("_")[0] for plan in plans for launch in plan.launches}
+    assert reached >= {
+        "pointwise", "reduction", "sliding_window", "serial", "cooperative", "zero_fill",
+        "flash_attention", "flash_decoding",
+    }  # fmt: skip
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("described", targets.described_devices())
 def test_the_samples_reach_every_gemm_family(described):
@@ -97,13 +123,7 @@ def test_the_samples_reach_every_gemm_family(described):
     for family in targets.target_for(device, Settings(fast_math=True), query).gemm_families:
         is_relaxed = family.operand_type in ("float16", "tf32")
         settings = Settings(fast_math=is_relaxed, preferred_family=family.name)
-        model = samples.gemms(dtype := probes._GEMM_TYPES[family.operand_type])
-        shapes = {
-            v.name: [d.dim_value for d in v.type.tensor_type.shape.dim] for v in model.graph.input
-        }
-        dtype = "float32" if dtype == "float" else dtype
-        feeds = {name: abs(rand(*shape)).astype(dtype) for name, shape in shapes.items()}
-        plan = compiled(model, feeds, targets.target_for(device, settings, query)).ir["assemble"]
+        plan = plan_of(samples.gemms(probes._GEMM_TYPES[family.operand_type]), described, settings)
         assert family.name in {name.partition("-")[0] for name in plan.choices.values()}
 
 

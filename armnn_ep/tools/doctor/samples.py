@@ -29,8 +29,9 @@ OPERATORS = {
         "a = Abs(x) y = ReduceMean(a) y1 = ReduceMax(x) y2 = ArgMax<axis=1>(x)",
     ),
     "Conv": (
-        "float[1,64,28,28] x",
-        "y = Conv<group=64, pads=[1,1,1,1]>(x, w64x1x3x3) y1 = Conv<pads=[1,1,1,1]>(x, w64x64x3x3)",
+        "float[1,128,64,64] x, float[4,64,64,192] z",  # large enough for Winograd and sliding windows
+        "y = Conv<pads=[1,1,1,1]>(x, w128x128x3x3) t = Transpose<perm=[0,3,1,2]>(z) "
+        "d = Conv<group=192, pads=[1,1,1,1]>(t, w192x1x3x3) y1 = Transpose<perm=[0,2,3,1]>(d)",
     ),
     "ConvTranspose": (_IMAGE, "y = ConvTranspose<strides=[2,2]>(x, w8x6x3x3)"),
     "MaxPool,AveragePool": (
@@ -61,7 +62,7 @@ OPERATORS = {
         "y = NonMaxSuppression(x, scores, n, t)",
     ),
     "LSTM": ("float[9,2,16] x", "y = LSTM<hidden_size=24>(x, w1x96x16, w1x96x24)"),
-    "DynamicQuantizeLinear": (_ROWS, "y, y1, y2 = DynamicQuantizeLinear(x)"),
+    "DynamicQuantizeLinear": (_ROWS, "y = Softmax(x) y1, y2, y3 = DynamicQuantizeLinear(y)"),
 }
 
 
