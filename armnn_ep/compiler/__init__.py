@@ -14,6 +14,7 @@ from armnn_ep.compiler.layout import choose_layouts
 from armnn_ep.compiler.lowering import Sample, lower
 from armnn_ep.compiler.precision import choose_storage, copy_float16_outputs
 from armnn_ep.compiler.rounding import round_exactly
+from armnn_ep.compiler.unpacking import unpack_weights
 from armnn_ep.compiler.workload import guard_workload
 from armnn_ep.ir.graph import Graph
 from armnn_ep.ir.plan import Plan
@@ -47,6 +48,7 @@ def compile_plan(
     fused = run(round_exactly, fused)
     fused = run(choose_layouts, fused)
     nests = run(bufferise, fused)
+    nests = run(unpack_weights, nests)
     nests = run(fuse_horizontally, nests)
     kernels = run(generate_kernels, nests)
     return run(assemble, kernels), nests.buffers.constants

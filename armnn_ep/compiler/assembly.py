@@ -87,7 +87,11 @@ class _Assembly:
 
     def _lifetimes(self) -> dict[Buffer, tuple[int, int]]:
         """The first and last launch that needs each buffer."""
-        needs: list[Sequence[Buffer]] = [kernel.buffers for kernel in self._kernels]
+        needs: list[Sequence[Buffer]] = []
+        for repeat, run in itertools.groupby(self._kernels, lambda kernel: kernel.repeat):
+            own = [kernel.buffers for kernel in run]
+            # A later round needs again what an earlier one has read.
+            needs += [list(itertools.chain(*own))] * len(own) if repeat else own
         needs.append(self._results + [self._buffers.of[tensor] for tensor in self._kept])
         first_use = dict.fromkeys(self._inputs, -1)
         return {

@@ -127,6 +127,19 @@ class Target(ABC):
         return 0
 
     @property
+    def matrix_vector_rows(self) -> int:
+        """How many rows' sums and terms a work-item has registers for, beside a vector of weights."""
+        return 8 if self.stages_operands else 4
+
+    @property
+    def most_rows_for_packed_weights(self) -> float:
+        """With more, a GEMM gains by having its quantised weights unpacked into memory first.
+
+        Staged tiles soon make up for that traffic. Register tiles are only a little faster.
+        """
+        return 16 if self.stages_operands else 128
+
+    @property
     def fuses_horizontally(self) -> bool:
         """Whether a launch costs more than the registers that choose among siblings' buffers."""
         return False

@@ -46,6 +46,12 @@ QUANTISED = model(
     w=ints(-9, 9, 16, 8, dtype=np.int8),
     scales=rand(8),
 )
+FOUR_BITS = model(
+    """(float[L,64] x) => (float[L,64] y) {
+      y = com.microsoft.MatMulNBits<K=64, N=64, bits=4, block_size=32>(x, w, scales) }""",
+    w=ints(0, 256, 64, 2, 16, dtype=np.uint8),
+    scales=rand(64, 2),
+)
 
 
 class WithDotProducts(Generic):
@@ -63,6 +69,7 @@ CASES = {
     "round_exactly": (ROUNDING, FOUR, {"target": INEXACT}),
     "choose_layouts": (LAYERS, IMAGE, {}),
     "bufferise": (LAYERS, IMAGE, {}),
+    "unpack_weights": (FOUR_BITS, {"x": rand(2**17, 64)}, {}),
     "fuse_horizontally": (ATTENTION, TOKENS, {}),
     "generate_kernels": (ATTENTION, TOKENS, {}),
     "assemble": (ROUNDING, FOUR, {}),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from armnn_ep.ir.nests import GemmNest
 from armnn_ep.kernels.gemm.family import GemmFamily, GemmShape, Schedule
+from armnn_ep.kernels.gemm.matrix_vector import MatrixVector
 from armnn_ep.kernels.target import Target
 
 
@@ -23,7 +24,8 @@ def choose_schedule(nest: GemmNest, target: Target, copies: int) -> Choice:
 
 
 def ranked(nest: GemmNest, shape: GemmShape, target: Target) -> list[Choice]:
-    usable = (f for f in target.gemm_families if f.name not in target.settings.without_families)
+    offered = (MatrixVector(), *target.gemm_families)
+    usable = (f for f in offered if f.name not in target.settings.without_families)
     families = [family for family in usable if family.applies(nest, target)]
     first, *others = [f for f in families if f.name == target.settings.preferred_family] or families
     rounded = "x".join(str(round(2 ** (round(2 * math.log2(size)) / 2))) for size in shape)

@@ -1,5 +1,6 @@
 """CPUs, through a driver such as PoCL. It runs a work-group as a loop, so groups have one item."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -35,6 +36,10 @@ class Cpu(Target):
     @property
     def gemm_families(self) -> Sequence[GemmFamily]:
         return (_FAMILIES.get(self.device.vector_width, _FAMILIES[4]),)
+
+    @property
+    def most_rows_for_packed_weights(self) -> float:
+        return math.inf  # Unpacking takes other execution units than multiplying.
 
     def operand_vector(self, dtype: DType) -> int:
         return 1

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from armnn_ep.targets.generic import Generic
 from armnn_ep.targets.intel import broadcasts, xmx
 from armnn_ep.targets.intel.broadcasts import DP4A, FMA
 from tests.kernels.test_gemm_schedules import BODY, FEEDS, WEIGHTS
@@ -84,12 +85,13 @@ def test_unsigned_weights_with_a_zero_point(gpu, family, request):
     assert families(assert_matches(proto, feeds)) == [family.name]
 
 
-def test_four_bit_weights(xe):
+def test_four_bit_weights(xe, monkeypatch):
+    monkeypatch.setattr(Generic, "most_for_fused_operands", 0)  # so that many rows unpack them
     body = "y = com.microsoft.MatMulNBits<K=96, N=37, bits=4, block_size=32>(x, w, s)"
     weights = {"w": ints(0, 256, 37, 3, 16, dtype=np.uint8), "s": rand(37 * 3) / 16}
-    for rows in (1, 21):
+    for rows, family in ((1, "matrix_vector"), (21, FMA.name)):
         feeds = {"x": rand(rows, 96)}
-        assert families(assert_matches(untyped(body, feeds, **weights), feeds)) == [FMA.name]
+        assert families(assert_matches(untyped(body, feeds, **weights), feeds)) == [family]
 
 
 @pytest.mark.parametrize("tile", [FMA.tiles[n] for n in (0, 5, -1)], ids=lambda tile: tile.name)

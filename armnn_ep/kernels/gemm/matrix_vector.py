@@ -1,0 +1,194 @@
+"""GEMM for few rows, as when a language model decodes. Its time is that of reading the weights.
+
+A work-item takes vectors of columns and a slice of K. It reads each weight once, straight from
+global memory, and uses it for all the rows of its tile.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.nests import Domain, GemmNest
+from armnn_ep.ir.plan import Weight
+from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Load, arithmetic_type, find
+from armnn_ep.ir.sizes import Size
+from armnn_ep.kernels.gemm.block_weights import BlockWeights, block_weights
+from armnn_ep.kernels.gemm.epilogue import write_epilogue
+from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, Schedule
+from armnn_ep.kernels.gemm.operands import PANEL, Operand, operands
+from armnn_ep.kernels.kernel import Kernel
+from armnn_ep.kernels.long_sums import RUN, is_long
+from armnn_ep.kernels.target import Target
+from armnn_ep.kernels.templates import render
+from armnn_ep.kernels.writer import Writer
+
+MOST_ROWS = 8
+MANY_ROWS = 512  # as of a prompt
+LEAST_WEIGHTS = 2**18  # Plain ones that are fewer stay in a cache, and any family will do.
+BLOCK_STEP, PLAIN_STEP = 32, 8  # terms
+MOST_LOCAL_BYTES = 16384  # More would leave a compute unit room for few work-groups.
+
+
+class MatrixVector(GemmFamily):
+    # No other family may compete for quantised weights, since it would pack a second copy.
+    name, operand_type = "matrix_vector", "streamed"
+
+    def applies(self, nest: GemmNest, target: Target) -> bool:
+        if block_weights(nest):
+            return True
+        # On a CPU, register tiles with few rows are this very kernel.
+        if target.is_serial or nest.batch or sizes.hint(nest.rows.count) > MOST_ROWS:
+            return False
+        is_float = isinstance(nest.b, Load) and arithmetic_type(nest.b.dtype) == FLOAT32
+        is_large = sizes.hint((nest.columns + nest.k).count) >= LEAST_WEIGHTS
+        has_steps = sizes.is_multiple(nest.k.count, PLAIN_STEP)
+        return is_float and is_large and has_steps and _plain_weights(nest, target) is not None
+
+    def schedules(self, nest: GemmNest, shape: GemmShape, target: Target) -> Iterable[Schedule]:
+        weights = block_weights(nest)
+        step = math.gcd(weights.block, BLOCK_STEP) if weights else PLAIN_STEP
+        if target.is_serial:
+            return [self._for_one_item(shape, step, target)]
+        return self._for_groups(shape, step, target)
+
+    def _for_one_item(self, shape: GemmShape, step: int, target: Target) -> Schedule:
+        """The sums take up to half the vector registers: AVX2 has 16, AVX-512 and NEON 32."""
+        width = target.device.vector_width if target.device.vector_width in (8, 16) else 4
+        sums = 8 if width == 8 else 16
+        rows = _even_tile(shape.rows, sums // 2)
+        columns = min(PANEL, width * (4 if 4 * rows <= sums // 2 else 2))
+        return Schedule(self.name, rows, columns, step, rows, columns)
+
+    def _for_groups(self, shape: GemmShape, step: int, target: Target) -> Iterator[Schedule]:
+        rows, width = _even_tile(shape.rows, target.matrix_vector_rows), target.vector
+        room = min(target.local_memory, MOST_LOCAL_BYTES) // (4 * rows * width)
+        for columns in (PANEL, PANEL // 2, PANEL // 4, width):
+            for slices in (2**n for n in range(8)):
+                tile = Schedule(self.name, rows, columns, step * slices, rows, width, slices)
+                if tile.items <= min(target.group_size, room):
+                    yield tile
+
+    def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
+        """Steps of a compute unit, which takes as long for few work-items as for a busy number."""
+        tiles = math.ceil(shape.rows / schedule.rows) * math.ceil(shape.columns / schedule.columns)
+        occupied = max(schedule.items, min(target.group_size, 64))  # A group takes whole waves.
+        items = math.ceil(shape.batch * tiles / target.device.compute_units) * occupied
+        steps = math.ceil(shape.k / schedule.k) + 0.5  # Adding up the slices takes the rest.
+        partial_lines = 1 + PANEL / schedule.columns / 16
+        return steps * math.hypot(items, target.unit.busy_items) * partial_lines
+
+    def emit(self, nest: GemmNest, schedule: Schedule, _: GemmLaunch, target: Target) -> Kernel:
+        return _Emitter(nest, schedule, target).kernel()
+
+
+def _even_tile(rows: int, most: int) -> int:
+    return math.ceil(rows / math.ceil(rows / most))
+
+
+def _plain_weights(nest: GemmNest, target: Target) -> Operand | None:
+    """B as the target packs it for many rows, so that one copy serves both, if vectors can read it."""
+    many = replace(nest, rows=nest.rows or Domain.of([sizes.loop(MANY_ROWS)], [MANY_ROWS]))
+    shape = GemmShape.of(nest, 1)._replace(rows=MANY_ROWS)
+    usable = (f for f in target.gemm_families if f.name not in target.settings.without_families)
+    family = next(family for family in usable if family.applies(many, target))
+    schedules = family.schedules(many, shape, target)
+    schedule = min(schedules, key=lambda each: family.cost(each, shape, target))
+    kernel = family.emit(many, schedule._replace(split_k=1), GemmLaunch(Domain(), 1), target)
+    sources = {load.buffer.weight.source for load in find(Load, nest.b) if load.buffer.weight}
+    packed: list[Weight] = [b.weight for b in kernel.buffers if b.weight and b.weight.panels]
+    weight = next((each for each in packed if each.source in sources), None)
+    if not weight or weight.width % target.vector:
+        return None
+    return operands(nest, weight.width, weight.k_vector)[1]
+
+
+class _Emitter:
+    def __init__(self, nest: GemmNest, schedule: Schedule, target: Target) -> None:
+        self.nest, self.tile, self.target, self.writer = nest, schedule, target, Writer()
+        self.width = min(
+            schedule.subtile_columns, max(target.device.vector_width, 4), target.vector
+        )
+        self.vectors = schedule.subtile_columns // self.width
+        self.terms = schedule.k // schedule.sliced_k
+        self.steps = nest.k.count // self.terms
+        across = schedule.columns // schedule.subtile_columns
+        grid = [
+            sizes.opaque(sizes.ceil_div(domain.count, size))
+            for domain, size in ((nest.rows, schedule.rows), (nest.columns, schedule.columns))
+        ]
+        self.groups = sizes.product(grid)
+        y, x = sizes.unflatten(self.writer.variable(self.groups, "group_id"), grid)
+        self.first_row, self.first_column = y * schedule.rows, x * schedule.columns
+        place = self.writer.variable(across, f"get_local_id(0) % {across}")
+        self.first_vector = (x * across + place) * self.vectors
+
+    def kernel(self) -> Kernel:
+        nest, tile, writer = self.nest, self.tile, self.writer
+        with writer.scope() as per_step:
+            first = writer.bind(sizes.loop(self.steps), "step") * self.terms
+            weights = block_weights(nest)
+            values = self._blocks(weights, first) if weights else self._plain(first)
+        each = sizes.ceil_div(self.steps, tile.sliced_k) * self.terms
+        body = render(
+            "kernels/gemm/matrix_vector", **values, tile=tile, per_step=str(per_step),
+            width=self.width, vectors=self.vectors, steps=writer.size(self.steps),
+            period=max(RUN // self.terms, 1) if is_long(each, FLOAT32) else None,
+            first_row=writer.size(self.first_row), first_column=writer.size(self.first_column),
+            epilogue=write_epilogue(writer, nest, 0, self.width),
+            setup=str(writer.top), reserve=writer.signature.reserve,
+        )  # fmt: skip
+        return writer.signature.finish("gemm_matrix_vector", body, self.groups, tile.items)
+
+    def _blocks(self, weights: BlockWeights, first: Size) -> dict[str, object]:
+        writer, count, width = self.writer, weights.per_word, self.width
+        zero = weights.zero.value.literal
+        is_whole = zero is not None and zero.is_integer() and abs(zero) <= 256
+        zeros = [] if is_whole else self._vectors(weights.zero, first)
+        scales = self._vectors(weights.scale, first)
+        with writer.scope() as per_part:
+            number = first // count + writer.bind(sizes.loop(self.terms // count), "part")
+            starts = ((self.first_vector + v) * width for v in range(self.vectors))
+            words = [
+                writer.value(tuple(weights.word(start + i, number) for i in range(width)))
+                for start in starts
+            ]
+            a = self._a(number * count, count)
+        return {
+            "bits": weights.bits, "words": words, "zero": int(zero) if is_whole else 0, "zeros": zeros,
+            "scales": scales, "a": a, "per_part": str(per_part), "parts": self.terms // count,
+            "unrolls": self.tile.rows <= 2 and not self.target.is_serial,
+        }  # fmt: skip
+
+    def _plain(self, first: Size) -> dict[str, object]:
+        b = _plain_weights(self.nest, self.target)
+        assert b
+        count = self.terms if self.tile.rows <= 2 else self.terms // 2  # to spare registers
+        with self.writer.scope() as per_part:
+            first += self.writer.bind(sizes.loop(self.terms // count), "part") * count
+            weights = [self._vectors(b, first + term) for term in range(count)]
+            a = self._a(first, count)
+        return {
+            "bits": None, "b": weights, "a": a, "per_part": str(per_part),
+            "parts": self.terms // count, "unrolls": False,
+        }  # fmt: skip
+
+    def _vectors(self, side: Operand, term: Size) -> list[str]:
+        k = self.nest.k.at(term)
+        lanes = (side.vector(0, self.first_vector + v, k, self.width) for v in range(self.vectors))
+        return [self.writer.value(tuple(lane.cast(FLOAT32) for lane in each)) for each in lanes]
+
+    def _a(self, first: Size, count: int) -> list[list[str]]:
+        """For each row, `count` terms. A CPU broadcasts floats straight from memory."""
+        nest, rows = self.nest, []
+        a = Operand(nest.a, nest.batch, nest.rows, nest.k)
+        has_halves = any(load.buffer.dtype == FLOAT16 for load in find(Load, nest.a))
+        for row in range(self.tile.rows):
+            terms = (nest.k.at(first + term) for term in range(count))
+            lanes = tuple(a.clamped(0, self.first_row + row, k).cast(FLOAT32) for k in terms)
+            if self.target.is_serial and not has_halves:
+                rows.append([self.writer.value((lane,)) for lane in lanes])
+            else:
+                vector = self.writer.value(lanes)
+                rows.append([f"({vector}).s{term:x}" for term in range(count)])
+        return rows

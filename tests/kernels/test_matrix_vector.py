@@ -1,0 +1,79 @@
+"""Quantised weights and few rows: the matrix-vector family, and unpacking for many rows."""
+
+import numpy as np
+import pytest
+
+from armnn_ep.compiler import unpacking
+from armnn_ep.kernels.gemm import matrix_vector
+from armnn_ep.targets.generic import Generic
+from tests.support import PROFILES, families, ints, launches, matches, rand
+
+
+def n_bits(k, n, bits=4, block=32, zeros=None, dtype=np.float32):
+    """A node from x to t, and its weights."""
+    blocks = -(-k // block)
+    weights = {
+        "w": ints(0, 256, n, blocks, block * bits // 8, dtype=np.uint8),
+        "s": (rand(n, blocks) / 2**bits / k**0.5).astype(dtype),
+    }
+    if zeros == "packed":
+        weights["z"] = ints(0, 256, n, -(-blocks * bits // 8), dtype=np.uint8)
+    elif zeros:
+        weights["z"] = (rand(n, blocks, seed=1) + 7).astype(dtype)
+    attributes = f"K={k}, N={n}, bits={bits}, block_size={block}"
+    return f"t = com.microsoft.MatMulNBits<{attributes}>(x, {', '.join(weights)})", weights
+
+
+def forms_on_device(ours, name):
+    executables = ours.provider.partitions[0].executables
+    return {weight for each in executables for weight in each.weights if weight.source == name}
+
+
+@pytest.mark.parametrize(
+    ("k", "n", "bits", "block", "zeros", "dtype"),
+    [
+        (320, 72, 4, 32, None, np.float16),
+        (200, 37, 4, 16, "float", np.float32),
+        (256, 40, 2, 64, "packed", np.float32),
+        (96, 33, 8, 128, "packed", np.float32),
+    ],
+)
+def test_block_weights(k, n, bits, block, zeros, dtype, every_schedule):
+    node, weights = n_bits(k, n, bits, block, zeros, dtype)
+    feeds = [{"x": rand(rows, k, dtype=dtype)} for rows in (1, 7, 11)]
+    ours = matches(f"{node} y = Add(t, b)", *feeds, b=rand(n, dtype=dtype), **weights)
+    assert families(ours) == ["matrix_vector"] and len(launches(ours)) == 1
+    assert len(forms_on_device(ours, "weight:w")) == 1
+
+
+@pytest.mark.parametrize("width", [4, 16])
+def test_block_weights_on_other_cpus_with_a_long_k(width, pretend):
+    pretend(kind="cpu", vector_width=width)
+    node, weights = n_bits(2112, 35)
+    matches(node, {"x": rand(1, 2112)}, {"x": rand(3, 2112)}, outputs="t", **weights)
+
+
+@pytest.mark.parametrize("profile", ["desktop", "mali"])
+@pytest.mark.parametrize(("n", "room"), [(64, 2**20), (203, 2**14)])
+def test_many_rows_unpack_the_copy_that_one_row_reads(profile, n, room, pretend, monkeypatch):
+    """With little room it takes rounds, which overlap."""
+    pretend(**PROFILES[profile])
+    monkeypatch.setattr(unpacking, "MOST_BYTES", room)
+    monkeypatch.setattr(Generic, "most_for_fused_operands", 0)
+    node, weights = n_bits(64, n, zeros="packed")
+    feeds = [{"x": rand(rows, 64)} for rows in (1, 131)]
+    ours = matches(f"{node} y = Relu(t)", *feeds, **weights)
+    assert "matrix_vector" not in families(ours)
+    assert bool(launches(ours)[0].repeats) == (n == 203)
+    assert len(forms_on_device(ours, "weight:w")) == len(forms_on_device(ours, "weight:s")) == 1
+
+
+@pytest.mark.parametrize("profile", ["desktop", "mali"])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_plain_weights_are_read_as_many_rows_pack_them(profile, dtype, pretend, monkeypatch):
+    pretend(**PROFILES[profile])
+    monkeypatch.setattr(matrix_vector, "LEAST_WEIGHTS", 0)
+    feeds = [{"x": rand(rows, 136, dtype=dtype)} for rows in (4000, 5, 1)]
+    ours = matches("y = MatMul(x, w)", *feeds, w=rand(136, 70, dtype=dtype) / 16)
+    assert families(ours) == ["matrix_vector"]
+    assert len(forms_on_device(ours, "weight:w")) == 1
