@@ -9,6 +9,7 @@ from collections.abc import Collection
 from armnn_ep.ir import sizes
 from armnn_ep.ir.rewriting import Replacement, Rewriter, Substitution
 from armnn_ep.ir.scalars import (
+    FLOAT16,
     FLOAT32,
     Call,
     Cast,
@@ -23,6 +24,7 @@ from armnn_ep.ir.scalars import (
 from armnn_ep.ir.tensor_graph import TensorGraph
 from armnn_ep.ir.tensors import Attention, Computed, Dot, Gemm, Softmax, Tensor
 from armnn_ep.kernels import attention
+from armnn_ep.kernels.attention.family import Heads
 from armnn_ep.kernels.target import Target
 
 MOST_BETWEEN = 12  # tensors between the first GEMM and the softmax, or that and the second
@@ -31,10 +33,10 @@ MOST_BETWEEN = 12  # tensors between the first GEMM and the softmax, or that and
 def fuse_attention(graph: TensorGraph, target: Target) -> TensorGraph:
     if not target.attention_families or not any(isinstance(t, Softmax) for t in graph.tensors):
         return graph
-    return graph.with_replacements(_as_attention)
+    return graph.with_replacements(lambda tensor: _as_attention(tensor, target))
 
 
-def _as_attention(second: Tensor) -> Attention | None:
+def _as_attention(second: Tensor, target: Target) -> Attention | None:
     if not isinstance(second, Gemm) or not _is_plain(second):
         return None
     weights, clears_nan = _without_nan_test(_inlined_up_to(Softmax, second.a))
@@ -53,13 +55,10 @@ def _as_attention(second: Tensor) -> Attention | None:
     # The kernel reads queries and keys for every score, so the index must be valid for every one.
     if sizes.flatten(dots[0].index, first.shape) != sizes.flatten(index, softmax.shape):
         return None
-    pairs = zip(second.axes, second.shape, strict=True)
-    columns = [extent for axis, extent in pairs if not sizes.loops_in(axis) <= score.loops]
-    if len(columns) != 1 or not attention.fits(first.k_shape[0], columns[0]):
-        return None
     a, b = map(Substitution(first.axes, dots[0].index), first.expressions)
     query, other = (b, a) if a.loops & keys else (a, b)
-    if query.loops & keys:
+    heads = _heads(second, first, score, other)
+    if query.loops & keys or not heads or not attention.fits(heads, target):
         return None
 
     (query, query_scale), (other, key_scale) = _unscaled(query), _unscaled(other)
@@ -71,6 +70,19 @@ def _as_attention(second: Tensor) -> Attention | None:
         Dot(first.k[0], first.k_shape[0], query, other, total),
         "zero if nan" if clears_nan else softmax.mode,
     )
+
+
+def _heads(second: Gemm, first: Gemm, score: Scalar, key: Scalar) -> Heads | None:
+    """None unless a head has fixed sizes."""
+    axes = [(sizes.loops_in(i), n) for i, n in zip(second.axes, second.shape, strict=True)]
+    columns = [extent for loops, extent in axes if not loops <= score.loops]
+    rows = [extent for loops, extent in axes if not loops & (key.loops | second.b.loops)]
+    match first.k_shape, columns:
+        case [int(head_size)], [int(value_size)]:
+            queries, keys = sizes.hint(sizes.product(rows)), sizes.hint(second.k_shape[0])
+            batch = sizes.hint(second.count) // max(queries * value_size, 1)
+            return Heads(batch, queries, keys, head_size, value_size, second.b.dtype == FLOAT16)
+    return None
 
 
 def _is_plain(gemm: Gemm) -> bool:

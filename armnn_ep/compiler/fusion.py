@@ -269,8 +269,10 @@ class _Fuser:
             draft = _Draft(tensor, reason, epilogue.index, tensor[epilogue.index], epilogue.gemm)
             members = set(epilogue.members)
             draft.sources = {source for member in members for source in member.sources} - members
+            # A work-group of attention fetches its queries once.
+            query = epilogue.gemm.dot.query if isinstance(epilogue.gemm, Attention) else None
             for operand in epilogue.gemm.expressions:
-                self._record(draft, operand, True, _Route())
+                self._record(draft, operand, operand is not query, _Route())
             return draft
         assert isinstance(tensor, Computed)
         draft = _Draft(tensor, reason, tensor.axes, tensor.value, members=[tensor])

@@ -14,7 +14,7 @@ def generate(nest: Nest, target: Target, copies: int = 1) -> list[Kernel]:
     if nest.store.min_max:
         target = replace(target, reserved_local_bytes=min_max.LOCAL_BYTES)
     if isinstance(nest, AttentionNest):
-        return [attention.generate(nest, target)]
+        return attention.generate(nest, target)
     if isinstance(nest, GemmNest):
         return gemm.generate(nest, target, copies)
     return [replace(_generate_loops(nest, target), operations=operations_in_loops(nest))]

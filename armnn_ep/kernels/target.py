@@ -8,19 +8,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.errors import KernelRefused
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.nests import AttentionNest
 from armnn_ep.ir.plan import Launch
 from armnn_ep.ir.settings import Settings
 from armnn_ep.ir.size_program import SizeProgram
 from armnn_ep.kernels.kernel import Kernel
 
 if TYPE_CHECKING:
+    from armnn_ep.kernels.attention.family import AttentionFamily
     from armnn_ep.kernels.gemm.family import GemmFamily
 
 # Asks the driver for a property of the device, by pyopencl's name for it.
 Query: TypeAlias = Callable[[str], Any]
-# Gives None where it does not apply.
-AttentionFamily: TypeAlias = Callable[[AttentionNest, "Target"], Kernel | None]
 
 
 class ComputeUnit(NamedTuple):
@@ -95,8 +93,8 @@ class Target(ABC):
         """Best first. The last must apply to every GEMM."""
 
     @property
-    def attention_families(self) -> Sequence[AttentionFamily]:
-        """Best first; the last must take all that `attention.fits`. With none, it is not fused."""
+    def attention_families(self) -> Sequence["AttentionFamily"]:
+        """Best first. Attention to which none applies is not fused."""
         return ()
 
     @property

@@ -236,7 +236,8 @@ def test_attention(clean, weights):
         value.type.tensor_type.shape.dim[3].dim_value = feeds[0][value.name].shape[3]
     ours = assert_matches(proto, *feeds)
     if ours.provider.device.dedicated_local_memory and ours.provider.device.kind == "gpu":
-        assert [len(plan.unmerged().launches) for plan in plans(ours)] == [1] * len(plans(ours))
+        assert [len(plan.unmerged().launches) for plan in plans(ours)] == [1, 2]
+    assert launches(ours)[0].name.startswith("flash_decoding")
 
 
 @pytest.mark.parametrize(("head_size", "width"), [(4, 4), (12, 44), (64, 64)])

@@ -1,23 +1,25 @@
-"""Attention as one kernel: scores, an online softmax and the weighted sum never leave the chip.
+"""Fused attention: scores, an online softmax and the weighted sum never leave the chip.
 
 This is FlashAttention (Dao et al., 2022), on the softmax of Milakov and Gimelshein (2018).
 """
 
 from armnn_ep.ir.nests import AttentionNest
-from armnn_ep.ir.sizes import Size
+from armnn_ep.kernels.attention.family import Heads
+from armnn_ep.kernels.attention.flash_decoding import FlashDecoding
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Target
 
-MOST_FEATURES = 192  # of a query and a value together, which a work-item keeps in registers
+LARGEST_HEAD = 256
 
 
-def fits(head_size: Size, value_size: Size) -> bool:
-    """Whether heads of these sizes can be fused."""
-    if not (isinstance(head_size, int) and isinstance(value_size, int)):
-        return False
-    are_vectors = head_size % 4 == value_size % 4 == 0 and 0 not in (head_size, value_size)
-    return are_vectors and head_size + value_size <= MOST_FEATURES
+def fits(heads: Heads, target: Target) -> bool:
+    """Whether such heads are fused."""
+    widths = heads.head_size, heads.value_size
+    are_vectors = all(width % 4 == 0 and 0 < width <= LARGEST_HEAD for width in widths)
+    return are_vectors and any(each.applies(heads, target) for each in target.attention_families)
 
 
-def generate(nest: AttentionNest, target: Target) -> Kernel:
-    return next(filter(None, (family(nest, target) for family in target.attention_families)))
+def generate(nest: AttentionNest, target: Target) -> list[Kernel]:
+    """Fusion may have shown heads to be more queries. Flash decoding is right for any number."""
+    families = (each for each in target.attention_families if each.applies(Heads.of(nest), target))
+    return next(families, FlashDecoding()).emit(nest, target)

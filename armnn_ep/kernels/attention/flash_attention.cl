@@ -11,10 +11,12 @@
 {% endcall %}
 {% endmacro %}
 {% do reserve("float4", "query_tile", tile.rows * (d + 1)) %}
-{% do reserve("float4", "value_tile", tile.keys * w) %}
 {% do reserve("float4", "totals", tile.rows * across // 4) %}
-{% do reserve("float4", "key_tile", [tile.keys * (d + 1), tile.rows * pitch] | max) %}
-local float4 *weight_tile = key_tile;  // The keys have been used by the time that there are weights.
+{% set heir, other = ("value", "weight") if are_wide else ("weight", "value") %}
+{% set lengths = {"value": tile.keys * w, "weight": tile.rows * pitch} %}
+{% do reserve("float4", other + "_tile", lengths[other]) %}
+{% do reserve("float4", "key_tile", [tile.keys * (d + 1), lengths[heir]] | max) %}
+local float4 *{{ heir }}_tile = key_tile;  // The keys have been used by the time that it is filled.
 {{ setup }}
 const int x = get_local_id(0) / 2 % {{ across }}, y = get_local_id(0) / {{ 2 * across }} * 2 + get_local_id(0) % 2;  // as in gemm/local_tiles.cl
 float4 sums[{{ m }}][{{ vectors }}], fetched;
@@ -36,9 +38,11 @@ bool has_carried = false;
 {% endif %}
 
 #pragma unroll 1
-for (int first = 0; first < {{ keys }}; first += {{ tile.keys }}) {
+for (int first = {{ first_key }} / {{ tile.keys }} * {{ tile.keys }}; first < {{ last_key }}; first += {{ tile.keys }}) {
   {{ stage("key", "first", tile.keys, d, true) | indent(2) }}
+{% if not are_wide %}
   {{ stage("value", "first", tile.keys, w, false) | indent(2) }}
+{% endif %}
   barrier(CLK_LOCAL_MEM_FENCE);
 
   float scores[{{ m }}][{{ n }}] = {0};
@@ -65,6 +69,9 @@ for (int first = 0; first < {{ keys }}; first += {{ tile.keys }}) {
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 
+{% if are_wide %}
+  {{ stage("value", "first", tile.keys, w, false) | indent(2) }}
+{% endif %}
 #pragma unroll
   for (int i = 0; i < {{ m }}; ++i) {
     float4 four = totals[(y + i * {{ down }}) * {{ across // 4 }}];

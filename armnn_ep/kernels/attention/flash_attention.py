@@ -1,10 +1,13 @@
 """FlashAttention in float32, in tiles of local memory."""
 
+import itertools
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from armnn_ep.ir.nests import AttentionNest
-from armnn_ep.kernels.attention.scaffold import FEW_QUERIES, Heads, Scaffold
+from armnn_ep.kernels.attention.family import FEW_QUERIES, AttentionFamily, Heads
+from armnn_ep.kernels.attention.scaffold import Scaffold
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
@@ -37,23 +40,32 @@ class Tile(NamedTuple):
         return m * (n + 2 * sums + 4) + 4 * (m + n)
 
     def local_bytes(self, heads: Heads) -> int:
-        keys = max(self.keys * (heads.head_size + 4), self.rows * (self.keys + 4))
+        """With wide heads the values take the keys' place, and otherwise the weights do."""
         queries = self.rows * (heads.head_size + 4 + self.across)
-        return 4 * (queries + keys + self.keys * heads.value_size)
+        keys, values = self.keys * (heads.head_size + 4), self.keys * heads.value_size
+        weights = self.rows * (self.keys + 4)
+        rest = max(keys, values) + weights if heads.are_wide else max(keys, weights) + values
+        return 4 * (queries + rest)
 
 
-def flash_attention(
-    nest: AttentionNest, target: Target, registers: float = math.inf
-) -> Kernel | None:
-    """Given how many `registers` a work-item may fill, it keeps nothing in private memory."""
-    heads = Heads.of(nest)
-    if heads.queries < FEW_QUERIES or not (tile := choose_tile(heads, target, registers)):
-        return None
-    scaffold = Scaffold(nest, tile.rows)
-    return scaffold.kernel(
-        "flash_attention", "kernels/attention/flash_attention", tile.items, RUN - RUN % tile.keys,
-        fetch=scaffold.fetch_floats(), tile=tile, has_room_for_totals=registers < math.inf,
-    )  # fmt: skip
+@dataclass(frozen=True)
+class FlashAttention(AttentionFamily):
+    registers: float = math.inf  # that a work-item may fill; if given, none spills for long sums
+
+    def applies(self, heads: Heads, target: Target) -> bool:
+        return heads.queries >= FEW_QUERIES and bool(choose_tile(heads, target, self.registers))
+
+    def emit(self, nest: AttentionNest, target: Target) -> list[Kernel]:
+        heads = Heads.of(nest)
+        tile = choose_tile(heads, target, self.registers)
+        assert tile
+        scaffold = Scaffold(nest, tile.rows)
+        kernel = scaffold.kernel(
+            "flash_attention", "kernels/attention/flash_attention", tile.items,
+            fetch=scaffold.fetch_floats(), **scaffold.ending(RUN - RUN % tile.keys), tile=tile,
+            are_wide=heads.are_wide, has_room_for_totals=self.registers < math.inf,
+        )  # fmt: skip
+        return [kernel]
 
 
 def choose_tile(heads: Heads, target: Target, registers: float = math.inf) -> Tile | None:
@@ -62,7 +74,11 @@ def choose_tile(heads: Heads, target: Target, registers: float = math.inf) -> Ti
     tiles = [Tile(down, rows, keys) for rows in (1, 2, 3, 4, 5) for keys in (4, 5, 6, 8)]
     if target.group_size >= 256:  # With few queries, more work-items to each shorten the wait.
         tiles += [Tile(down, 1, keys, across=16) for keys in (4, 5)]
-    fitting = [t for t in tiles if down and t.local_bytes(heads) <= target.local_memory]
+    if heads.are_wide:
+        shapes = itertools.product((down // 2, down), (1, 2, 3, 4), (1, 2, 3, 4), (8, 16))
+        tiles += [tile for tile in itertools.starmap(Tile, shapes) if tile.down % 2 == 0]
+    tiles = [tile for tile in tiles if 0 < tile.items <= target.group_size]
+    fitting = [t for t in tiles if t.local_bytes(heads) <= target.local_memory]
     fitting = [tile for tile in fitting if tile.registers(heads) <= registers]
     return min(fitting, key=lambda tile: _cycles(tile, heads, target), default=None)
 

@@ -1,105 +1,124 @@
-// Flash decoding for {{ rows }} queries. A work-item keeps one of them in registers, and takes one in {{ shares }} of the keys.
-{% import "kernels/long_sums.cl" as long_sums %}
-{% from "kernels/attention/staging.cl" import each_vector %}
-{% set d, w, each = head_size // 4, value_size // 4, tile // shares %}
-{% set merged = [w, 4] | min %}
-{% do reserve("float4", "shared", [tile * (d + w + 2), items * (merged + 1)] | max) %}
-local float4 *keys = shared, *values = shared + {{ tile * (d + 1) }};
+{% set d, w = head_size // key_width, value_size // value_width %}
+{% set key_vector, value_vector, score_vector = "float%d" % key_width, "float%d" % value_width, "float%d" % score_width %}
+{% set score_vectors, each = tile // score_width, tile // shares %}
+{% macro for_each(count) %}
+for (int i = get_local_id(0); i < {{ count }}; i += {{ items }})
+{%- endmacro %}
+{# Combines a vector's lanes into the float `name`1. #}
+{% macro across_lanes(name, vector, width, spelling) %}
+const float{{ width if width > 1 }} {{ name }}{{ width }} = {{ vector }};
+{% if width > 1 %}
+{{ across_lanes(name, spelling.format(name ~ width ~ ".lo", name ~ width ~ ".hi"), width // 2, spelling) }}
+{%- endif %}
+{%- endmacro %}
+{% set first_sizes = [rows * tile, rows * tile * lanes, rows * head_size] %}
+{% do reserve("float16", "pool", ([first_sizes | sum, shares * rows * value_size if shares > 1 else 0] | max + 15) // 16) %}
+{% do reserve("float16", "weight_tile", rows * tile // 16) %}
+{% do reserve("float", "tops", rows) %}
+// Flash decoding: the softmax and the weighted sum of {{ tile }} keys, for {{ rows }} queries.
+local float *scores = (local float *)pool, *dots = scores + {{ first_sizes[0] }}, *weights = (local float *)weight_tile;
+local {{ key_vector }} *query = (local {{ key_vector }} *)(dots + {{ first_sizes[1] }});
 {{ setup }}
-const int row = {{ first_row }} + get_local_id(0) % {{ rows }}, share = get_local_id(0) / {{ rows }};
-float4 query[{{ d }}], sums[{{ w }}], fetched;
-#pragma unroll
-for (int vector = 0; vector < {{ d }}; ++vector) {
-  const int token = row;
+const int start = max({{ first }}, {{ first_key }}), end = min({{ first }} + {{ tile }}, {{ last_key }});
+const int live_rows = min({{ rows }}, {{ queries }} - {{ first_row }});
+global float2 *softmaxes = (global float2 *){{ softmaxes }} + {{ first_part }};
+if (start >= end) {  // The mask hides the whole tile.
+  {{ for_each("live_rows") }} softmaxes[i * {{ splits }}] = (float2)(-FLT_MAX, 0);
+  return;
+}
+
+{{ for_each(rows * d) }} {
+  const int token = {{ first_row }} + i / {{ d }}, vector = i % {{ d }};
+  {{ key_vector }} fetched;
   {{ fetch.query | indent(2) }}
-  query[vector] = fetched;
+  query[i] = fetched;
 }
-#pragma unroll
-for (int i = 0; i < {{ w }}; ++i) sums[i] = 0;
-float top = -FLT_MAX, weight = 0;  // The largest score so far, and the sum of exp(score - top).
-{% if run %}
-{{ long_sums.declare("sum_totals", "float4", w) }}
-{{ long_sums.declare("weight_total", "float", 1) }}
-float faded = 1;
-bool has_carried = false;
-{% endif %}
-
-for (int first = 0; first < {{ keys }}; first += {{ tile }}) {
-{% for name, count in (("key", d), ("value", w)) %}
-{% call each_vector("first", tile, count, items) %}
-{{ fetch[name] }}
-{{ name }}s[i + i / {{ count }}] = fetched;
-{% endcall %}
-{% endfor %}
-  barrier(CLK_LOCAL_MEM_FENCE);
-
-  float scores[{{ each }}], new_top = top;
-#pragma unroll
-  for (int j = 0; j < {{ each }}; ++j) {
-    const int wanted = first + j * {{ shares }} + share, token = min(wanted, {{ keys }} - 1);
-    local const float4 *key = keys + (j * {{ shares }} + share) * {{ d + 1 }};
-    float2 dot = 0;
-#pragma unroll
-    for (int i = 0; i < {{ d }}; ++i) dot += query[i].lo * key[i].lo, dot += query[i].hi * key[i].hi;
-    float score = dot.x + dot.y;
-    {{ score | indent(4) }}
-    scores[j] = wanted == token ? score : -INFINITY;
-    new_top = fmax(new_top, scores[j]);
-  }
-  const float fade = exp(top - new_top);
-  top = new_top;
-  weight *= fade;
-{% if run %}
-  faded *= fade;
-{% endif %}
-#pragma unroll
-  for (int i = 0; i < {{ w }}; ++i) sums[i] *= fade;
-#pragma unroll
-  for (int j = 0; j < {{ each }}; ++j) {
-    const float p = exp(scores[j] - top);
-    weight += p;
-#pragma unroll
-    for (int i = 0; i < {{ w }}; ++i) sums[i] += p * values[(j * {{ shares }} + share) * {{ w + 1 }} + i];
-  }
-  barrier(CLK_LOCAL_MEM_FENCE);
-{% if run %}
-  if ((first + {{ tile }}) % {{ run }} == 0) {
-    {{ long_sums.carry("sum_totals", "float4", w, "sums[i]", "faded") | indent(4) }}
-    {{ long_sums.carry("weight_total", "float", 1, "weight", "faded") | indent(4) }}
-    has_carried = true, faded = 1;
-  }
-{% endif %}
-}
-{% if run %}
-if (has_carried) {
-  {{ long_sums.restore("sum_totals", w, "sums[i]", "faded") | indent(2) }}
-  {{ long_sums.restore("weight_total", 1, "weight", "faded") | indent(2) }}
-}
-{% endif %}
-
-// The shares agree on one top and one weight, then add up their sums a few vectors at a time.
-local float2 *totals = (local float2 *)shared;
-totals[get_local_id(0)] = (float2)(top, weight);
 barrier(CLK_LOCAL_MEM_FENCE);
-totals += get_local_id(0) % {{ rows }};
-float all_top = top;
-for (int s = 0; s < {{ shares }}; ++s) all_top = fmax(all_top, totals[s * {{ rows }}].x);
-weight = 0;
-for (int s = 0; s < {{ shares }}; ++s) weight += totals[s * {{ rows }}].y * exp(totals[s * {{ rows }}].x - all_top);
-const float scale = exp(top - all_top) / weight;
+
+// {{ lanes }} work-items share a key. Hidden keys may hold anything, so the nearest visible one is read.
+{{ for_each(tile * lanes) }} {
+  const int token = clamp({{ first }} + i / {{ lanes }}, start, end - 1);
+  {{ key_vector }} fetched;
+  {{ key_vector if items == 1 else "float" }} sums[{{ rows }}];
 #pragma unroll
-for (int start = 0; start < {{ w }}; start += {{ merged }}) {
-  barrier(CLK_LOCAL_MEM_FENCE);
+  for (int r = 0; r < {{ rows }}; ++r) sums[r] = 0;
+#pragma unroll {{ unrolled }}
+  for (int step = 0; step < {{ d // lanes }}; ++step) {
+    const int vector = step * {{ lanes }} + i % {{ lanes }};
+    {{ fetch.key | indent(4) }}
 #pragma unroll
-  for (int i = 0; i < {{ merged }}; ++i)
-    if (start + i < {{ w }}) shared[get_local_id(0) * {{ merged + 1 }} + i] = {{ is_void }} ? 0 : sums[start + i] * scale;
-  barrier(CLK_LOCAL_MEM_FENCE);
-  for (int i = get_local_id(0); i < {{ rows * merged }}; i += {{ items }}) {
-    const int row = {{ first_row }} + i / {{ merged }}, column = (start + i % {{ merged }}) * 4;
-    if (column < {{ value_size }}) {
-      float4 total = 0;
-      for (int s = 0; s < {{ shares }}; ++s) total += shared[(s * {{ rows }} + i / {{ merged }}) * {{ merged + 1 }} + i % {{ merged }}];
-      {{ epilogue | indent(6) }}
+    for (int r = 0; r < {{ rows }}; ++r) {
+      const {{ key_vector }} q = query[r * {{ d }} + vector];
+{% for lane in ([""] if items == 1 else ".s0 .s1 .s2 .s3 .s4 .s5 .s6 .s7".split()[:key_width]) %}
+      sums[r] += q{{ lane }} * fetched{{ lane }};
+{% endfor %}
     }
   }
+#pragma unroll
+  for (int r = 0; r < {{ rows }}; ++r) {
+    {{ across_lanes("dot", "sums[r]", key_width if items == 1 else 1, "{} + {}") | trim | indent(4) }}
+    dots[r * {{ tile * lanes }} + i] = dot1;
+  }
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+
+{{ for_each(rows * tile) }} {
+  const int row = {{ first_row }} + i / {{ tile }}, wanted = {{ first }} + i % {{ tile }}, token = clamp(wanted, start, end - 1);
+  float score = 0;
+#pragma unroll
+  for (int lane = 0; lane < {{ lanes }}; ++lane) score += dots[i * {{ lanes }} + lane];
+  {{ score | indent(2) }}
+  scores[i] = wanted == token ? score : -INFINITY;
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+
+{{ for_each(rows * score_vectors) }} {
+  local const {{ score_vector }} *line = (local {{ score_vector }} *)scores + i / {{ score_vectors }} * {{ score_vectors }};
+  {{ score_vector }} largest = -FLT_MAX;
+#pragma unroll 4
+  for (int j = 0; j < {{ score_vectors }}; ++j) largest = line[j] > largest ? line[j] : largest;
+  {{ across_lanes("top", "largest", score_width, "max({}, {})") | trim | indent(2) }}
+  ((local {{ score_vector }} *)weights)[i] = exp(line[i % {{ score_vectors }}] - top1);
+  if (i % {{ score_vectors }} == 0) tops[i / {{ score_vectors }}] = top1;
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+
+// A work-item sums one vector of the values, over one in {{ shares }} of the keys.
+global {{ value_vector }} *results = (global {{ value_vector }} *){{ part_sums }} + {{ first_part }} * {{ w }};
+local {{ value_vector }} *share_sums = (local {{ value_vector }} *)pool;
+{{ for_each(shares * w) }} {
+  const int share = i / {{ w }}, vector = i % {{ w }};
+  {{ value_vector }} fetched, sums[{{ rows }}];
+#pragma unroll
+  for (int r = 0; r < {{ rows }}; ++r) sums[r] = 0;
+#pragma unroll {{ unrolled }}
+  for (int step = 0; step < {{ each }}; ++step) {
+    const int key = share * {{ each }} + step, token = clamp({{ first }} + key, start, end - 1);
+    {{ fetch.value | indent(4) }}
+#pragma unroll
+    for (int r = 0; r < {{ rows }}; ++r) sums[r] += weights[r * {{ tile }} + key] * fetched;
+  }
+#pragma unroll
+  for (int r = 0; r < {{ rows }}; ++r)
+{% if shares > 1 %}
+    share_sums[(share * {{ rows }} + r) * {{ w }} + vector] = sums[r];
+{% else %}
+    if (r < live_rows) results[r * {{ splits }} * {{ w }} + vector] = sums[r];
+{% endif %}
+}
+{% if shares > 1 %}
+barrier(CLK_LOCAL_MEM_FENCE);
+{{ for_each("live_rows * %d" % w) }} {
+  {{ value_vector }} total = 0;
+#pragma unroll 4
+  for (int share = 0; share < {{ shares }}; ++share) total += share_sums[share * {{ rows * w }} + i];
+  results[i / {{ w }} * {{ splits }} * {{ w }} + i % {{ w }}] = total;
+}
+{% endif %}
+{{ for_each("live_rows") }} {
+  {{ score_vector }} total = 0;
+#pragma unroll 4
+  for (int j = 0; j < {{ score_vectors }}; ++j) total += ((local {{ score_vector }} *)weights)[i * {{ score_vectors }} + j];
+  {{ across_lanes("weight", "total", score_width, "{} + {}") | trim | indent(2) }}
+  softmaxes[i * {{ splits }}] = (float2)(tops[i], weight1);
 }

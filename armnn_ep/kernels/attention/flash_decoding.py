@@ -1,24 +1,104 @@
-"""Attention for few queries: a work-item takes one query and a share of the keys.
+"""Attention for few queries, as in Flash-Decoding (Dao et al., 2023).
 
-As in Flash-Decoding (Dao et al., 2023), the shares' softmaxes are merged at the end. Here that
-happens within a work-group.
+Each work-group takes one tile of the keys, and a second kernel merges the tiles' softmaxes. Query
+heads that share a key head count as its rows, so that it is read once.
 """
 
-from armnn_ep.ir.nests import AttentionNest
-from armnn_ep.kernels.attention.scaffold import Heads, Scaffold
+import math
+from dataclasses import replace
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.nests import AttentionNest, Buffer, Domain
+from armnn_ep.ir.rewriting import Substitution
+from armnn_ep.ir.scalars import FLOAT32
+from armnn_ep.kernels.attention.family import FEW_QUERIES, AttentionFamily, Heads
+from armnn_ep.kernels.attention.scaffold import IS_VOID, Scaffold
+from armnn_ep.kernels.gemm.epilogue import write_epilogue
+from armnn_ep.kernels.half_range import stored_half
 from armnn_ep.kernels.kernel import Kernel
-from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
+from armnn_ep.kernels.templates import render
+from armnn_ep.kernels.writer import Writer
+
+KEYS = 64  # in a tile
+MOST_ITEMS, MOST_SHARES = 128, 16
 
 
-def flash_decoding(nest: AttentionNest, target: Target) -> Kernel:
-    heads = Heads.of(nest)
-    rows = min(8, 1 << (max(heads.queries, 1) - 1).bit_length())
-    key_bytes = (heads.head_size + heads.value_size + 8) * 4
-    tile = 64 if 64 * key_bytes <= target.local_memory else 32
-    shares = max(1, min(min(target.group_size, 128) // rows, tile))
-    scaffold = Scaffold(nest, rows)
+class FlashDecoding(AttentionFamily):
+    def applies(self, heads: Heads, target: Target) -> bool:
+        return heads.queries < FEW_QUERIES
+
+    def emit(self, nest: AttentionNest, target: Target) -> list[Kernel]:
+        nest = _with_shared_heads(nest)
+        parts = (nest.batch + nest.rows).count * sizes.ceil_div(nest.k.count, KEYS)
+        sums, softmaxes = Buffer(FLOAT32, parts * nest.columns.count), Buffer(FLOAT32, parts * 2)
+        return [_tiles(nest, sums, softmaxes, target), _merge(nest, sums, softmaxes, target)]
+
+
+def _with_shared_heads(nest: AttentionNest) -> AttentionNest:
+    """Moves to the rows those neighbours in the batch whose keys and values are the same."""
+    if not nest.batch or not isinstance(heads := nest.batch.extents[-1], int):
+        return nest
+    for group in (n for n in range(heads, 1, -1) if heads % n == 0):
+        shape = heads // group, group
+        shared, member = sizes.loops(shape)
+        split = Substitution(nest.batch.loops[-1:], [shared * group + member])
+        if sizes.loops_in(member) & (split(nest.key).loops | split(nest.b).loops):
+            continue
+        return replace(
+            nest,
+            batch=nest.batch[:-1] + Domain.of([shared], shape[:1]),
+            rows=nest.rows + Domain.of([member], shape[1:]),
+            store=nest.store.at(nest.batch.loops[-1:], (shared * group + member,)),
+            **{n: split(getattr(nest, n)) for n in ("a", "b", "total", "query", "key", "dot")},
+        )
+    return nest
+
+
+def _power_of_two(most: int) -> int:
+    return 1 << max(most, 1).bit_length() - 1
+
+
+def _tiles(nest: AttentionNest, sums: Buffer, softmaxes: Buffer, target: Target) -> Kernel:
+    heads, most_rows = Heads.of(nest), target.matrix_vector_rows
+    rows = math.ceil(max(heads.queries, 1) / math.ceil(max(heads.queries, 1) / most_rows))
+    items = min(target.group_size, MOST_ITEMS)
+    # Eight halves make a load of 16 bytes, if the registers can take that many sums.
+    widest = max(target.vector, 8 if stored_half(nest.b) and 2 * rows <= most_rows else 4)
+    key_width = math.gcd(heads.head_size, max(target.vector, 8 if stored_half(nest.key) else 4))
+    value_width = math.gcd(heads.value_size, widest)
+    splits = sizes.opaque(sizes.ceil_div(nest.k.count, KEYS))
+    scaffold = Scaffold(nest, rows, splits)
+    writer = scaffold.writer
+    first_part = (scaffold.batch * nest.rows.count + scaffold.first_row) * splits + scaffold.split
     return scaffold.kernel(
-        "flash_decoding", "kernels/attention/flash_decoding", rows * shares, RUN * shares,
-        fetch=scaffold.fetch_floats(), rows=rows, shares=shares, tile=min(tile, 16 * shares),
+        "flash_decoding", "kernels/attention/flash_decoding", items,
+        fetch=scaffold.fetch_floats(key_width, value_width), rows=rows, tile=KEYS,
+        key_width=key_width, value_width=value_width, score_width=target.vector,
+        lanes=math.gcd(max(items // KEYS, 1), heads.head_size // key_width),
+        shares=min(_power_of_two(items * value_width // heads.value_size), MOST_SHARES),
+        unrolled=8 if target.stages_operands else 2,  # loads in flight, where registers allow
+        first=writer.size(scaffold.split * KEYS), queries=writer.size(nest.rows.count),
+        first_part=writer.size(first_part), splits=writer.size(splits),
+        part_sums=writer.signature.name(sums, writes=True),
+        softmaxes=writer.signature.name(softmaxes, writes=True),
     )  # fmt: skip
+
+
+def _merge(nest: AttentionNest, sums: Buffer, softmaxes: Buffer, target: Target) -> Kernel:
+    writer, value_size = Writer(), sizes.hint(nest.columns.count)
+    width, groups = math.gcd(value_size, target.vector), (nest.batch + nest.rows).count
+    shares = min(_power_of_two(target.group_size * width // value_size), MOST_SHARES)
+    items = min(target.group_size, _power_of_two(2 * shares * value_size // width - 1))
+    batch, row = sizes.unflatten(
+        writer.variable(groups, "group_id"), (nest.batch.count, nest.rows.count)
+    )
+    body = render(
+        "kernels/attention/merge", items=items, shares=shares, width=width, value_size=value_size,
+        splits=writer.size(sizes.ceil_div(nest.k.count, KEYS)), row=writer.size(row),
+        part_sums=writer.signature.name(sums), softmaxes=writer.signature.name(softmaxes),
+        epilogue=write_epilogue(writer, nest, batch, width), is_void=IS_VOID[nest.mode],
+        setup=str(writer.top), reserve=writer.signature.reserve,
+    )  # fmt: skip
+    kernel = writer.signature.finish("merge_softmaxes", body, groups, items)
+    return replace(kernel, ends_split_k=True)

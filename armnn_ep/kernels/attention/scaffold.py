@@ -1,13 +1,14 @@
 """What attention's templates share: the grid, and the statements that fetch, score and store."""
 
 import dataclasses
-from typing import NamedTuple
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.nests import AttentionNest
 from armnn_ep.ir.rewriting import Replacement, Substitution
 from armnn_ep.ir.scalars import FLOAT32
 from armnn_ep.ir.sizes import Size
+from armnn_ep.kernels.attention.family import Heads
+from armnn_ep.kernels.attention.visibility import visible_keys
 from armnn_ep.kernels.gemm.epilogue import write_epilogue
 from armnn_ep.kernels.gemm.operands import Operand
 from armnn_ep.kernels.kernel import Kernel
@@ -16,39 +17,28 @@ from armnn_ep.kernels.long_sums import is_long
 from armnn_ep.kernels.templates import render
 from armnn_ep.kernels.writer import Writer
 
-FEW_QUERIES = 8  # Below this, a tile of queries would be mostly padding.
-_IS_VOID = {"plain": "false", "zero if empty": "weight == 0", "zero if nan": "!(weight > 0)"}
-
-
-class Heads(NamedTuple):
-    """For the present inputs."""
-
-    batch: int  # heads of all sequences
-    queries: int
-    keys: int
-    head_size: int
-    value_size: int
-
-    @staticmethod
-    def of(nest: AttentionNest) -> "Heads":
-        domains = (nest.batch, nest.rows, nest.k, nest.features, nest.columns)
-        return Heads(*(sizes.hint(domain.count) for domain in domains))
+IS_VOID = {"plain": "false", "zero if empty": "weight == 0", "zero if nan": "!(weight > 0)"}
 
 
 class Scaffold:
-    """For work-groups that each take `rows` queries."""
+    """For work-groups that each take `rows` queries, and one of `splits` parts of the keys."""
 
-    def __init__(self, nest: AttentionNest, rows: int) -> None:
+    def __init__(self, nest: AttentionNest, rows: int, splits: Size = 1) -> None:
         self.nest, self.writer = nest, Writer()
         self.sides = {
             "query": Operand(nest.query, nest.batch, nest.rows, nest.features),
             "key": Operand(nest.key, nest.batch, nest.k, nest.features),
             "value": Operand(nest.b, nest.batch, nest.k, nest.columns),
         }
-        grid = (nest.batch.count, sizes.opaque(sizes.ceil_div(nest.rows.count, rows)))
+        tiles = sizes.opaque(sizes.ceil_div(nest.rows.count, rows))
+        grid = (nest.batch.count, splits, tiles)
         self.groups = sizes.product(grid)
-        self.batch, tile = sizes.unflatten(self.writer.variable(self.groups, "group_id"), grid)
-        self.first_row = tile * rows
+        group = self.writer.variable(self.groups, "group_id")
+        self.batch, self.split, number = sizes.unflatten(group, grid)
+        # Under a causal mask the last queries take longest, so they start first.
+        self.first_row = self.writer.variable(tiles, self.writer.size(tiles - 1 - number)) * rows
+        last_row = sizes.minimum(self.first_row + rows, nest.rows.count) - 1
+        self._visible = visible_keys(nest, self.batch, self.first_row, last_row)
 
     def features(self, name: str, width: int) -> tuple[Size, Lanes]:
         """Whether the template's `token` exists, and its features from `vector` on, or the last's."""
@@ -58,12 +48,12 @@ class Scaffold:
         lanes = (side.clamped(self.batch, token, side.k.at(start + i)) for i in range(width))
         return token < side.across.count, tuple(lane.cast(FLOAT32) for lane in lanes)
 
-    def fetch_floats(self) -> dict[str, str]:
-        """For each side, what puts four features in `fetched`. A branch would stall the next load."""
+    def fetch_floats(self, key_width: int = 4, value_width: int = 4) -> dict[str, str]:
+        """For each side, what puts a vector of features in `fetched`. A branch would stall the next load."""
         statements, writer = {}, self.writer
         for name in self.sides:
             with writer.scope(conditional=True) as scope:
-                exists, lanes = self.features(name, 4)
+                exists, lanes = self.features(name, value_width if name == "value" else key_width)
                 writer.line(f"fetched = {writer.size(exists)} ? {writer.value(lanes)} : 0;")
             statements[name] = str(scope)
         return statements
@@ -82,18 +72,28 @@ class Scaffold:
             writer.line(f"score = {writer.value((score,))};")
         return str(scope)
 
-    def kernel(self, family: str, template: str, items: int, run: int, **values: object) -> Kernel:
-        """`run` is how many keys give each accumulator a run of terms, in whole tiles."""
+    def ending(self, run: int) -> dict[str, object]:
+        """Values for a template that takes all the keys, and so stores the result.
+
+        `run` is how many keys give each accumulator a run of terms, in whole tiles.
+        """
+        return {
+            "run": run if is_long(self.nest.k.count, FLOAT32, run) else None,
+            "epilogue": write_epilogue(self.writer, self.nest, self.batch, 4),
+            "is_void": IS_VOID[self.nest.mode],
+        }
+
+    def kernel(self, family: str, template: str, items: int, **values: object) -> Kernel:
         nest, writer, heads = self.nest, self.writer, Heads.of(self.nest)
+        first_key, last_key = map(writer.size, self._visible)
         body = render(
             template,
             **values,
-            run=run if is_long(nest.k.count, FLOAT32, run) else None,
             score=self._score(),
             keys=writer.size(nest.k.count),
+            first_key=first_key,
+            last_key=last_key,
             first_row=writer.size(self.first_row),
-            epilogue=write_epilogue(writer, nest, self.batch, 4),
-            is_void=_IS_VOID[nest.mode],
             items=items,
             head_size=heads.head_size,
             value_size=heads.value_size,

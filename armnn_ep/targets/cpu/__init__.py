@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import DType
+from armnn_ep.kernels.attention.family import AttentionFamily
+from armnn_ep.kernels.attention.flash_decoding import FlashDecoding
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.register_tiles import RegisterTiles
 from armnn_ep.kernels.target import ComputeUnit, Target
@@ -36,6 +38,10 @@ class Cpu(Target):
     @property
     def gemm_families(self) -> Sequence[GemmFamily]:
         return (_FAMILIES.get(self.device.vector_width, _FAMILIES[4]),)
+
+    @property
+    def attention_families(self) -> Sequence[AttentionFamily]:
+        return (FlashDecoding(),)
 
     @property
     def most_rows_for_packed_weights(self) -> float:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 from armnn_ep.ir.device import DeviceInfo
-from armnn_ep.kernels.attention.flash_attention import flash_attention
-from armnn_ep.kernels.attention.flash_decoding import flash_decoding
+from armnn_ep.kernels.attention.family import AttentionFamily
+from armnn_ep.kernels.attention.flash_attention import FlashAttention
+from armnn_ep.kernels.attention.flash_decoding import FlashDecoding
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.local_tiles import LocalTiles
 from armnn_ep.kernels.gemm.register_tiles import RegisterTiles
-from armnn_ep.kernels.target import AttentionFamily, Target
+from armnn_ep.kernels.target import Target
 from armnn_ep.targets.generic import costs
 
 # Winograd's transforms take some 16 operations for a channel of a tile, and two more launches. Below
@@ -49,7 +50,7 @@ class Generic(Target):
 
     @property
     def attention_families(self) -> Sequence[AttentionFamily]:
-        return (flash_attention, flash_decoding) if self.uses_local_memory else ()
+        return (FlashDecoding(), FlashAttention()) if self.uses_local_memory else (FlashDecoding(),)
 
     @property
     def stages_operands(self) -> bool:

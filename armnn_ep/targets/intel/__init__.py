@@ -1,6 +1,5 @@
 """Intel's Xe and Arc. None has run it."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
@@ -10,9 +9,11 @@ import numpy as np
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.settings import Settings
+from armnn_ep.kernels.attention.family import AttentionFamily
+from armnn_ep.kernels.attention.flash_decoding import FlashDecoding
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.local_tiles import LocalTiles
-from armnn_ep.kernels.target import AttentionFamily, Query
+from armnn_ep.kernels.target import Query
 from armnn_ep.targets.featured import Featured
 from armnn_ep.targets.intel import attention, broadcasts, costs, xmx
 from armnn_ep.targets.intel.features import Feature, features_of
@@ -58,8 +59,8 @@ class Intel(Featured):
 
     @property
     def attention_families(self) -> Sequence[AttentionFamily]:
-        tiled = functools.partial(attention.flash_attention, at_simd8=self._uses(Feature.SIMD8))
-        return (tiled, attention.flash_decoding) if self.uses_local_memory else ()
+        tiled = attention.NarrowAttention(at_simd8=self._uses(Feature.SIMD8))
+        return (FlashDecoding(), tiled) if self.uses_local_memory else (FlashDecoding(),)
 
     @property
     def byte_operands(self) -> tuple[DType, DType] | None:

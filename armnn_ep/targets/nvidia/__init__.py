@@ -11,15 +11,16 @@ from armnn_ep.ir.plan import Launch
 from armnn_ep.ir.scalars import FLOAT32
 from armnn_ep.ir.settings import Settings
 from armnn_ep.ir.size_program import SizeProgram
+from armnn_ep.kernels.attention.family import AttentionFamily
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.local_tiles import LocalTiles
 from armnn_ep.kernels.kernel import Kernel
-from armnn_ep.kernels.target import AttentionFamily, Query
+from armnn_ep.kernels.target import Query
 from armnn_ep.targets.featured import Featured
 from armnn_ep.targets.generic.costs import LOCAL_TILES
 from armnn_ep.targets.nvidia import costs, launch_merging, mma, sm_90a, tma, wgmma
 from armnn_ep.targets.nvidia.features import PLATFORM, Feature, features_of
-from armnn_ep.targets.nvidia.flash_attention import flash_attention_mma
+from armnn_ep.targets.nvidia.flash_attention import FlashAttentionMma
 
 NVIDIA = 0x10DE  # its PCI vendor number
 _FAMILIES = (
@@ -66,7 +67,7 @@ class Nvidia(Featured):
     @property
     def attention_families(self) -> Sequence[AttentionFamily]:
         own = (
-            (flash_attention_mma,)
+            (FlashAttentionMma(),)
             if self._uses_tensor_cores and not self.settings.without_families
             else ()
         )

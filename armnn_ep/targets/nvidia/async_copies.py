@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Branch, Cast, Load
+from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Branch, Cast, Load, choose
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.gemm.half_operands import floats_to_round
 from armnn_ep.kernels.gemm.staging import Copy, Staging
@@ -31,12 +31,16 @@ def transfers(staging: Staging, dtype: DType, place: Callable[[Copy], str]) -> d
     )
 
 
-def write_copy(writer: Writer, to: str, lanes: Lanes, dtype: DType, role: str) -> None:
+def write_copy(
+    writer: Writer, to: str, lanes: Lanes, dtype: DType, role: str, exists: Size = 1
+) -> None:
+    """Zeros unless it `exists`. The lanes must be safe to read even then."""
     if plain := _plain(lanes, dtype):
         inside, first = plain
-        valid, buffer = writer.size(inside), writer.signature.name(first.buffer)
+        valid, buffer = writer.size(inside * exists), writer.signature.name(first.buffer)
         source = f"{buffer} + ({valid} ? {writer.size(first.offset)} : 0)"
         return writer.line(f"copy_async({to}, {source}, {valid});")
+    lanes = tuple(choose(exists, lane, 0) for lane in lanes)
     if dtype == FLOAT16:
         return writer.line(f"*({to}) = pack_halves({writer.value(floats_to_round(lanes, role))});")
     floats = tuple(lane.cast(FLOAT32) for lane in lanes)
@@ -56,4 +60,5 @@ def _plain(lanes: Lanes, dtype: DType) -> tuple[Size, Load] | None:
     if not isinstance(first := lanes[0], Load) or not alike(lanes):
         return None
     is_chunk = first.buffer.dtype == dtype and sizes.is_multiple(first.offset, len(lanes))
-    return (inside, first) if is_chunk and not sizes.reads_data(first.offset, inside) else None
+    is_safe = inside == 1 or not sizes.reads_data(first.offset, inside)  # to work out anywhere
+    return (inside, first) if is_chunk and is_safe else None

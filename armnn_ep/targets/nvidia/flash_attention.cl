@@ -11,21 +11,38 @@ local uint4 *target = {{ name }}_tile + i + i / {{ count }};
 {% endcall %}
 {% endmacro %}
 {% macro fill(slot, first) %}
-if ({{ first }} < {{ keys }}) {
+if ({{ first }} < {{ last_key }}) {
   local uint4 *key_tile = tiles + {{ slot }} * {{ slot_size }}, *value_tile = key_tile + {{ tile * (d + 1) }};
   {{ copy("key", first, tile, d) | indent(2) }}
   {{ copy("value", first, tile, w) | indent(2) }}
 }
 COMMIT_COPIES();
 {%- endmacro %}
+{% macro query_fragment(k) %}
+ldmatrix(query_tile + (warp * 16 + lane_id % 16) * {{ d + 1 }} + {{ k }} + lane_id / 16)
+{%- endmacro %}
+{% if are_wide %}
+{% do reserve("uint4", "tiles", [slots * slot_size, rows * (d + 1)] | max) %}
+local uint4 *query_tile = tiles;
+{% else %}
 {% do reserve("uint4", "query_tile", rows * (d + 1)) %}
 {% do reserve("uint4", "tiles", slots * slot_size) %}
+{% endif %}
 {{ setup }}
-const int lane_id = get_local_id(0) % 32, warp = get_local_id(0) / 32;
+const int lane_id = get_local_id(0) % 32, warp = get_local_id(0) / 32, first_tile = {{ first_key }} / {{ tile }};
 {{ copy("query", first_row, rows, d) }}
+{% if are_wide %}
+COMMIT_COPIES();
+AWAIT_COPIES(0);
+barrier(CLK_LOCAL_MEM_FENCE);
+uint4 queries[{{ d // 2 }}];
+#pragma unroll
+for (int k = 0; k < {{ d }}; k += 2) queries[k / 2] = {{ query_fragment("k") }};
+barrier(CLK_LOCAL_MEM_FENCE);
+{% endif %}
 #pragma unroll 1
 for (int slot = 0; slot < {{ slots - 1 }}; ++slot) {
-  {{ fill("slot", "slot * %d" % tile) | indent(2) }}
+  {{ fill("slot", "(first_tile + slot) * %d" % tile) | indent(2) }}
 }
 float4 sums[{{ w }}];
 #pragma unroll
@@ -39,7 +56,7 @@ bool has_carried = false;
 {% endif %}
 
 #pragma unroll 1
-for (int first = 0, ready = 0, free = {{ slots - 1 }}; first < {{ keys }}; first += {{ tile }}) {
+for (int first = first_tile * {{ tile }}, ready = 0, free = {{ slots - 1 }}; first < {{ last_key }}; first += {{ tile }}) {
   AWAIT_COPIES({{ slots - 2 }});
   barrier(CLK_LOCAL_MEM_FENCE);
   {{ fill("free", "first + %d" % ((slots - 1) * tile)) | indent(2) }}
@@ -51,7 +68,7 @@ for (int first = 0, ready = 0, free = {{ slots - 1 }}; first < {{ keys }}; first
   for (int j = 0; j < {{ tile // 8 }}; ++j) scores[j] = 0;
 #pragma unroll
   for (int k = 0; k < {{ d }}; k += 2) {
-    const uint4 a = ldmatrix(query_tile + (warp * 16 + lane_id % 16) * {{ d + 1 }} + k + lane_id / 16);
+    const uint4 a = {{ "queries[k / 2]" if are_wide else query_fragment("k") }};
 #pragma unroll
     for (int j = 0; j < {{ tile // 8 }}; j += 2) {
       const uint4 b = ldmatrix(key_tile + ((j + lane_id / 16) * 8 + lane_id % 8) * {{ d + 1 }} + k + lane_id / 8 % 2);
@@ -116,6 +133,7 @@ for (int first = 0, ready = 0, free = {{ slots - 1 }}; first < {{ keys }}; first
   }
 {% endif %}
 }
+AWAIT_COPIES(0);  // If no key is visible, the queries may still be on their way.
 {% if run %}
 if (has_carried) {
   {{ long_sums.restore("sum_totals", w, "sums[i]", "faded.xxyy") | indent(2) }}

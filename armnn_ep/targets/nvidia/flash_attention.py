@@ -2,8 +2,9 @@
 
 from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.nests import AttentionNest
-from armnn_ep.ir.scalars import FLOAT16, choose
-from armnn_ep.kernels.attention.scaffold import FEW_QUERIES, Heads, Scaffold
+from armnn_ep.ir.scalars import FLOAT16
+from armnn_ep.kernels.attention.family import FEW_QUERIES, AttentionFamily, Heads
+from armnn_ep.kernels.attention.scaffold import Scaffold
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Target
 from armnn_ep.targets.nvidia import mma
@@ -12,38 +13,45 @@ from armnn_ep.targets.nvidia.async_copies import write_copy
 KEYS = 32  # in a tile. More take so many registers that fewer groups run at once.
 
 
-def flash_attention_mma(nest: AttentionNest, target: Target) -> Kernel | None:
-    heads, settings = Heads.of(nest), target.settings
-    are_halves = settings.half or nest.b.dtype == FLOAT16
-    are_fragments = heads.head_size % 16 == heads.value_size % 16 == 0
-    may_round = are_halves and Assumption.HALF_RANGE in settings.assumptions
-    if heads.queries < FEW_QUERIES or not (may_round and are_fragments):
-        return None
-    rows, slots = _tile(heads, target)
-    scaffold = Scaffold(nest, rows)
-    scaffold.writer.signature.include(mma.PRELUDE)
-    return scaffold.kernel(
-        "flash_attention_mma", "targets/nvidia/flash_attention", 2 * rows, mma.HALF_RUN,
-        fetch={name: _copy(scaffold, name) for name in scaffold.sides},
-        slots=slots, rows=rows, tile=KEYS,
-    )  # fmt: skip
+class FlashAttentionMma(AttentionFamily):
+    def applies(self, heads: Heads, target: Target) -> bool:
+        are_halves = target.settings.half or heads.are_halves
+        are_fragments = heads.head_size % 16 == heads.value_size % 16 == 0
+        may_round = are_halves and Assumption.HALF_RANGE in target.settings.assumptions
+        return heads.queries >= FEW_QUERIES and may_round and are_fragments
+
+    def emit(self, nest: AttentionNest, target: Target) -> list[Kernel]:
+        heads = Heads.of(nest)
+        rows, keys, slots = _tile(heads, target)
+        scaffold = Scaffold(nest, rows)
+        scaffold.writer.signature.include(mma.PRELUDE)
+        kernel = scaffold.kernel(
+            "flash_attention_mma", "targets/nvidia/flash_attention", 2 * rows,
+            fetch={name: _copy(scaffold, name) for name in scaffold.sides},
+            **scaffold.ending(mma.HALF_RUN), slots=slots, rows=rows, tile=keys, are_wide=heads.are_wide,
+        )  # fmt: skip
+        return [kernel]
 
 
 def _copy(scaffold: Scaffold, side: str) -> str:
     """What copies eight features to the template's `target`."""
     with scaffold.writer.scope(conditional=True) as scope:
         exists, lanes = scaffold.features(side, 8)
-        masked = tuple(choose(exists, lane, 0) for lane in lanes)
-        write_copy(scaffold.writer, "target", masked, FLOAT16, side)
+        write_copy(scaffold.writer, "target", lanes, FLOAT16, side, exists)
     return str(scope)
 
 
-def _tile(heads: Heads, target: Target) -> tuple[int, int]:
-    """Its queries, which grow by 16, and how many tiles of keys local memory holds beside them."""
+def _tile(heads: Heads, target: Target) -> tuple[int, int, int]:
+    """Its queries, which grow by 16, its keys, and how many tiles of those local memory holds.
+
+    Wide queries only pass through it, and stay in registers.
+    """
     # In chunks of 16 bytes. Each line has one of padding.
     room, query = target.local_memory // 16, heads.head_size // 8 + 1
-    slot_size = KEYS * (query + heads.value_size // 8 + 1)
+    line = query + heads.value_size // 8 + 1
+    keys = KEYS if 2 * KEYS * line <= room else KEYS // 2
     is_busy = heads.batch * heads.queries >= 64 * target.device.compute_units
-    most = min(128, target.group_size // 2, (room - 2 * slot_size) // query) if is_busy else 32
+    fitting = 64 if heads.are_wide else (room - 2 * keys * line) // query
+    most = min(128, target.group_size // 2, fitting) if is_busy else 32
     rows = min(range(32, most + 1, 16), key=lambda size: -(-heads.queries // size) * (size + 16))
-    return rows, min(3, (room - rows * query) // slot_size)
+    return rows, keys, min(3, (room - (0 if heads.are_wide else rows * query)) // (keys * line))

@@ -1,0 +1,42 @@
+"""What a way to run attention must tell about itself."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.nests import AttentionNest
+from armnn_ep.ir.scalars import FLOAT16
+from armnn_ep.kernels.kernel import Kernel
+from armnn_ep.kernels.target import Target
+
+FEW_QUERIES = 8  # Below this, a tile of queries would be mostly padding.
+
+
+class Heads(NamedTuple):
+    """For the present inputs."""
+
+    batch: int  # heads of all sequences
+    queries: int
+    keys: int
+    head_size: int
+    value_size: int
+    are_halves: bool = False  # whether the model has its values as float16
+
+    @staticmethod
+    def of(nest: AttentionNest) -> "Heads":
+        domains = (nest.batch, nest.rows, nest.k, nest.features, nest.columns)
+        batch, queries, keys, head_size, value_size = (sizes.hint(d.count) for d in domains)
+        return Heads(batch, queries, keys, head_size, value_size, nest.b.dtype == FLOAT16)
+
+    @property
+    def are_wide(self) -> bool:
+        """Whether local memory is short for tiles of queries, keys and values side by side."""
+        return self.head_size + self.value_size > 192
+
+
+class AttentionFamily(ABC):
+    @abstractmethod
+    def applies(self, heads: Heads, target: Target) -> bool: ...
+
+    @abstractmethod
+    def emit(self, nest: AttentionNest, target: Target) -> list[Kernel]: ...

@@ -1,0 +1,86 @@
+"""Works out from a score's expression which keys a causal, window or length mask leaves visible."""
+
+import math
+from collections.abc import Iterator
+
+from armnn_ep.ir import sizes
+from armnn_ep.ir.nests import AttentionNest
+from armnn_ep.ir.rewriting import Substitution
+from armnn_ep.ir.scalars import (
+    INT64,
+    Branch,
+    Call,
+    Cast,
+    Scalar,
+    Select,
+    SizeValue,
+    position,
+    scalar,
+)
+from armnn_ep.ir.sizes import Operation, Size
+
+
+def visible_keys(
+    nest: AttentionNest, batch: Size, first_row: Size, last_row: Size
+) -> tuple[Size, Size]:
+    """A start and an end, outside which all these rows' scores are minus infinity."""
+    keys, rows = nest.k.count, nest.rows
+    start: Size = 0
+    end = keys
+    if not nest.k:
+        return start, end
+    # Only the outermost loop over the rows moves one way.
+    lowest = (*rows.at(first_row)[:1], *(0 for _ in rows.extents[1:]))
+    highest = (*rows.at(last_row)[:1], *(extent - 1 for extent in rows.extents[1:]))
+    for margin in _margins(nest.a):
+        along_keys, *slopes = (_slope(margin, loop) for loop in (nest.k + rows).loops)
+        if along_keys not in (1, -1) or None in slopes:
+            continue
+        ends = zip(slopes, lowest, highest, strict=True)
+        best = (high if (slope or 0) > 0 else low for slope, low, high in ends)
+        index = (*nest.batch.at(batch), *best, 0)
+        at_first_key = Substitution((nest.batch + rows + nest.k).loops, index)(margin)
+        if along_keys == 1:
+            start = sizes.maximum(start, position(-at_first_key, keys + 1))
+        else:
+            end = sizes.minimum(end, position(at_first_key + 1, keys + 1))
+    return start, end
+
+
+def _margins(score: Scalar) -> Iterator[Scalar]:
+    """Integers that hide the score where they are negative."""
+    match score:
+        case Cast():
+            yield from _margins(score.value)
+        case Select() if score.then.literal == -math.inf:
+            yield from _comparisons(score.condition)
+            yield from _margins(score.otherwise)
+        case Branch() if score.then.literal == -math.inf:
+            test = sizes.sole_atom(score.condition)
+            if isinstance(test, Operation) and test.operator == "negative":
+                yield scalar(test.left, INT64)
+
+
+def _comparisons(condition: Scalar) -> Iterator[Scalar]:
+    match condition:
+        case Call(function="bitwise_or"):
+            for part in condition.arguments:
+                yield from _comparisons(part)
+        case Call(function="less" | "less_equal", arguments=[a, b]) if a.dtype.kind == "i":
+            yield a.cast(INT64) - b - int(condition.function == "less_equal")
+
+
+def _slope(value: Scalar, loop: Size) -> int | None:
+    """How far an integer moves when the loop moves by one; None unless that is a fixed number."""
+    if not value.loops & sizes.loops_in(loop):
+        return 0
+    match value:
+        case SizeValue():
+            return step if isinstance(step := sizes.stride_of(value.size, loop), int) else None
+        case Cast() if value.value.dtype.kind == "i" and value.dtype.itemsize >= 4:
+            return _slope(value.value, loop)
+        case Call(function="add" | "subtract"):
+            a, b = (_slope(part, loop) for part in value.arguments)
+            if a is not None and b is not None:
+                return a + b if value.function == "add" else a - b
+    return None
