@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from armnn_ep.compiler.codegen import KernelGraph
 from armnn_ep.compiler.memory import plan_memory
+from armnn_ep.compiler.updates import optional_copies
 from armnn_ep.ir import sizes
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.ir.nests import Buffer
@@ -28,6 +29,7 @@ from armnn_ep.ir.plan import (
 from armnn_ep.ir.size_program import SizeProgram
 from armnn_ep.ir.sizes import MAX_ELEMENTS, Size
 from armnn_ep.ir.tensors import Tensor, Trimmed
+from armnn_ep.ir.updates import Update
 from armnn_ep.kernels.kernel import (
     Bits,
     BufferOffset,
@@ -67,7 +69,15 @@ class _Assembly:
         for condition in (*graph.guards, *(c for k in self._kernels for c in _guards_of(k))):
             if condition != 1:
                 self._program.emit(Op.GUARD, self._program.size(condition))
-        self._memory = plan_memory(self._lifetimes(), self._program, target.device.max_buffer)
+        self._copies = optional_copies(kernels)
+        # A cache that is updated in the caller's memory needs none of ours.
+        self._caches = [
+            {buffer_of[u] for u in self._copies},
+            {buffer_of[u.base] for u in self._copies},
+        ]
+        self._memory = plan_memory(
+            self._lifetimes(), self._program, target.device.max_buffer, self._caches
+        )
         # An input that no kernel reads, such as a shape, is not copied.
         fed = [buffer for buffer in self._inputs if buffer in self._memory.places]
         self._ports = {b: n for n, b in enumerate(dict.fromkeys([*fed, *self._results]))}
@@ -83,7 +93,8 @@ class _Assembly:
             tuple(self._faults),
             tuple(map(self._intermediate, self._kept)),
         )
-        return Plan(tuple(self._program.registers), *parts)
+        spare = {self._memory.places[buffer][0] for group in self._caches for buffer in group}
+        return Plan(tuple(self._program.registers), *parts, len(spare))
 
     def _lifetimes(self) -> dict[Buffer, tuple[int, int]]:
         """The first and last launch that needs each buffer."""
@@ -103,14 +114,16 @@ class _Assembly:
 
     def _launches(self) -> Iterator[Launch]:
         live = iter(self._memory.live_bytes)
-        for repeat, run in itertools.groupby(self._kernels, lambda kernel: kernel.repeat):
+        port_of = {id(copy): self._ports[self._buffers.of[u]] for u, copy in self._copies.items()}
+        runs = itertools.groupby(self._kernels, lambda k: (k.repeat, port_of.get(id(k))))
+        for (repeat, port), run in runs:
             kernels = list(run)
-            single = [self._launch(kernel, next(live)) for kernel in kernels]
+            single = [self._launch(kernel, next(live), port) for kernel in kernels]
             first, *rest = self._target.merge_launches(kernels, single, self._program)
             repeats = repeat and (1 + len(rest), self._program.size(repeat.times))
             yield from (dataclasses.replace(first, repeats=repeats), *rest)
 
-    def _launch(self, kernel: Kernel, live_bytes: Register) -> Launch:
+    def _launch(self, kernel: Kernel, live_bytes: Register, unless_in_place: int | None) -> Launch:
         size = self._program.size
         return Launch(
             name=kernel.name,
@@ -123,6 +136,7 @@ class _Assembly:
             cost=Cost(size(kernel.operations), size(kernel.bytes), live_bytes),
             choice=kernel.choice,
             ends_split_k=kernel.ends_split_k,
+            unless_in_place=unless_in_place,
         )
 
     def _argument(self, parameter: Parameter) -> Argument:
@@ -161,7 +175,11 @@ class _Assembly:
             if isinstance(tensor, Trimmed):
                 trim = tensor.axis, self._ports[buffer_of[tensor.length]]
             is_direct = not (buffer in taken or buffer.weight or trim)
-            yield Transfer(position, self._ports[buffer], shape, is_direct, trim)
+            update = None
+            if isinstance(tensor, Update) and tensor in self._copies:
+                base = self._buffers.graph.inputs.index(tensor.base)
+                update = base, tensor.axis, self._program.size(tensor.live)
+            yield Transfer(position, self._ports[buffer], shape, is_direct, trim, update)
             taken.add(buffer)
 
     def _intermediate(self, tensor: Tensor) -> Intermediate:

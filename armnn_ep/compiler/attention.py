@@ -9,7 +9,6 @@ from collections.abc import Collection
 from armnn_ep.ir import sizes
 from armnn_ep.ir.rewriting import Replacement, Rewriter, Substitution
 from armnn_ep.ir.scalars import (
-    FLOAT16,
     FLOAT32,
     Call,
     Cast,
@@ -79,9 +78,10 @@ def _heads(second: Gemm, first: Gemm, score: Scalar, key: Scalar) -> Heads | Non
     rows = [extent for loops, extent in axes if not loops & (key.loops | second.b.loops)]
     match first.k_shape, columns:
         case [int(head_size)], [int(value_size)]:
-            queries, keys = sizes.hint(sizes.product(rows)), sizes.hint(second.k_shape[0])
-            batch = sizes.hint(second.count) // max(queries * value_size, 1)
-            return Heads(batch, queries, keys, head_size, value_size, second.b.dtype == FLOAT16)
+            queries = sizes.product(rows)
+            batch = sizes.hint(second.count) // max(sizes.hint(queries) * value_size, 1)
+            counts = batch, queries, second.k_shape[0], head_size, value_size
+            return Heads.of_sizes(counts, second.b.dtype)
     return None
 
 

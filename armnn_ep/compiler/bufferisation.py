@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from armnn_ep.compiler.layout import gemm_domains
 from armnn_ep.compiler.precision import as_stored, suits_float16
+from armnn_ep.compiler.updates import copies_first
 from armnn_ep.ir import sizes
 from armnn_ep.ir.fusions import FusedGraph, Fusion, offset_in
 from armnn_ep.ir.nest_graph import Buffers, NestGraph, Task
@@ -29,7 +30,8 @@ from armnn_ep.kernels.target import Target
 
 def bufferise(fused: FusedGraph, target: Target) -> NestGraph:
     nests = _Nests(fused, target)
-    tasks = [Task(nests.of(f), f.nodes, f.phase.repeat if f.phase else None) for f in fused.fusions]
+    fusions = copies_first(fused)
+    tasks = [Task(nests.of(f), f.nodes, f.phase.repeat if f.phase else None) for f in fusions]
     ends = {tensor: nests.buffer(tensor) for tensor in (*fused.graph.inputs, *fused.graph.results)}
     buffers = Buffers(fused.graph, nests.buffers | ends, fused.layouts, nests.constants)
     return NestGraph(buffers, tuple((task,) for task in tasks))

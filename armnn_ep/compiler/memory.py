@@ -7,7 +7,7 @@ computed at each run, so the placement is valid for any sizes. The order is that
 
 import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from armnn_ep.ir import sizes
@@ -42,8 +42,12 @@ class MemoryPlan:
 
 
 def plan_memory(
-    lifetimes: Mapping[Buffer, tuple[int, int]], program: SizeProgram, arena_limit: int
+    lifetimes: Mapping[Buffer, tuple[int, int]],
+    program: SizeProgram,
+    arena_limit: int,
+    apart: Sequence[Collection[Buffer]] = (),
 ) -> MemoryPlan:
+    """Each group of buffers in `apart` gets arenas of its own, after those of all others."""
     intervals = [
         _Interval(buffer, first, last, sizes.round_up(buffer.bytes, ALIGNMENT))
         for buffer, (first, last) in lifetimes.items()
@@ -60,11 +64,15 @@ def plan_memory(
     spare = arena_limit // max(sum(sizes.hint(interval.bytes) for interval in intervals), 1)
     growth = max(1, min(GROWTH, spare))
     room = {s: sizes.hint(s.bytes) * (1 if isinstance(s.bytes, int) else growth) for s in intervals}
-    for interval in sorted(intervals, key=lambda interval: -room[interval]):
-        _place(
-            interval, room[interval], [o for o in interval.neighbours if o in placed], arena_limit
-        )
-        placed.add(interval)
+    groups = {buffer: number for number, group in enumerate(apart, 1) for buffer in group}
+    for number in range(1 + len(apart)):
+        first_arena = 1 + max((interval.arena for interval in placed), default=-1)
+        members = (interval for interval in intervals if groups.get(interval.buffer, 0) == number)
+        for interval in sorted(members, key=lambda interval: -room[interval]):
+            interval.arena = first_arena
+            neighbours = [other for other in interval.neighbours if other in placed]
+            _place(interval, room[interval], neighbours, arena_limit)
+            placed.add(interval)
 
     zero = program.size(0)
     plan = MemoryPlan(

@@ -29,6 +29,7 @@ from armnn_ep.ir.scalars import (
 )
 from armnn_ep.ir.tensor_graph import TensorGraph
 from armnn_ep.ir.tensors import Attention, Computed, Constant, Gemm, Input, Softmax, Tensor, Trimmed
+from armnn_ep.ir.updates import Update
 from armnn_ep.kernels.half_range import is_exact_as_half
 from armnn_ep.kernels.target import Target
 
@@ -41,7 +42,7 @@ def copy_float16_outputs(graph: TensorGraph, target: Target) -> TensorGraph:
     """Once a run has left float16's range, other tensors must not be made from a float16 output."""
 
     def copied(tensor: Tensor) -> Tensor:
-        if tensor.dtype != FLOAT16 or isinstance(tensor, Input | Constant | Trimmed):
+        if tensor.dtype != FLOAT16 or isinstance(tensor, Input | Constant | Trimmed | Update):
             return tensor
         copy = Computed(tensor.shape, tensor.__getitem__)
         copy.take_name(tensor.node)
@@ -66,7 +67,8 @@ def choose_storage(fused: FusedGraph, target: Target) -> FusedGraph:
     if Assumption.HALF_RANGE not in target.settings.assumptions:
         checked = set()
     read = {source for fusion in fused.fusions for source in fusion.sources}
-    checked |= {tensor for tensor in ends & read if tensor.dtype == FLOAT16}
+    # Later runs read a cache as float16 in any case.
+    checked |= {t for t in ends & read if t.dtype == FLOAT16 and not isinstance(t, Update)}
     halves: dict[Tensor, HalfStorage] = dict.fromkeys(checked, "checked")
     halves.update(dict.fromkeys(clamped, "clamped"))
     return replace(fused, halves=halves)
@@ -83,7 +85,8 @@ def as_stored(value: Scalar, storage: HalfStorage | None) -> Scalar:
 def suits_float16(weight: Constant) -> bool:
     if weight.dtype != FLOAT32:
         return False
-    largest = max(weight.array.max(), -weight.array.min())
+    content = weight.take()
+    largest = max(content.max(), -content.min())
     return bool(largest == 0 or HALF_LEAST_NORMAL <= largest <= HALF_MAX)
 
 

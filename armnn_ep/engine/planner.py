@@ -137,7 +137,7 @@ class Planner:
         return self._loaded(plan.unmerged(), constants)
 
     def _loaded(self, plan: Plan, constants: Mapping[str, Constant]) -> Executable:
-        return self.load(plan, lambda weight: pack(weight, constants[weight.source].array))
+        return self.load(plan, lambda weight: pack(weight, constants[weight.source].take()))
 
 
 def _in_background(work: Callable[[], T]) -> Future[T]:

@@ -3,6 +3,7 @@
 import functools
 import weakref
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TypeAlias
 
 from armnn_ep import targets
@@ -60,6 +61,13 @@ class Resources:
         return Stream(self.allocator, pace, not self.target.finish_reports_failures, profiles)
 
     def keep_constant(self, value: Value, content: Array) -> None:
-        value.source = self.weights.add(f"weight:{value.name}", content)
+        self._redirect(value, self.weights.add(f"weight:{value.name}", content))
+
+    def keep_in_file(self, value: Value, file: Path, offset: int) -> None:
+        name = f"weight:{value.name}"
+        self._redirect(value, self.weights.add_from_file(name, file, offset, *value.stored_form))
+
+    def _redirect(self, value: Value, source: str) -> None:
+        value.source = source
         # Weakly, or the compiler's garbage would keep device memory until Python collects it.
         value.load = functools.partial(Weights.content, weakref.proxy(self.weights), value.source)

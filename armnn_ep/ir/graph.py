@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ class Value:
     shape: tuple[int | str | None, ...] | None  # None if the rank is unknown
     load: Callable[[], Array] | None = None  # for constants
     source: str = ""  # a constant's name among all of its session's
+    place: tuple[Path, int] | None = None  # the file and offset of a constant beside the model
 
     @property
     def fixed_shape(self) -> tuple[int, ...] | None:
@@ -50,12 +52,18 @@ class Value:
         count = math.prod(self.fixed_shape)
         return -(-count // 2) if self.type_name in NIBBLES else count * self.dtype.itemsize
 
+    @property
+    def stored_form(self) -> tuple[tuple[int, ...], DType]:
+        """The shape and type of what `load` returns."""
+        assert self.dtype is not None and self.fixed_shape is not None
+        if self.type_name in NIBBLES:
+            return (self.stored_bytes,), np.dtype(np.uint8)
+        return self.fixed_shape, self.dtype
+
     def content_of(self, data: Array) -> Array:
         """What `load` returns for a constant with these bytes."""
-        assert self.dtype is not None and self.fixed_shape is not None
-        return (
-            data if self.type_name in NIBBLES else data.view(self.dtype).reshape(self.fixed_shape)
-        )
+        shape, dtype = self.stored_form
+        return data.view(dtype).reshape(shape)
 
 
 @dataclass(eq=False)

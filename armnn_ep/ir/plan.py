@@ -134,6 +134,7 @@ class Launch:
     ends_split_k: bool = False
     repeats: tuple[int, Register] | None = None  # how many launches from this one on, how often
     stages: tuple["Launch", ...] = ()  # of a megakernel: the launches that it stands for
+    unless_in_place: int | None = None  # a port; the launch is left out if that is updated in place
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,8 @@ class Transfer:
     shape: tuple[Register, ...] = ()
     is_direct: bool = False  # an output that kernels may write straight to the caller
     trim: tuple[int, int] | None = None  # an axis, and the port that says how much of it counts
+    # Of an output that may be updated in place: the input, an axis, and how much of that is live.
+    update: tuple[int, int, Register] | None = None
 
 
 @dataclass(frozen=True)
@@ -177,6 +180,7 @@ class Plan:
     outputs: tuple[Transfer, ...]
     faults: tuple[str, ...]
     intermediates: tuple[Intermediate, ...]
+    spare_arenas: int = 0  # The last so many hold only ports, and are made once a run needs them.
 
     @property
     def choices(self) -> dict[str, str]:
@@ -198,6 +202,8 @@ class Plan:
             yield f"# {', '.join(launch.nodes)}"
             if launch.repeats:
                 yield f"the next {launch.repeats[0]} launches run r{launch.repeats[1]} times"
+            if launch.unless_in_place is not None:
+                yield f"unless port{launch.unless_in_place} is updated in place"
             yield f"launch {launch.name} in r{launch.groups} work-groups of {launch.group_size}"
             yield f"  ({', '.join(map(_text, launch.arguments))})"
         yield ""

@@ -133,6 +133,12 @@ class Constant(Tensor):
     def array(self) -> Array:
         return np.asarray(self._load(), order="C")
 
+    def take(self) -> Array:
+        """Its content, which it then forgets, so that not all of a model's are held at once."""
+        array = self.array
+        del self.array
+        return array
+
     def element(self, index: Index) -> Scalar:
         known = tuple(i for i in index if isinstance(i, int))
         if len(known) < self.rank:

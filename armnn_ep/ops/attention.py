@@ -96,7 +96,8 @@ def weights_of(scores: Tensor, sink: Callable[[Index], Scalar] | None = None) ->
     return weights if sink else Softmax(weights, scores, "zero if empty")
 
 
-def attended(weights: Tensor, v: Tensor) -> Tensor:
+def attended(weights: Tensor, v: Tensor, last: Callable[[Size], Size] | None = None) -> Tensor:
+    """Values past a sequence's `last` have no weight. They are not read, since they may be NaN."""
     group, length = (
         _sharing(weights, v),
         agreed(weights.shape[3], v.shape[2], "key and value lengths"),
@@ -105,7 +106,9 @@ def attended(weights: Tensor, v: Tensor) -> Tensor:
         (*weights.shape[:3], v.shape[3]),
         [length],
         lambda i, t: weights[i[:3] + t],
-        lambda i, t: v[i[0], i[1] // group, t[0], i[3]],
+        lambda i, t: v[
+            i[0], i[1] // group, sizes.minimum(t[0], last(i[0])) if last else t[0], i[3]
+        ],
     )
     return converted(gemm, v.dtype)
 

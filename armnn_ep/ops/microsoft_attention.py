@@ -22,6 +22,7 @@ from armnn_ep.ir.scalars import (
 )
 from armnn_ep.ir.sizes import Index
 from armnn_ep.ir.tensors import Computed, Tensor
+from armnn_ep.ir.updates import Update
 from armnn_ep.ops.attention import (
     attended,
     cached_angle,
@@ -297,7 +298,8 @@ def group_query_attention(node: Node) -> Lowering:
         ends = reshaped(last, [batch])
         require(total >= count, "total_sequence_length is shorter than the input")
         stored = past_key.shape[2] if past_key and past_key.rank == 4 else 0
-        room = stored if holds(stored >= total) else total
+        has_room = holds(stored >= total)
+        room = stored if has_room else total
 
         # A layer with no keys of its own attends to another layer's cache, given as its past.
         added = 0 if same(k.shape[2], 0) else count
@@ -308,7 +310,8 @@ def group_query_attention(node: Node) -> Lowering:
             length = choose(total > count, end + 1 - count, 0)
             valid = (end >= 0) & choose(total > count, end < total, end < room) & (length >= 0)
             valid &= (end + 1 if added == 0 else length) <= stored
-            return checked(length, valid, f"{node.label}: seqlens_k is out of range")
+            length = checked(length, valid, f"{node.label}: seqlens_k is out of range")
+            return where(valid, length, total - count)  # A run that fails spares the past.
 
         if _is_on(node, "do_rotary"):
             require(bool(cos and sin), "do_rotary needs both caches")
@@ -336,18 +339,23 @@ def group_query_attention(node: Node) -> Lowering:
             if past:
                 expect_shape(past, (batch, shared, stored, size), "the past")
 
+            def kept(i: Index) -> Scalar:
+                old = choose(i[2] < stored, past[i], 0) if past else constant(0, new.dtype)
+                return where(ends[i[0]] < i[2] if added == 0 else before(i[0]) <= i[2], 0, old)
+
             def element(i: Index) -> Scalar:
                 offset = i[2] - before(i[0])
-                old = choose(i[2] < stored, past[i], 0) if past else constant(0, new.dtype)
-                if added == 0:
-                    return where(ends[i[0]] < i[2], 0, old)
-                return where(
-                    offset < 0,
-                    old,
-                    where(offset < count, new[i[0], i[1], position(offset, count), i[3]], 0),
-                )
+                fresh = new[i[0], i[1], position(offset, count), i[3]]
+                return where(offset < 0, kept(i), where(offset < count, fresh, 0))
 
-            return Computed((batch, shared, room, size), element)
+            if not (past and has_room):
+                return Computed((batch, shared, room, size), kept if added == 0 else element)
+            cache = Update(past, kept, 2, total)
+            cache.each(
+                (batch, shared, added, size),
+                lambda i: ((*i[:2], position(before(i[0]) + i[2], room), i[3]), new[i]),
+            )
+            return cache
 
         k, v = present(past_key, k), present(past_value, v)
         scores = capped(scores_of(q, narrowed(k, 2, 0, total), get("scale")), get("softcap", 0))
@@ -371,6 +379,7 @@ def group_query_attention(node: Node) -> Lowering:
             Computed(scores.shape, masked),
             sink if sinks or _is_on(node, "smooth_softmax") else None,
         )
-        return joined_heads(attended(weights, narrowed(v, 2, 0, total))), k, v
+        y = attended(weights, narrowed(v, 2, 0, total), lambda row: position(ends[row], total))
+        return joined_heads(y), k, v
 
     return lower

@@ -79,6 +79,7 @@ static void *run_on(Stream **stream, Run *run, const HostTensor *inputs) {
     const char *error = exiting ? "armnn_ep: the process is exiting" : replay_run(*stream, binding, inputs, make_output, is_cancelled, run);
     --active_runs;
     if (run->status) return run->status;
+    if (binding->lacked_arena && !exiting) continue;
     if (!error) return binding->reports_run ? IN_PYTHON(after_run, run->partition, *stream, binding) : NULL;
     if (!(binding->refused || binding->report.refuted) || exiting) return CreateStatus(ORT_FAIL, error);
     if ((run->status = IN_PYTHON(after_failed_attempt, run->partition, *stream, binding))) return run->status;

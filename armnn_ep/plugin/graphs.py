@@ -93,8 +93,13 @@ class GraphReader:
 
     def _describe_constant(self, value: Value, info: Any) -> None:
         value.dtype = NIBBLES.get(value.type_name, value.dtype)
-        if place := _place_of_outer_weight(info):
-            value.load = functools.partial(_external, value, Path(model_path(self.graph)), *place)
+        model, place = Path(model_path(self.graph) or "model"), _place_in_file(info)
+        if place:
+            with contextlib.suppress(ArmNNError):  # Whoever loads it reports that.
+                value.place = external_data.locate(model, place[0]), place[1]
+        # ONNX Runtime fails to load an outer graph's weight for a body.
+        if place and get(ort.ValueInfo_IsFromOuterScope, info, kind="_Bool"):
+            value.load = functools.partial(_external, value, model, *place)
         else:
             value.load = functools.partial(_initializer, info)
             value.shape = _shape(get(ort.ValueInfo_GetInitializerValue, info))[1]
@@ -151,10 +156,7 @@ def _initializer(info: Any) -> Array:
     return array
 
 
-def _place_of_outer_weight(info: Any) -> tuple[str, int] | None:
-    """The file and offset of an outer graph's weight, which ONNX Runtime fails to load for a body."""
-    if not get(ort.ValueInfo_IsFromOuterScope, info, kind="_Bool"):
-        return None
+def _place_in_file(info: Any) -> tuple[str, int] | None:
     if not (place := get(ort.ValueInfo_GetExternalInitializerInfo, info)):
         return None
     place = ffi.gc(place, ort.ReleaseExternalInitializerInfo)
@@ -165,7 +167,7 @@ def _place_of_outer_weight(info: Any) -> tuple[str, int] | None:
 
 
 def _external(value: Value, model: Path, location: str, offset: int) -> Array:
-    file = external_data.locate(model if model.name else Path("model"), location)
+    file = external_data.locate(model, location)
     return value.content_of(external_data.mapped(file, offset, value.stored_bytes))
 
 

@@ -32,7 +32,9 @@ def load(
         graph, deferred = _with_initializers(loaded.graph, reader, resources, supplied)
     else:
         for value in reader.values.values():
-            if value.load:
+            if value.load and value.place:
+                resources.keep_in_file(value, *value.place)
+            elif value.load:
                 resources.keep_constant(value, value.load())
         loaded, deferred = None, [value for value in inputs if value in reader.deferred]
         graph = Graph(

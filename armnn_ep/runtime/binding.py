@@ -10,6 +10,7 @@ from armnn_ep.ir.plan import (
     Launch,
     Memory,
     Number,
+    Port,
     PortMemory,
     PortOffset,
     Round,
@@ -39,9 +40,7 @@ class Binding:
         self._executable, self._arena_slots, self._error_slot = executable, arena_slots, error_slot
         self._owned: list[Any] = []  # C holds plain pointers to these
         plan, array = executable.plan, self._array
-        self._ports = array(
-            "Port", [(self._slot(p.memory), p.offset, p.bytes, p.element_bytes) for p in plan.ports]
-        )
+        self._ports = array("Port", list(map(self._port, plan.ports)))
         self.native = native = ffi.new("Binding *")
         native.program, native.program_length = executable.instructions, len(plan.program)
         native.registers = array("int64_t", len(plan.program))
@@ -60,6 +59,8 @@ class Binding:
         ):
             setattr(native, plural, array(kind, items))
             setattr(native, f"{name}_count", len(items))
+        needed = len(plan.arenas) - plan.spare_arenas
+        native.needs_arena = array("int32_t", [1] * needed + [0] * plan.spare_arenas)
         native.reports_run = True
         native.reads_report = any(ErrorWord() in launch.arguments for launch in plan.launches)
 
@@ -91,6 +92,10 @@ class Binding:
             return self._arena_slots + memory.index
         return self._executable.slots[memory] if isinstance(memory, Weight) else self._error_slot
 
+    def _port(self, port: Port) -> tuple[Any, ...]:
+        arena = port.memory.index if isinstance(port.memory, Arena) else -1
+        return self._slot(port.memory), port.offset, port.bytes, port.element_bytes, arena
+
     def _argument(self, value: Argument) -> dict[str, Any]:
         match value:
             case Round():
@@ -111,6 +116,7 @@ class Binding:
         assert self._executable.program
         self._owned.append(kernel := self._executable.program.kernel(launch.name))
         span, times = launch.repeats or (0, 0)
+        port = launch.unless_in_place
         return {
             "kernel": kernel,
             "groups": launch.groups,
@@ -124,6 +130,7 @@ class Binding:
             "bytes": launch.cost.bytes,
             # The stages of a merged launch wait for each other, so it must go whole.
             "work_per_piece": math.inf if launch.stages else self._work_per_piece,
+            "unless_in_place": ffi.NULL if port is None else self._ports + port,
             "span": span,
             "times": times,
         }
@@ -141,4 +148,5 @@ class Binding:
             axis,
             shape,
             length,
+            *(transfer.update or (-1, 0, 0)),
         )

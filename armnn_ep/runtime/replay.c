@@ -83,7 +83,7 @@ int32_t replay_find(Stream *stream, const HostTensor *inputs, Binding **found) {
     if (holds < 0) return holds;
     if (!holds) continue;
     for (int32_t i = 0; i < binding->arena_count; ++i)
-      if (binding->registers[binding->arenas[i]] > stream->arena_bytes[i]) return 0;
+      if (binding->needs_arena[i] && binding->registers[binding->arenas[i]] > stream->arena_bytes[i]) return 0;
     *found = binding;
     break;
   }
@@ -176,6 +176,7 @@ static int64_t groups_in_piece(const Stream *stream, const Launch *launch, int64
 
 // Each piece is timed by itself, so a launch that proves short enough goes whole from then on.
 static int32_t add_launch(Batch *batch, Launch *launch, int32_t round) {
+  if (launch->unless_in_place && launch->unless_in_place->is_updated) return 0;
   Stream *stream = batch->stream;
   const int64_t *registers = batch->binding->registers, groups = registers[launch->groups];
   const double work = registers[launch->operations] + (double)OPERATIONS_PER_BYTE * registers[launch->bytes];
@@ -226,6 +227,7 @@ const char *replay_run(Stream *stream, Binding *binding, const HostTensor *input
   const Report *report = &binding->report;
   binding->refused = 0, binding->report = (Report){0};
   int32_t error = transfer_in(stream, binding, inputs, make_output, context);
+  if (binding->lacked_arena) return transfer_finish(binding), "armnn_ep: the run needs more memory";
   if (!error) error = launch_kernels(stream, binding, is_cancelled, context);
   if (!error) error = transfer_out(stream, binding, make_output, context);
   if (error || report->fault || report->refuted) {

@@ -5,6 +5,8 @@
 
 // The OpenCL entry points, taken from the loader that pyopencl uses. Every `Waits` is no events.
 typedef uint32_t Waits;
+typedef int32_t (*CopyRows)(void *queue, void *memory, uint32_t blocking, const size_t *origin, const size_t *host_origin,
+                            const size_t *region, size_t pitch, size_t, size_t host_pitch, size_t, void *host, Waits, void *, void *);
 typedef struct {
   void *(*clCreateKernel)(void *program, const char *name, int32_t *error);
   int32_t (*clReleaseKernel)(void *kernel);
@@ -21,6 +23,7 @@ typedef struct {
                                   const void *host, Waits, void *, void *);
   int32_t (*clEnqueueReadBuffer)(void *queue, void *memory, uint32_t blocking, size_t offset, size_t size, void *host,
                                  Waits, void *, void *);
+  CopyRows clEnqueueWriteBufferRect, clEnqueueReadBufferRect;
   int32_t (*clEnqueueCopyBuffer)(void *queue, void *source, void *target, size_t source_offset, size_t target_offset,
                                  size_t size, Waits, void *, void *);
   int32_t (*clEnqueueFillBuffer)(void *queue, void *memory, const void *pattern, size_t pattern_size, size_t offset,
@@ -70,9 +73,11 @@ typedef struct { int64_t op, a, b; } Instruction;
 typedef struct {
   void **home;  // its place in the stream's memory, which is used unless the caller's own can be
   int32_t home_offset, bytes, element_bytes;
+  int32_t arena;  // that its home is in, or -1
   void *memory;  // its place in this run
   int64_t offset;
   void *wrapper;  // a buffer made around the caller's memory, for this run
+  int32_t is_updated;  // whether in this run it is an input or an output that share the caller's memory
 } Port;
 
 typedef struct {
@@ -80,6 +85,7 @@ typedef struct {
   int32_t position, is_direct, rank, trimmed_axis;
   const int32_t *shape;
   Port *length;  // how much of that axis counts, or NULL for all of it
+  int32_t base, live_axis, live;  // of an output that may be updated in place: the input, or -1, and the part in use
   void *data, *staged;  // in this run: the caller's memory, and the pinned memory on the way to it
 } Transfer;
 
@@ -97,6 +103,7 @@ typedef struct {
   Argument *arguments;
   int32_t round_argument;  // the position of the round's number among them, or -1
   int32_t span, times;     // If span is not 0, that many launches from this one on are repeated.
+  Port *unless_in_place;   // If set, the launch is left out when this is updated in place.
   double work_per_piece;   // operations; a launch with more is split
   void *event;
   uint64_t started, nanoseconds;  // if profiling: its last start, and its time in all runs
@@ -108,6 +115,7 @@ typedef struct Binding {
   const Instruction *program;
   int64_t *registers;
   const int32_t *arenas;
+  int32_t *needs_arena;  // for each; a spare one is needed once a run has lacked it
   Port *ports;
   Transfer *inputs, *outputs;
   Launch *launches;
@@ -116,6 +124,7 @@ typedef struct Binding {
   int32_t arguments_set, reports_run, reads_report;
   Report report;    // of the last run
   int32_t refused;  // 1 + the launch that the driver refused in the last run, or 0
+  int32_t lacked_arena;  // whether the last run did not start, for want of a spare arena
   int64_t runs;
 } Binding;
 

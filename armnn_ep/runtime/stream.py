@@ -78,15 +78,10 @@ class Stream:
         self, executable: Executable, registers: Any, current: Collection[Executable]
     ) -> None:
         """Makes this the stream's first choice, with memory enough, and forgets what is not current."""
-        plan = executable.plan
-        for index, arena in enumerate(plan.arenas):
-            if registers[arena] > self._arena_bytes[index]:
-                self._grow(index, registers[arena])
-        if not self._device.info.unified_memory:
-            self._pin(sum(registers[port.bytes] + 256 for port in plan.ports) + 256)
         binding = self._bindings.get(executable) or Binding(
             executable, self._arena_slots, self._error_word.slot, self._pace.work_per_piece
         )
+        self._provide(binding.native, registers)
         others = {e: b for e, b in self._bindings.items() if e in current and e is not executable}
         self._bindings = {executable: binding, **others}
         self.native.bindings = ffi.NULL
@@ -106,6 +101,9 @@ class Stream:
 
         found = ffi.new("Binding **")
         _unless_error(library.replay_find(self.native, inputs, found))
+        for index in range(found[0].arena_count):  # These inputs and outputs share no memory.
+            found[0].needs_arena[index] = True
+        self._provide(found[0], found[0].registers)
         if error := library.replay_run(
             self.native,
             found[0],
@@ -135,6 +133,17 @@ class Stream:
                     src_offset=registers[tensor.offset],
                 )
             yield tensor, data.transpose(np.argsort(tensor.order))
+
+    def _provide(self, binding: Any, registers: Any) -> None:
+        """The memory that a native binding needs."""
+        for index in range(binding.arena_count):
+            size = registers[binding.arenas[index]]
+            if binding.needs_arena[index] and size > self._arena_bytes[index]:
+                self._grow(index, size)
+        if not self._device.info.unified_memory:
+            ports = binding.ports[0 : binding.port_count]
+            copied = (port for port in ports if port.arena < 0 or binding.needs_arena[port.arena])
+            self._pin(sum(registers[port.bytes] + 256 for port in copied) + 256)
 
     def _grow(self, index: int, size: int) -> None:
         roomy = int(self._arena_bytes[index] * GROWTH)

@@ -126,30 +126,79 @@ static void *make(const Binding *binding, const Transfer *t, int64_t length, Mak
   return make_output(context, t->position, shape, t->rank);
 }
 
-int32_t transfer_in(Stream *stream, Binding *binding, const HostTensor *inputs, MakeOutput make_output, void *context) {
+// The input that an output is to update in place: one with the same memory, which nothing else has.
+static const Transfer *shared_base(const Binding *binding, const Transfer *output) {
+  const size_t bytes = binding->registers[output->port->bytes];
+  const Transfer *base = NULL;
+  if (output->base < 0 || !output->data) return NULL;
+  for (const Transfer *t = binding->inputs; t < binding->inputs + binding->input_count; ++t)
+    if (t->position == output->base && t->data == output->data) base = t;
+    else if (overlaps(binding, t, 1, output->data, bytes)) return NULL;
+  for (const Transfer *t = binding->outputs; t < binding->outputs + binding->output_count; ++t)
+    if (t != output && overlaps(binding, t, 1, output->data, bytes)) return NULL;
+  return base;
+}
+
+// Between an updated output's home and the host. Only the start of each run along its axis is live.
+static int32_t copy_live_part(Queue *queue, const Binding *binding, const Transfer *t, bool to_host) {
   const int64_t *registers = binding->registers;
+  size_t runs = 1;
+  for (int32_t axis = 0; axis < t->live_axis; ++axis) runs *= registers[t->shape[axis]];
+  const size_t pitch = registers[t->port->bytes] / runs, live = pitch / registers[t->shape[t->live_axis]] * registers[t->live];
+  if (!live) return 0;
+  const size_t origin[3] = {t->port->offset}, host_origin[3] = {0}, region[3] = {live, runs, 1};
+  __atomic_fetch_add(&replay_bytes_copied[to_host], live * runs, __ATOMIC_RELAXED);
+  void *event;
+  const CopyRows copy_rows = to_host ? CL.clEnqueueReadBufferRect : CL.clEnqueueWriteBufferRect;
+  const int32_t error = copy_rows(queue->handle, t->port->memory, 0, origin, host_origin, region, pitch, 0, pitch, 0, t->data, 0, 0, queue_event(queue, &event));
+  return error ? error : queue_keep(queue, event);
+}
+
+static bool is_at_home(const Port *port) { return port->memory == *port->home; }
+
+// Decides where each port lies in this run.
+static void place_ports(Stream *stream, Binding *binding) {
+  const int64_t *registers = binding->registers;
+  for (Port *port = binding->ports; port < binding->ports + binding->port_count; ++port)
+    port->memory = *port->home, port->offset = registers[port->home_offset], port->is_updated = false;
+  for (int32_t i = 0; i < binding->output_count; ++i) {
+    const Transfer *t = &binding->outputs[i], *base = shared_base(binding, t);
+    const size_t bytes = registers[t->port->bytes];
+    if (base || (t->is_direct && t->data && !overlaps(binding, binding->inputs, binding->input_count, t->data, bytes) &&
+                 !overlaps(binding, binding->outputs, i, t->data, bytes)))
+      use_in_place(stream, t->port, t->data, bytes, CL_MEM_READ_WRITE);
+    if (base && bytes && !(is_at_home(t->port) && place_of(t->data).memory)) t->port->is_updated = base->port->is_updated = true;
+  }
+  for (int32_t i = 0; i < binding->input_count; ++i) {
+    const Transfer *t = &binding->inputs[i];
+    const size_t bytes = registers[t->port->bytes];
+    if (t->port->is_updated) t->port->memory = stream->error_word;  // No launch reads it, but a kernel takes it.
+    else if (!overlaps(binding, binding->inputs, i, t->data, bytes)) use_in_place(stream, t->port, t->data, bytes, CL_MEM_READ_ONLY);
+  }
+  binding->lacked_arena = false;
+  for (const Port *port = binding->ports; port < binding->ports + binding->port_count; ++port)
+    if (port->arena >= 0 && is_at_home(port) && !binding->needs_arena[port->arena])
+      binding->needs_arena[port->arena] = binding->lacked_arena = true;
+}
+
+int32_t transfer_in(Stream *stream, Binding *binding, const HostTensor *inputs, MakeOutput make_output, void *context) {
+  Transfer *const inputs_end = binding->inputs + binding->input_count, *const outputs_end = binding->outputs + binding->output_count;
+  for (Transfer *t = binding->inputs; t < inputs_end; ++t) t->data = (void *)inputs[t->position].data;
+  for (Transfer *t = binding->outputs; t < outputs_end; ++t) t->staged = NULL, t->data = t->length ? NULL : make(binding, t, 0, make_output, context);
+  place_ports(stream, binding);
+  if (binding->lacked_arena) return 0;
+
   int32_t error = 0;
   stream->pinned_used = 0;
-  for (Port *port = binding->ports; port < binding->ports + binding->port_count; ++port)
-    port->memory = *port->home, port->offset = registers[port->home_offset];
-
-  for (int32_t i = 0; !error && i < binding->input_count; ++i) {
-    Transfer *t = &binding->inputs[i];
-    const size_t bytes = registers[t->port->bytes];
-    const Place home = {t->port->memory, t->port->offset}, from = place_of(t->data = (void *)inputs[t->position].data);
-    if (!overlaps(binding, binding->inputs, i, t->data, bytes) && use_in_place(stream, t->port, t->data, bytes, CL_MEM_READ_ONLY)) continue;
+  for (const Transfer *t = binding->inputs; !error && t < inputs_end; ++t) {
+    if (!is_at_home(t->port)) continue;
+    const size_t bytes = binding->registers[t->port->bytes];
+    const Place home = {t->port->memory, t->port->offset}, from = place_of(t->data);
     char *pinned = from.memory ? NULL : take_pinned(stream, bytes);
     error = pinned ? stage((Staging){pinned, t->data, bytes, &stream->queue, home}) : copy(&stream->queue, home, NULL, from, t->data, bytes);
   }
-  for (int32_t i = 0; i < binding->output_count; ++i) {
-    Transfer *t = &binding->outputs[i];
-    const size_t bytes = registers[t->port->bytes];
-    t->staged = NULL;
-    t->data = t->length ? NULL : make(binding, t, 0, make_output, context);
-    if (t->is_direct && t->data && !overlaps(binding, binding->inputs, binding->input_count, t->data, bytes) &&
-        !overlaps(binding, binding->outputs, i, t->data, bytes))
-      use_in_place(stream, t->port, t->data, bytes, CL_MEM_READ_WRITE);
-  }
+  for (const Transfer *t = binding->outputs; !error && t < outputs_end; ++t)
+    if (t->port->is_updated && is_at_home(t->port)) error = copy_live_part(&stream->queue, binding, t, false);
   return error;
 }
 
@@ -189,8 +238,10 @@ static int32_t finish_and_read_report(Stream *stream, Binding *binding) {
 
 // Whether the run could not be repeated afterwards: an input would be overwritten, or a shape be final.
 static bool delivery_is_final(const Binding *binding) {
-  for (const Transfer *t = binding->outputs; t < binding->outputs + binding->output_count; ++t)
+  for (const Transfer *t = binding->outputs; t < binding->outputs + binding->output_count; ++t) {
+    if (t->port->is_updated) continue;  // An update can be done again.
     if (t->length || overlaps(binding, binding->inputs, binding->input_count, t->data, binding->registers[t->port->bytes])) return true;
+  }
   return false;
 }
 
@@ -205,6 +256,8 @@ int32_t transfer_out(Stream *stream, Binding *binding, MakeOutput make_output, v
       error = read_trimmed(stream, binding, t, make_output, context);
     } else if (t->is_direct && t->port->wrapper) {
       error = map_and_unmap(&stream->queue, from.memory, bytes);
+    } else if (t->port->is_updated) {
+      if (is_at_home(t->port)) error = copy_live_part(&stream->queue, binding, t, true);
     } else if (t->data && (to.memory != from.memory || to.offset != from.offset)) {
       t->staged = to.memory ? NULL : take_pinned(stream, bytes);
       // Threads take about as long to wake as this output takes to arrive.

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
@@ -13,6 +14,7 @@ import pyopencl as cl
 from armnn_ep.ir.graph import Array, DType
 from armnn_ep.ir.plan import Weight
 from armnn_ep.runtime.allocator import Allocation, PoolAllocator
+from armnn_ep.runtime.weight_files import FilePart, WeightFile
 
 SMALL = 4096  # bytes; compiling reads such constants often, so they stay on the host
 
@@ -31,6 +33,8 @@ def pack(weight: Weight, content: Array) -> Array:
             view = np.pad(view, ((0, 0), (0, 0), (0, spare)))
         shape = batch, k // weight.k_vector, weight.k_vector, -1, weight.width
         view = view.reshape(shape).transpose(0, 3, 1, 4, 2)
+        if view.itemsize == view.strides[-1] == 1 and weight.k_vector == 4:
+            return np.ascontiguousarray(view.view(np.uint32)).view(view.dtype)  # which is quicker
     return np.ascontiguousarray(view, np.float16 if weight.half else None)
 
 
@@ -68,7 +72,7 @@ def _holds_all(weight: Weight, count: int) -> bool:
 class _Constant:
     shape: tuple[int, ...]
     dtype: DType
-    home: Array | tuple[Weight, Allocation]
+    home: Array | FilePart | tuple[Weight, Allocation]
 
 
 class Weights:
@@ -78,6 +82,7 @@ class Weights:
         self._uploaded: weakref.WeakValueDictionary[Weight, Allocation] = (
             weakref.WeakValueDictionary()
         )
+        self._files: weakref.WeakValueDictionary[Path, WeightFile] = weakref.WeakValueDictionary()
         self._lock = threading.RLock()
 
     @property
@@ -88,19 +93,35 @@ class Weights:
 
     def add(self, name: str, content: Array) -> str:
         """Keeps a copy, and returns its name here: bodies may use one name for different constants."""
-        while (known := self._constants.get(name)) is not None:
-            if (known.shape, known.dtype) == (content.shape, content.dtype) and self.content(
-                name
-            ).tobytes() == content.tobytes():
-                return name
+        return self._add(name, _Constant(content.shape, content.dtype, content.copy()))
+
+    def add_from_file(
+        self, name: str, path: Path, offset: int, shape: tuple[int, ...], dtype: DType
+    ) -> str:
+        """Like `add`. A large one is read when it is uploaded, so the host holds one at a time."""
+        file = self._files[path] = self._files.get(path) or WeightFile(path)
+        part = FilePart(file, offset, math.prod(shape) * dtype.itemsize)
+        constant = _Constant(shape, dtype, part)
+        if part.size <= SMALL:
+            constant.home = self._content(constant)
+        return self._add(name, constant)
+
+    def _add(self, name: str, new: _Constant) -> str:
+        while (known := self._constants.setdefault(name, new)) is not new:
+            is_alike = (known.shape, known.dtype) == (new.shape, new.dtype)
+            if is_alike and self._content(known).tobytes() == self._content(new).tobytes():
+                break
             name += "'"
-        self._constants[name] = _Constant(content.shape, content.dtype, content.copy())
         return name
 
     def content(self, name: str) -> Array:
-        constant = self._constants[name]
+        return self._content(self._constants[name])
+
+    def _content(self, constant: _Constant) -> Array:
         if isinstance(home := constant.home, np.ndarray):
             return home
+        if isinstance(home, FilePart):
+            return home.read().view(constant.dtype).reshape(constant.shape)
         return unpack(home[0], self.read(home[1]), constant.shape, constant.dtype)
 
     def read(self, allocation: Allocation) -> Array:
@@ -125,22 +146,25 @@ class Weights:
             return allocation
 
     def drop_host_copies(self, uploaded: Iterable[tuple[Weight, Allocation]]) -> None:
-        """Of those that one of these forms holds whole and exactly."""
-        for weight, allocation in uploaded:
-            content = self._large_host_copy(weight.source)
-            if content is not None and not weight.half and _holds_all(weight, content.size):
-                self._constants[weight.source].home = weight, allocation
+        """Of those that one of these forms holds whole and exactly. No other stays in its file."""
+        forms = [(self._large_on_host(form.source), form, held) for form, held in uploaded]
+        for constant, weight, allocation in forms:
+            if constant and not weight.half and _holds_all(weight, math.prod(constant.shape)):
+                constant.home = weight, allocation
+        for constant, _, _ in forms:
+            if constant and isinstance(constant.home, FilePart):
+                constant.home = self._content(constant)
 
     def move_to_device(self, names: Iterable[str]) -> None:
         """Those that are there only transformed or in parts, since a later Plan may need another form."""
         for name in names:
-            if (content := self._large_host_copy(name)) is not None:
+            if constant := self._large_on_host(name):
+                content = self._content(constant)
                 weight = Weight(name, 0, (content.size,), (1,))
-                self._constants[name].home = (
-                    weight,
-                    self.upload(weight, partial(pack, content=content)),
-                )
+                constant.home = weight, self.upload(weight, partial(pack, content=content))
 
-    def _large_host_copy(self, name: str) -> Array | None:
-        home = self._constants[name].home if name in self._constants else None
-        return home if isinstance(home, np.ndarray) and home.nbytes > SMALL else None
+    def _large_on_host(self, name: str) -> _Constant | None:
+        constant = self._constants.get(name)
+        if not constant or isinstance(constant.home, tuple):
+            return None
+        return constant if math.prod(constant.shape) * constant.dtype.itemsize > SMALL else None

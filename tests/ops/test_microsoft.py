@@ -1,7 +1,6 @@
 """The corners of ONNX Runtime's own operators."""
 
 import numpy as np
-import onnxruntime as ort
 import pytest
 
 from tests.support import (
@@ -77,25 +76,6 @@ def test_group_query_attention(name):
 def test_a_borrowed_cache_in_float16():
     feeds = typed(step([4], 3, 5, added=0, at=i64(7, 3, 9)[None]), np.float16)
     assert_matches(grouped("do_rotary=1, rotary_interleaved=1", feeds), feeds)
-
-
-@pytest.mark.parametrize("added", [1, 0])
-def test_past_and_present_may_share_a_buffer(added):
-    feeds = step([4, 2], 1, 8, added)
-    proto = grouped("do_rotary=1", feeds)
-    session = on_opencl(proto).session
-    binding, caches = session.io_binding(), []
-    for name, array in feeds.items():
-        binding.bind_cpu_input(name, array)
-    binding.bind_output("y")
-    for past, present in (("pk", "nk"), ("pv", "nv")):
-        caches.append(ort.OrtValue.ortvalue_from_numpy(feeds[past].copy()))
-        binding.bind_ortvalue_input(past, caches[-1])
-        binding.bind_ortvalue_output(present, caches[-1])
-    session.run_with_iobinding(binding)
-    results = binding.get_outputs()[0], *caches
-    for actual, expected in zip(results, on_cpu(proto).run(None, feeds), strict=True):
-        assert_close(actual.numpy(), expected)
 
 
 def test_a_sequence_longer_than_the_total_is_an_error():

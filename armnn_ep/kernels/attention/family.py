@@ -1,11 +1,14 @@
 """What a way to run attention must tell about itself."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.graph import DType
 from armnn_ep.ir.nests import AttentionNest
 from armnn_ep.ir.scalars import FLOAT16
+from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Target
 
@@ -20,13 +23,19 @@ class Heads(NamedTuple):
     keys: int
     head_size: int
     value_size: int
-    are_halves: bool = False  # whether the model has its values as float16
+    are_halves: bool  # whether the model has its values as float16
+    only_keys_grow: bool  # as when one token's heads all share a key head, and so are the queries
 
     @staticmethod
     def of(nest: AttentionNest) -> "Heads":
         domains = (nest.batch, nest.rows, nest.k, nest.features, nest.columns)
-        batch, queries, keys, head_size, value_size = (sizes.hint(d.count) for d in domains)
-        return Heads(batch, queries, keys, head_size, value_size, nest.b.dtype == FLOAT16)
+        return Heads.of_sizes([domain.count for domain in domains], nest.b.dtype)
+
+    @staticmethod
+    def of_sizes(counts: Sequence[Size], dtype: DType) -> "Heads":
+        batch, queries, keys, head_size, value_size = map(sizes.hint, counts)
+        grows = isinstance(counts[1], int) and not isinstance(counts[2], int)
+        return Heads(batch, queries, keys, head_size, value_size, dtype == FLOAT16, grows)
 
     @property
     def are_wide(self) -> bool:

@@ -21,12 +21,13 @@ from armnn_ep.kernels.templates import render
 from armnn_ep.kernels.writer import Writer
 
 KEYS = 64  # in a tile
+MOST_HEADS = 64  # that nearly any model gives one key head
 MOST_ITEMS, MOST_SHARES = 128, 16
 
 
 class FlashDecoding(AttentionFamily):
     def applies(self, heads: Heads, target: Target) -> bool:
-        return heads.queries < FEW_QUERIES
+        return heads.queries < FEW_QUERIES or (heads.only_keys_grow and heads.queries <= MOST_HEADS)
 
     def emit(self, nest: AttentionNest, target: Target) -> list[Kernel]:
         nest = _with_shared_heads(nest)
@@ -50,8 +51,9 @@ def _with_shared_heads(nest: AttentionNest) -> AttentionNest:
             batch=nest.batch[:-1] + Domain.of([shared], shape[:1]),
             rows=nest.rows + Domain.of([member], shape[1:]),
             store=nest.store.at(nest.batch.loops[-1:], (shared * group + member,)),
-            **{n: split(getattr(nest, n)) for n in ("a", "b", "total", "query", "key", "dot")},
-        )
+            a=split(nest.a), b=split(nest.b), total=split(nest.total),
+            query=split(nest.query), key=split(nest.key), dot=split(nest.dot),
+        )  # fmt: skip
     return nest
 
 
@@ -64,9 +66,9 @@ def _tiles(nest: AttentionNest, sums: Buffer, softmaxes: Buffer, target: Target)
     rows = math.ceil(max(heads.queries, 1) / math.ceil(max(heads.queries, 1) / most_rows))
     items = min(target.group_size, MOST_ITEMS)
     # Eight halves make a load of 16 bytes, if the registers can take that many sums.
-    widest = max(target.vector, 8 if stored_half(nest.b) and 2 * rows <= most_rows else 4)
-    key_width = math.gcd(heads.head_size, max(target.vector, 8 if stored_half(nest.key) else 4))
-    value_width = math.gcd(heads.value_size, widest)
+    keys, values = (4 if stored_half(side) is None else 8 for side in (nest.key, nest.b))
+    key_width = math.gcd(heads.head_size, max(target.vector, keys))
+    value_width = math.gcd(heads.value_size, max(target.vector, values * (2 * rows <= most_rows)))
     splits = sizes.opaque(sizes.ceil_div(nest.k.count, KEYS))
     scaffold = Scaffold(nest, rows, splits)
     writer = scaffold.writer

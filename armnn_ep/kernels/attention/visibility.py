@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import AttentionNest
+from armnn_ep.ir.nests import AttentionNest, Domain
 from armnn_ep.ir.rewriting import Substitution
 from armnn_ep.ir.scalars import (
     INT64,
@@ -17,7 +17,7 @@ from armnn_ep.ir.scalars import (
     position,
     scalar,
 )
-from armnn_ep.ir.sizes import Operation, Size
+from armnn_ep.ir.sizes import Index, Operation, Size
 
 
 def visible_keys(
@@ -29,9 +29,7 @@ def visible_keys(
     end = keys
     if not nest.k:
         return start, end
-    # Only the outermost loop over the rows moves one way.
-    lowest = (*rows.at(first_row)[:1], *(0 for _ in rows.extents[1:]))
-    highest = (*rows.at(last_row)[:1], *(extent - 1 for extent in rows.extents[1:]))
+    lowest, highest = _corners(rows, first_row, last_row)
     for margin in _margins(nest.a):
         along_keys, *slopes = (_slope(margin, loop) for loop in (nest.k + rows).loops)
         if along_keys not in (1, -1) or None in slopes:
@@ -45,6 +43,17 @@ def visible_keys(
         else:
             end = sizes.minimum(end, position(at_first_key + 1, keys + 1))
     return start, end
+
+
+def _corners(rows: Domain, first: Size, last: Size) -> tuple[Index, Index]:
+    """The least and the greatest position of each loop, from one row to another."""
+    lowest, highest = [], []
+    is_within: Size = 1  # one step of the loops outside
+    for low, high, extent in zip(rows.at(first), rows.at(last), rows.extents, strict=True):
+        lowest.append(is_within * low)
+        highest.append(extent - 1 - is_within * (extent - 1 - high))
+        is_within *= sizes.equal(low, high)
+    return tuple(lowest), tuple(highest)
 
 
 def _margins(score: Scalar) -> Iterator[Scalar]:

@@ -54,7 +54,7 @@ def block_weights(nest: GemmNest) -> BlockWeights | None:
 
 
 def _field(whole: Scalar, shift: Size, bits: int) -> Scalar:
-    return call("shift_down", whole, scalar(shift, INT32)) & (2**bits - 1)
+    return call("bitwise_and", call("shift_down", whole, scalar(shift, INT32)), 2**bits - 1)
 
 
 def _levels(nest: GemmNest, level: Scalar) -> tuple[Weight, int] | None:

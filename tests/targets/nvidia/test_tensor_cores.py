@@ -5,6 +5,7 @@ import pytest
 
 from armnn_ep.targets.nvidia import mma, tma, wgmma
 from tests.engine.test_assumptions import two_products
+from tests.kernels.test_attention import attention_of, grouped
 from tests.kernels.test_gemm_schedules import BODY, FEEDS, WEIGHTS
 from tests.kernels.test_kernels import ATTENTION, attention_feeds
 from tests.kernels.test_long_sums import assert_exact, attention, tenths
@@ -162,3 +163,9 @@ def test_long_sums(result, tolerance, hopper):
 def test_attention_over_many_keys_on_tensor_cores(tensor_cores):
     ours = assert_exact(*attention(8, 70_000), tolerance=1e-3, precision="fp16")
     assert launches(ours)[0].name.startswith("flash_attention_mma")
+
+
+@pytest.mark.parametrize(("size", "window"), [(128, -1), (256, 20), (32, 9)])
+def test_masked_attention_with_wide_heads_on_tensor_cores(size, window, tensor_cores):
+    ours = assert_matches(*grouped([110], 45, 2, 1, size, window, np.float16))
+    assert attention_of(ours).name.startswith("flash_attention_mma")

@@ -1,0 +1,81 @@
+"""Fused attention with shared heads, wide heads, and masks that hide whole tiles of keys."""
+
+import numpy as np
+import pytest
+
+from tests.support import (
+    PROFILES,
+    assert_close,
+    assert_matches,
+    launches,
+    on_cpu,
+    on_opencl,
+    rand,
+    untyped,
+)
+
+
+def grouped(ends, count, heads, shared, size, window=-1, dtype=np.float32):
+    """GroupQueryAttention for sequences whose last tokens stand at `ends`, and its inputs."""
+    batch, total = len(ends), max(ends) + 1
+    feeds = {
+        "x": rand(batch, count, (heads + 2 * shared) * size, dtype=dtype),
+        "pk": rand(batch, shared, total + 3, size, dtype=dtype),
+        "pv": rand(batch, shared, total + 3, size, seed=1, dtype=dtype),
+        "ends": np.int32(ends),
+        "total": np.array(total, np.int32),
+    }
+    attributes = f"num_heads={heads}, kv_num_heads={shared}, local_window_size={window}"
+    call = f"com.microsoft.GroupQueryAttention<{attributes}>"
+    body = f'y, nk, nv = {call}(x, "", "", pk, pv, ends, total)'
+    return untyped(body, feeds, "y nk nv", dynamic=False), feeds
+
+
+def attention_of(ours):
+    (launch,) = (each for each in launches(ours) if each.name.startswith("flash"))
+    return launch
+
+
+@pytest.mark.parametrize(
+    ("ends", "count", "heads", "shared", "size", "window", "dtype"),
+    [
+        ([150, 3], 1, 8, 2, 128, -1, np.float16),
+        ([200], 3, 6, 2, 40, 70, np.float32),
+        ([66], 1, 9, 1, 16, -1, np.float32),
+        ([70], 1, 2, 2, 256, -1, np.float32),
+    ],
+)
+def test_decoding(ends, count, heads, shared, size, window, dtype, every_schedule):
+    launch = attention_of(assert_matches(*grouped(ends, count, heads, shared, size, window, dtype)))
+    assert launch.name.startswith("flash_decoding")
+    assert heads != 8 or "for 4 queries" in launch.source
+
+
+@pytest.mark.parametrize(("size", "window"), [(128, -1), (256, 20), (16, 9)])
+def test_prompts(size, window, pretend):
+    pretend(**PROFILES["desktop"])
+    launch = attention_of(assert_matches(*grouped([110], 45, 2, 1, size, window)))
+    assert launch.name.startswith("flash_attention")
+
+
+@pytest.mark.parametrize("count", [1, 40])
+def test_keys_before_the_window_are_not_read(count, pretend):
+    pretend(**PROFILES["desktop"])
+    proto, feeds = grouped([210], count, 2, 1, 16, window=20)
+    expected = on_cpu(proto).run(None, feeds)[0]
+    feeds["pv"][:, :, :100] = np.nan
+    assert_close(on_opencl(proto).session.run(None, feeds)[0], expected)
+
+
+@pytest.mark.parametrize(
+    "node", ["Attention<is_causal=1, q_num_heads=1, kv_num_heads=1>",
+             "com.microsoft.MultiHeadAttention<unidirectional=1, num_heads=1>"],
+)  # fmt: skip
+def test_keys_after_a_tile_of_queries_are_not_read(node, pretend):
+    pretend(**PROFILES["desktop"])
+    feeds = {name: rand(1, 200, 8, seed=seed) for seed, name in enumerate("qkv")}
+    proto = untyped(f"y = {node}(q, k, v)", feeds, opset=23, dynamic=False)
+    (expected,), session = on_cpu(proto).run(None, feeds), on_opencl(proto).session
+    assert_close(session.run(None, feeds)[0], expected)
+    feeds["v"][:, -1] = np.nan
+    assert_close(session.run(None, feeds)[0][:, :80], expected[:, :80])
