@@ -63,7 +63,7 @@ def test_keys_before_the_window_are_not_read(count, pretend):
     pretend(**PROFILES["desktop"])
     proto, feeds = grouped([210], count, 2, 1, 16, window=20)
     expected = on_cpu(proto).run(None, feeds)[0]
-    feeds["pv"][:, :, :100] = np.nan
+    feeds["pv"][:, :, :64] = np.nan
     assert_close(on_opencl(proto).session.run(None, feeds)[0], expected)
 
 

@@ -118,6 +118,5 @@ def test_a_cache_on_the_device_has_no_second_copy():
         session = ort.InferenceSession(proto.SerializeToString(), options, providers=providers)
         y, *caches = run_shared(session, feeds, tensors.from_numpy)
         assert (usage := armnn_ep.memory_usage()).peak_bytes < 2.1 * feeds["pk"].nbytes, usage
-        results = [y.numpy(), *map(tensors.to_numpy, caches)]
-        for actual, expected in zip(results, run_shared(on_cpu(proto), feeds), strict=True):
-            assert_close(actual, expected.numpy())""")
+        for actual, expected in zip([y, *caches], run_shared(on_cpu(proto), feeds), strict=True):
+            assert_close(actual.numpy(), expected.numpy())""")
