@@ -71,6 +71,11 @@ class Target(ABC):
         return min(self.preferred_group_size, 1 << (self.device.max_work_group.bit_length() - 1))
 
     @property
+    def float_lanes(self) -> int:
+        """Of the vectors that a work-item should keep sums in."""
+        return 4
+
+    @property
     def is_serial(self) -> bool:
         """Whether work-groups have one work-item, which then takes a long run of elements."""
         return self.group_size == 1
@@ -125,9 +130,9 @@ class Target(ABC):
         return 0
 
     @property
-    def matrix_vector_rows(self) -> int:
-        """How many rows' sums and terms a work-item has registers for, beside a vector of weights."""
-        return 8 if self.stages_operands else 4
+    def has_registers_to_spare(self) -> bool:
+        """Whether a work-item can hold loads that are under way, as it does when it stages tiles."""
+        return self.stages_operands
 
     @property
     def most_rows_for_packed_weights(self) -> float:

@@ -52,8 +52,9 @@ def test_decoding(ends, count, heads, shared, size, window, dtype, every_schedul
 
 
 @pytest.mark.parametrize(("size", "window"), [(128, -1), (256, 20), (16, 9)])
-def test_prompts(size, window, pretend):
-    pretend(**PROFILES["desktop"])
+@pytest.mark.parametrize("profile", ["cpu", "desktop"])
+def test_prompts(size, window, profile, pretend):
+    pretend(**PROFILES[profile])
     launch = attention_of(assert_matches(*grouped([110], 45, 2, 1, size, window)))
     assert launch.name.startswith("flash_attention")
 

@@ -74,7 +74,8 @@ def attention(queries, keys):
 
 
 @pytest.mark.parametrize(("queries", "family"), [(5, "flash_decoding"), (9, "flash_attention")])
-def test_attention_over_many_keys(queries, family, pretend):
-    pretend(**PROFILES["desktop"])
+@pytest.mark.parametrize("profile", ["cpu", "desktop"])
+def test_attention_over_many_keys(queries, family, profile, pretend):
+    pretend(**PROFILES[profile])
     (launch,) = launches(assert_exact(*attention(queries, 300_007)))
     assert launch.name.rpartition("_")[0] == family

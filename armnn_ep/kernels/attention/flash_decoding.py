@@ -14,6 +14,7 @@ from armnn_ep.ir.scalars import FLOAT32
 from armnn_ep.kernels.attention.family import FEW_QUERIES, AttentionFamily, Heads
 from armnn_ep.kernels.attention.scaffold import IS_VOID, Scaffold
 from armnn_ep.kernels.gemm.epilogue import write_epilogue
+from armnn_ep.kernels.gemm.matrix_vector import even_tile, most_rows
 from armnn_ep.kernels.half_range import stored_half
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Target
@@ -62,13 +63,15 @@ def _power_of_two(most: int) -> int:
 
 
 def _tiles(nest: AttentionNest, sums: Buffer, softmaxes: Buffer, target: Target) -> Kernel:
-    heads, most_rows = Heads.of(nest), target.matrix_vector_rows
-    rows = math.ceil(max(heads.queries, 1) / math.ceil(max(heads.queries, 1) / most_rows))
+    heads = Heads.of(nest)
+    rows = even_tile(max(heads.queries, 1), most_rows(target))
     items = min(target.group_size, MOST_ITEMS)
     # Eight halves make a load of 16 bytes, if the registers can take that many sums.
     keys, values = (4 if stored_half(side) is None else 8 for side in (nest.key, nest.b))
     key_width = math.gcd(heads.head_size, max(target.vector, keys))
-    value_width = math.gcd(heads.value_size, max(target.vector, values * (2 * rows <= most_rows)))
+    value_width = math.gcd(
+        heads.value_size, max(target.vector, values * (2 * rows <= most_rows(target)))
+    )
     splits = sizes.opaque(sizes.ceil_div(nest.k.count, KEYS))
     scaffold = Scaffold(nest, rows, splits)
     writer = scaffold.writer
@@ -79,7 +82,7 @@ def _tiles(nest: AttentionNest, sums: Buffer, softmaxes: Buffer, target: Target)
         key_width=key_width, value_width=value_width, score_width=target.vector,
         lanes=math.gcd(max(items // KEYS, 1), heads.head_size // key_width),
         shares=min(_power_of_two(items * value_width // heads.value_size), MOST_SHARES),
-        unrolled=8 if target.stages_operands else 2,  # loads in flight, where registers allow
+        unrolled=8 if target.has_registers_to_spare else 2,
         first=writer.size(scaffold.split * KEYS), queries=writer.size(nest.rows.count),
         first_part=writer.size(first_part), splits=writer.size(splits),
         part_sums=writer.signature.name(sums, writes=True),

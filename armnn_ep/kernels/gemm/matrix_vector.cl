@@ -6,7 +6,13 @@
 {# Under the exponent that gives its lowest bit the value 1, a field is a float with no conversion. #}
 {% macro level(v, term) %}
 {% set shift = term * bits % 16 %}
-(as_{{ vector }}({{ words[v] }}{{ " >> 16" if term * bits >= 16 }} & {{ (2 ** bits - 1) * 2 ** shift }} | {{ "%#x" % ((150 - shift) * 2 ** 23) }}) - {{ 2 ** (23 - shift) + zero }}.0f{{ " - " + zeros[v] if zeros }})
+(as_{{ vector }}({{ words[v] }}{{ " >> 16" if term * bits >= 16 }} & {{ (2 ** bits - 1) * 2 ** shift }} | {{ "unknown_zero + " if fetch }}{{ "%#x" % ((150 - shift) * 2 ** 23) }}) - {{ 2 ** (23 - shift) + zero }}.0f{{ " - " + zeros[v] if zeros }})
+{%- endmacro %}
+{% macro fetch_step(step) %}
+if ({{ step }} < {{ steps }}) {
+  const int wanted = {{ step }};
+  {{ fetch | indent(2) }}
+}
 {%- endmacro %}
 // GEMM for {{ rows }} rows at a time. A work-item sums {{ tile.subtile_columns }} columns over one in {{ slices }} of the steps of K.
 {{ setup }}
@@ -17,8 +23,19 @@ for (int i = 0; i < {{ count }}; ++i) sums[i] = 0;
 {{ long_sums.declare("totals", vector, count) }}
 bool has_carried = false;
 {% endif %}
+{% if fetch %}
+// An instruction that both masks and merges takes one literal, so the exponents must be in registers.
+const int unknown_zero = get_global_offset(1);
+int{{ width }} words[{{ parts }}], coming[{{ parts }}];
+{{ fetch_step("get_local_id(0) / %d" % across) }}
+{% endif %}
 
 for (int step = get_local_id(0) / {{ across }}; step < {{ steps }}; step += {{ slices }}) {
+{% if fetch %}
+#pragma unroll
+  for (int i = 0; i < {{ parts }}; ++i) words[i] = coming[i];
+  {{ fetch_step("step + %d" % slices) | indent(2) }}
+{% endif %}
   {{ per_step | indent(2) }}
 {% for i in range(chains * count) %}
   {{ vector }} unscaled{{ i }} = 0;
@@ -36,6 +53,10 @@ for (int step = get_local_id(0) / {{ across }}; step < {{ steps }}; step += {{ s
 {% endfor %}
 {% endfor %}
 {% endfor %}
+{% if fetch %}
+#pragma unroll
+    for (int i = 1; i < {{ parts }}; ++i) words[i - 1] = words[i];
+{% endif %}
   }
 {% for i in range(chains * count) %}
   sums[{{ i % count }}] += unscaled{{ i }} * {{ scales[i % vectors] }};

@@ -47,21 +47,21 @@ class MatrixVector(GemmFamily):
 
     def schedules(self, nest: GemmNest, shape: GemmShape, target: Target) -> Iterable[Schedule]:
         weights = block_weights(nest)
-        step = math.gcd(weights.block, BLOCK_STEP) if weights else PLAIN_STEP
+        step = math.gcd(weights.block, BLOCK_STEP, 4 * weights.per_word) if weights else PLAIN_STEP
         if target.is_serial:
             return [self._for_one_item(shape, step, target)]
         return self._for_groups(shape, step, target)
 
     def _for_one_item(self, shape: GemmShape, step: int, target: Target) -> Schedule:
         """The sums take up to half the vector registers: AVX2 has 16, AVX-512 and NEON 32."""
-        width = target.device.vector_width if target.device.vector_width in (8, 16) else 4
+        width = target.float_lanes
         sums = 8 if width == 8 else 16
-        rows = _even_tile(shape.rows, sums // 2)
+        rows = even_tile(shape.rows, sums // 2)
         columns = min(PANEL, width * (4 if 4 * rows <= sums // 2 else 2))
         return Schedule(self.name, rows, columns, step, rows, columns)
 
     def _for_groups(self, shape: GemmShape, step: int, target: Target) -> Iterator[Schedule]:
-        rows, width = _even_tile(shape.rows, target.matrix_vector_rows), target.vector
+        rows, width = even_tile(shape.rows, most_rows(target)), target.float_lanes
         room = min(target.local_memory, MOST_LOCAL_BYTES) // (4 * rows * width)
         for columns in (PANEL, PANEL // 2, PANEL // 4, width):
             for slices in (2**n for n in range(8)):
@@ -82,7 +82,13 @@ class MatrixVector(GemmFamily):
         return _Emitter(nest, schedule, target).kernel()
 
 
-def _even_tile(rows: int, most: int) -> int:
+def most_rows(target: Target) -> int:
+    """Whose sums a work-item of a GPU has registers for."""
+    return MOST_ROWS if target.has_registers_to_spare else MOST_ROWS // 2
+
+
+def even_tile(rows: int, most: int) -> int:
+    """The least size that takes no more tiles than `most` does."""
     return math.ceil(rows / math.ceil(rows / most))
 
 
@@ -98,7 +104,7 @@ def _plain_weights(nest: GemmNest, target: Target) -> Operand | None:
     sources = {load.buffer.weight.source for load in find(Load, nest.b) if load.buffer.weight}
     packed: list[Weight] = [b.weight for b in kernel.buffers if b.weight and b.weight.panels]
     weight = next((each for each in packed if each.source in sources), None)
-    if not weight or weight.width % target.vector:
+    if not weight or weight.width % target.float_lanes:
         return None
     return operands(nest, weight.width, weight.k_vector)[1]
 
@@ -106,9 +112,7 @@ def _plain_weights(nest: GemmNest, target: Target) -> Operand | None:
 class _Emitter:
     def __init__(self, nest: GemmNest, schedule: Schedule, target: Target) -> None:
         self.nest, self.tile, self.target, self.writer = nest, schedule, target, Writer()
-        self.width = min(
-            schedule.subtile_columns, max(target.device.vector_width, 4), target.vector
-        )
+        self.width = target.float_lanes
         self.vectors = schedule.subtile_columns // self.width
         self.terms = schedule.k // schedule.sliced_k
         self.steps = nest.k.count // self.terms
@@ -125,13 +129,14 @@ class _Emitter:
 
     def kernel(self) -> Kernel:
         nest, tile, writer = self.nest, self.tile, self.writer
+        weights = block_weights(nest)
+        fetch = self._fetch(weights) if weights and self.target.has_registers_to_spare else ""
         with writer.scope() as per_step:
             first = writer.bind(sizes.loop(self.steps), "step") * self.terms
-            weights = block_weights(nest)
-            values = self._blocks(weights, first) if weights else self._plain(first)
+            values = self._blocks(weights, first, bool(fetch)) if weights else self._plain(first)
         each = sizes.ceil_div(self.steps, tile.sliced_k) * self.terms
         body = render(
-            "kernels/gemm/matrix_vector", **values, tile=tile, per_step=str(per_step),
+            "kernels/gemm/matrix_vector", **values, fetch=fetch, tile=tile, per_step=str(per_step),
             width=self.width, vectors=self.vectors, steps=writer.size(self.steps),
             period=max(RUN // self.terms, 1) if is_long(each, FLOAT32) else None,
             first_row=writer.size(self.first_row), first_column=writer.size(self.first_column),
@@ -140,25 +145,35 @@ class _Emitter:
         )  # fmt: skip
         return writer.signature.finish("gemm_matrix_vector", body, self.groups, tile.items)
 
-    def _blocks(self, weights: BlockWeights, first: Size) -> dict[str, object]:
-        writer, count, width = self.writer, weights.per_word, self.width
-        zero = weights.zero.value.literal
+    def _blocks(self, weights: BlockWeights, first: Size, is_fetched: bool) -> dict[str, object]:
+        writer, count = self.writer, weights.per_word
+        parts, zero = self.terms // count, weights.zero.value.literal
         is_whole = zero is not None and zero.is_integer() and abs(zero) <= 256
         zeros = [] if is_whole else self._vectors(weights.zero, first)
         scales = self._vectors(weights.scale, first)
         with writer.scope() as per_part:
-            number = first // count + writer.bind(sizes.loop(self.terms // count), "part")
-            starts = ((self.first_vector + v) * width for v in range(self.vectors))
-            words = [
-                writer.value(tuple(weights.word(start + i, number) for i in range(width)))
-                for start in starts
-            ]
+            number = first // count + writer.bind(sizes.loop(parts), "part")
+            words = ["words[0]"] if is_fetched else self._words(weights, number)
             a = self._a(number * count, count)
         return {
             "bits": weights.bits, "words": words, "zero": int(zero) if is_whole else 0, "zeros": zeros,
-            "scales": scales, "a": a, "per_part": str(per_part), "parts": self.terms // count,
-            "unrolls": self.tile.rows <= 2 and not self.target.is_serial,
+            "scales": scales, "a": a, "per_part": str(per_part), "parts": parts,
+            "unrolls": self.tile.rows <= 2 and is_fetched,
         }  # fmt: skip
+
+    def _words(self, weights: BlockWeights, number: Size) -> list[str]:
+        starts = ((self.first_vector + v) * self.width for v in range(self.vectors))
+        lanes = (tuple(weights.word(n + i, number) for i in range(self.width)) for n in starts)
+        return list(map(self.writer.value, lanes))
+
+    def _fetch(self, weights: BlockWeights) -> str:
+        """Statements that load the words of the step `wanted` into the template's `coming`."""
+        parts = self.terms // weights.per_word
+        with self.writer.scope(conditional=True) as scope:
+            first = self.writer.bind(sizes.loop(self.steps), "wanted") * parts
+            for part in range(parts):
+                self.writer.line(f"coming[{part}] = {self._words(weights, first + part)[0]};")
+        return str(scope)
 
     def _plain(self, first: Size) -> dict[str, object]:
         b = _plain_weights(self.nest, self.target)

@@ -11,6 +11,7 @@ from armnn_ep.kernels.attention.flash_decoding import FlashDecoding
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.register_tiles import RegisterTiles
 from armnn_ep.kernels.target import ComputeUnit, Target
+from armnn_ep.targets.cpu.flash_attention import FlashAttentionInLanes
 
 # By floats in a vector. The first tile's sums take 24 of AVX-512's 32 registers, 12 of AVX2's 16,
 # and 24 of NEON's 32, which leaves enough for a row of B and an element of A.
@@ -36,12 +37,16 @@ class Cpu(Target):
         return 1
 
     @property
+    def float_lanes(self) -> int:
+        return self.device.vector_width if self.device.vector_width in _FAMILIES else 4
+
+    @property
     def gemm_families(self) -> Sequence[GemmFamily]:
-        return (_FAMILIES.get(self.device.vector_width, _FAMILIES[4]),)
+        return (_FAMILIES[self.float_lanes],)
 
     @property
     def attention_families(self) -> Sequence[AttentionFamily]:
-        return (FlashDecoding(),)
+        return FlashDecoding(), FlashAttentionInLanes()
 
     @property
     def most_rows_for_packed_weights(self) -> float:
