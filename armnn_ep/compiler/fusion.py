@@ -227,7 +227,8 @@ class _Fuser:
         if any(_iterations(use.read.loops) > count for use in uses):
             return "windows that overlap read it"
         is_free = tensor.operations <= CHEAP or tensor in self.reduced or tensor.count == 1
-        is_broadcast = count < sizes.hint(draft.root.count)
+        written = sizes.product(draft.phase.shape) if draft.phase else draft.root.count
+        is_broadcast = count < sizes.hint(written)
         return "it is costly and is broadcast" if is_broadcast and not is_free else None
 
     def _producer_can_find(self, min_max: MinMax) -> bool:

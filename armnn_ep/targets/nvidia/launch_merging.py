@@ -13,6 +13,7 @@ from armnn_ep.targets.nvidia import costs, megakernel, mma
 # For each compute unit. A stage's groups start wherever there is room, and so less evenly than in a
 # launch of their own. These limits keep a stage to a few microseconds, about what a launch costs.
 MOST_GROUPS, MOST_BYTES, MOST_OPERATIONS = 4, 96 * 1024, 500_000
+MOST_BYTES_PER_ITEM = 256  # outside loops: a few vectors of each operand
 SHORTEST_REPEAT = 5  # stages; the host takes about as long to launch them as the device to run them
 
 
@@ -40,9 +41,18 @@ def _is_launch_bound(kernel: Kernel, device: DeviceInfo) -> bool:
     return (
         is_little(sizes.hint(kernel.operations) / speed, device)
         and sizes.hint(kernel.groups) <= MOST_GROUPS * device.compute_units
-        and sizes.hint(kernel.bytes) <= MOST_BYTES * device.compute_units
+        and _moved_bytes(kernel) <= MOST_BYTES * device.compute_units
         and not kernel.states_group_size
     )
+
+
+def _moved_bytes(kernel: Kernel) -> int:
+    """A kernel that adds to a cache, or attends to it, touches only a part."""
+    whole = sizes.hint(kernel.bytes)
+    if kernel.family not in ("pointwise", "flash_decoding"):
+        return whole
+    items = sizes.hint(kernel.groups) * kernel.group_size
+    return min(whole, items * MOST_BYTES_PER_ITEM + 2 * sizes.hint(kernel.operations))
 
 
 def _longest(kernels: Sequence[Kernel], device: DeviceInfo) -> int:
