@@ -12,11 +12,11 @@ const float{{ width if width > 1 }} {{ name }}{{ width }} = {{ vector }};
 {%- endif %}
 {%- endmacro %}
 {% set first_sizes = [rows * tile, rows * tile * lanes, rows * head_size] %}
-{% do reserve("float16", "pool", ([first_sizes | sum, shares * rows * value_size if shares > 1 else 0] | max + 15) // 16) %}
+{% do reserve("float16", "shared", ([first_sizes | sum, shares * rows * value_size if shares > 1 else 0] | max + 15) // 16) %}
 {% do reserve("float16", "weight_tile", rows * tile // 16) %}
 {% do reserve("float", "tops", rows) %}
 // Flash decoding: the softmax and the weighted sum of {{ tile }} keys, for {{ rows }} queries.
-local float *scores = (local float *)pool, *dots = scores + {{ first_sizes[0] }}, *weights = (local float *)weight_tile;
+local float *scores = (local float *)shared, *dots = scores + {{ first_sizes[0] }}, *weights = (local float *)weight_tile;
 local {{ key_vector }} *query = (local {{ key_vector }} *)(dots + {{ first_sizes[1] }});
 {{ setup }}
 const int start = max({{ first }}, {{ first_key }}), end = min({{ first }} + {{ tile }}, {{ last_key }});
@@ -85,7 +85,7 @@ barrier(CLK_LOCAL_MEM_FENCE);
 
 // A work-item sums one vector of the values, over one in {{ shares }} of the keys.
 global {{ value_vector }} *results = (global {{ value_vector }} *){{ part_sums }} + {{ first_part }} * {{ w }};
-local {{ value_vector }} *share_sums = (local {{ value_vector }} *)pool;
+local {{ value_vector }} *share_sums = (local {{ value_vector }} *)shared;
 {{ for_each(shares * w) }} {
   const int share = i / {{ w }}, vector = i % {{ w }};
   {{ value_vector }} fetched, sums[{{ rows }}];

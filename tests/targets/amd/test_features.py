@@ -62,7 +62,8 @@ def test_features_are_given_up_one_by_one():
     ("rows", "dtype", "family"),
     [
         (2048, "f2", "wmma_f16"),
-        (1, "f2", "dot2_f16"),
+        (1, "f2", "matrix_vector"),
+        (9, "f2", "dot2_f16"),
         (2048, "i1", "wmma_i8"),
         (1, "i1", "dot4_i8"),
         (2048, "f4", "local_tiles"),
