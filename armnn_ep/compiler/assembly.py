@@ -120,8 +120,10 @@ class _Assembly:
             kernels = list(run)
             single = [self._launch(kernel, next(live), port) for kernel in kernels]
             first, *rest = self._target.merge_launches(kernels, single, self._program)
-            repeats = repeat and (1 + len(rest), self._program.size(repeat.times))
-            yield from (dataclasses.replace(first, repeats=repeats), *rest)
+            if repeat and not first.has_all_rounds:
+                times = self._program.size(repeat.times)
+                first = dataclasses.replace(first, repeats=(1 + len(rest), times))
+            yield from (first, *rest)
 
     def _launch(self, kernel: Kernel, live_bytes: Register, unless_in_place: int | None) -> Launch:
         size = self._program.size

@@ -22,7 +22,16 @@ from armnn_ep.ir.nests import (
 from armnn_ep.ir.plan import Weight
 from armnn_ep.ir.procedures import Phase
 from armnn_ep.ir.rewriting import Rewriter
-from armnn_ep.ir.scalars import FLOAT16, Branch, Load, Read, Scalar, arithmetic_type
+from armnn_ep.ir.scalars import (
+    FLOAT16,
+    Branch,
+    Load,
+    Read,
+    Reduction,
+    Scalar,
+    arithmetic_type,
+    find,
+)
 from armnn_ep.ir.sizes import Index
 from armnn_ep.ir.tensors import Attention, Constant, Gemm, Tensor
 from armnn_ep.kernels.target import Target
@@ -59,10 +68,16 @@ class _Nests:
         return ParallelNest(rows, columns, self._store(fusion, whole[-1:].loops))
 
     def _phase(self, fusion: Fusion, phase: Phase) -> Nest:
-        loaded = phase.with_expressions(map(_Loads(self), fusion.operands))
-        nest = self._serial(loaded)
-        is_serial = phase.ordered or phase.keeps_largest
-        return nest if is_serial else ParallelNest(nest.domain, Domain(), nest.store)
+        # The members of a work-group take neighbours along the last axis of an inner phase.
+        loads = _Loads(self, tuple(axis for inner in phase.innermost for axis in inner.axes[-1:]))
+        nest = self._serial(phase.with_expressions(map(loads, fusion.operands)))
+        if phase.ordered or phase.keeps_largest:
+            return nest
+        domain, used = nest.domain, [each.loops for each in find(Reduction, nest.store.value)]
+        rows = len(domain)
+        while used and rows and not any(sizes.loops_in(domain.loops[rows - 1]) & u for u in used):
+            rows -= 1
+        return ParallelNest(domain[:rows], domain[rows:], nest.store)
 
     def _serial(self, phase: Phase) -> SerialNest:
         stores = []
@@ -109,7 +124,8 @@ class _Nests:
             offset = offset_in(tensor, index, self._fused.layouts[tensor])
             return Load(read.dtype, self.buffer(tensor), offset)
         # A weight is packed with the axis that the kernel's vectors run along last.
-        layout = sorted(range(tensor.rank), key=lambda axis: index[axis] in innermost)
+        moving = [i - sizes.terms(i).get((), 0) for i in index]
+        layout = sorted(range(tensor.rank), key=lambda axis: moving[axis] in innermost)
         weight = self._weight(tensor, layout, halves_weights and suits_float16(tensor))
         return Load(read.dtype, weight, offset_in(tensor, index, layout))
 

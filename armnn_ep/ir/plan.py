@@ -136,6 +136,11 @@ class Launch:
     stages: tuple["Launch", ...] = ()  # of a megakernel: the launches that it stands for
     unless_in_place: int | None = None  # a port; the launch is left out if that is updated in place
 
+    @property
+    def has_all_rounds(self) -> bool:
+        """Whether it is a megakernel that repeats its one stage itself."""
+        return any(stage.repeats for stage in self.stages)
+
 
 @dataclass(frozen=True)
 class Port:
@@ -219,7 +224,8 @@ class Plan:
             span, times = first.repeats or (1, 0)
             body = (first, *itertools.islice(waiting, span - 1))
             head, *rest = (stage for launch in body for stage in launch.stages or (launch,))
-            launches += [replace(head, repeats=first.repeats and (1 + len(rest), times)), *rest]
+            repeats = (1 + len(rest), times) if first.repeats else head.repeats
+            launches += [replace(head, repeats=repeats), *rest]
         return replace(self, launches=tuple(launches))
 
 

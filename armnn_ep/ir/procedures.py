@@ -54,6 +54,11 @@ class Phase:
             *(() if self.live is None else (self.live,)),
         )
 
+    @property
+    def innermost(self) -> list["Phase"]:
+        """The inner phases that write."""
+        return [each for phase in self.inner for each in phase.innermost or [phase]]
+
     def with_expressions(self, new: Iterator[Scalar]) -> "Phase":
         return replace(
             self,

@@ -8,10 +8,11 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from armnn_ep.ir import sizes
 from armnn_ep.ir.errors import Unsupported
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import require, specialise
-from armnn_ep.ir.procedures import Procedure
+from armnn_ep.ir.procedures import Procedure, Write
 from armnn_ep.ir.scalars import (
     FLOAT32,
     INT32,
@@ -28,11 +29,13 @@ from armnn_ep.ir.scalars import (
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Gemm, Tensor
 from armnn_ep.ops.activations import ACTIVATIONS
-from armnn_ep.ops.building import concatenated, converted, expect_shape, transposed
+from armnn_ep.ops.building import converted, expect_shape, transposed
 from armnn_ep.ops.registry import Lowering, choice, operator
 from armnn_ep.ops.schemas import Schema
 
 Function = Callable[[Scalar], Scalar]
+Gates = Callable[[int, Size], Scalar]  # by gate and unit
+SMALL_LAYER = 2**16  # recurrent weights, which one work-group reads in about the time of a launch
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _DEFAULTS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 
@@ -79,10 +82,11 @@ class _Inputs:
     peepholes: Tensor | None = None
 
 
-class _Direction:
-    """The recurrence in one direction.
+class _Recurrence:
+    """All directions and sequences, side by side.
 
     `slots` holds h before each step and after the last, then two cell states, then the gates.
+    A small layer keeps a sequence in one work-group. A large one takes a launch for each step.
     """
 
     def __init__(
@@ -90,174 +94,185 @@ class _Direction:
         node: Node,
         kind: str,
         given: _Inputs,
-        number: int,
-        backwards: bool,
-        functions: list[Function],
+        ways: list[bool],
+        functions: list[list[Function]],
     ) -> None:
-        self.node, self.given, self.number, self.backwards, self.functions = (
-            node,
-            given,
-            number,
-            backwards,
-            functions,
-        )
-        self.steps, self.batch, features = given.x.shape
+        self.node, self.given, self.ways, self.functions = node, given, ways, functions
+        self.steps, batch, features = given.x.shape
         self.hidden, gates = specialise(given.r.shape[2]), _GATES[kind]
         self.cell, self.gate = self.steps + 1, self.steps + 3
-        self.dtype = arithmetic_type(given.x.dtype)
+        self.rows, self.dtype = (len(ways), batch), arithmetic_type(given.x.dtype)
         self.projected = Gemm(
-            (self.steps, self.batch, gates * self.hidden),
+            (self.steps, batch, len(ways), gates * self.hidden),
             [features],
             lambda i, k: given.x[i[:2] + k].cast(self.dtype),
-            lambda i, k: given.w[number, i[2], k[0]].cast(self.dtype),
+            lambda i, k: given.w[i[2:] + k].cast(self.dtype),
         )
-        self.slots = Procedure((self.gate + gates, self.batch, self.hidden), self.dtype)
-        self._start(0, given.first_h)
-        if kind == "LSTM":
-            self._start(self.cell, given.first_c)
-        with self.slots.repeat(self.steps) as self.step:
-            {"RNN": self._rnn, "GRU": self._gru, "LSTM": self._lstm}[kind]()
+        self.slots = Procedure((self.gate + gates, *self.rows, self.hidden), self.dtype)
+        self.is_small = gates * self.hidden**2 <= SMALL_LAYER
+        with self.slots.for_rows(self.rows, together=self.is_small) as self.row:
+            self._start(0, given.first_h)
+            if kind == "LSTM":
+                self._start(self.cell, given.first_c)
+            with self.slots.repeat(self.steps) as self.step:
+                {"RNN": self._rnn, "GRU": self._gru, "LSTM": self._lstm}[kind]()
 
     def outputs(self) -> list[Tensor]:
         def at_time(i: Index) -> Scalar:
-            return where(
-                self._length(i[2]) > i[0], self.slots[self._time(i[0], i[2]) + 1, i[2], i[3]], 0
-            )
+            value = self.slots[(self._time(i[0], i[1:3]) + 1, *i[1:])]
+            return where(self._length(i[2]) > i[0], value, 0)
 
         def last(slot: Size) -> Tensor:
             return Computed(
-                (1, self.batch, self.hidden),
-                lambda i: where(self._length(i[1]) > 0, self.slots[slot, i[1], i[2]], 0),
+                (*self.rows, self.hidden),
+                lambda i: where(self._length(i[1]) > 0, self.slots[(slot, *i)], 0),
             )
 
         return [
-            Computed((self.steps, 1, self.batch, self.hidden), at_time),
+            Computed((self.steps, *self.rows, self.hidden), at_time),
             last(self.steps),
             last(self.cell + self.steps % 2),
         ]
 
+    def _at(self, slot: Size, unit: Size) -> Index:
+        return slot, *self.row, unit
+
+    def _read(self, slot: Size, unit: Size) -> Scalar:
+        return self.slots[self._at(slot, unit)]
+
     def _start(self, slot: Size, first: Tensor | None) -> None:
+        zero = constant(0, self.dtype)
         self.slots.each(
-            self.slots.shape[1:],
-            lambda i: ((slot, *i), first[(self.number, *i)] if first else constant(0, self.dtype)),
+            [self.hidden], lambda i: (self._at(slot, *i), first[self.row + i] if first else zero)
         )
 
-    def _length(self, row: Size) -> Scalar:
+    def _length(self, sequence: Size) -> Scalar:
         if not self.given.lengths:
             return scalar(self.steps, INT32)
-        length = self.given.lengths[row]
+        length = self.given.lengths[sequence]
         return checked(
             length,
             (length >= 0) & (length <= self.steps),
             f"{self.node.label}: a sequence length is out of range",
         )
 
-    def _time(self, step: Size, row: Size) -> Size:
-        if not self.backwards:
-            return step
-        return (
-            position(self._length(row) - 1 - step, self.steps)
-            if self.given.lengths
-            else self.steps - 1 - step
-        )
+    def _time(self, step: Size, row: Index) -> Size:
+        backwards = row[0] if len(self.ways) > 1 else int(self.ways[0])
+        from_end = self.steps - 1 - step
+        if self.given.lengths:
+            from_end = position(self._length(row[1]) - 1 - step, self.steps)
+        return step + backwards * (from_end - step)
 
-    def _biased(self, value: Scalar, gate: Size, unit: Size, half: int) -> Scalar:
+    # A column counts through the units of one gate after another.
+
+    def _biased(self, value: Scalar, column: Size, half: int) -> Scalar:
         bias = self.given.bias
-        return (
-            value + bias[self.number, half * self.given.r.shape[1] + gate * self.hidden + unit]
-            if bias
-            else value
-        )
+        return value + bias[self.row[0], half * self.given.r.shape[1] + column] if bias else value
 
-    def _from_input(self, gate: Size, row: Size, unit: Size) -> Scalar:
-        return self._biased(
-            self.projected[self._time(self.step, row), row, gate * self.hidden + unit],
-            gate,
-            unit,
-            0,
-        )
+    def _from_input(self, column: Size) -> Scalar:
+        way, sequence = self.row
+        value = self.projected[self._time(self.step, self.row), sequence, way, column]
+        return self._biased(value, column, 0)
 
-    def _from_state(self, gate: Size, row: Size, unit: Size, reset: bool = False) -> Scalar:
+    def _from_state(self, column: Size, reset: bool = False) -> Scalar:
         def term(k: Index) -> Scalar:
-            h = self.slots[self.step, row, k[0]]
-            return (h * self.slots[self.gate + 1, row, k[0]] if reset else h) * self.given.r[
-                self.number, gate * self.hidden + unit, k[0]
-            ]
+            h, weight = self._read(self.step, *k), self.given.r[self.row[0], column, k[0]]
+            return (h * self._read(self.gate + 1, *k) if reset else h) * weight
 
-        return self._biased(reduce("add", [self.hidden], term), gate, unit, 1)
+        return self._biased(reduce("add", [self.hidden], term), column, 1)
 
-    def _both(self, gate: Size, row: Size, unit: Size) -> Scalar:
-        return self._from_input(gate, row, unit) + self._from_state(gate, row, unit)
+    def _apply(self, which: int, value: Scalar) -> Scalar:
+        forwards, backwards = (self.functions[way][which](value) for way in (0, -1))
+        if forwards is backwards:
+            return forwards
+        return where(scalar(self.row[0], INT32) < 1, forwards, backwards)
 
     def _activate(self, which: int, value: Scalar) -> Scalar:
         if clip := self.node.attributes.get("clip"):
             value = call("minimum", call("maximum", value, -clip), clip)
-        return self.functions[which](value)
+        return self._apply(which, value)
 
-    def _gates(self, count: int, value: Callable[[Size, Size, Size], Scalar]) -> None:
-        self.slots.each(
-            (count, self.batch, self.hidden), lambda i: ((self.gate + i[0], *i[1:]), value(*i))
-        )
+    def _store_gates(self, count: int, value: Callable[[Size], Scalar]) -> Gates:
+        def write(i: Index) -> Write:
+            gate, unit = sizes.divide(i[0], self.hidden)
+            return self._at(self.gate + gate, unit), value(*i)
 
-    def _advance(self, old: Size, new: Size, value: Callable[[Size, Size], Scalar]) -> None:
+        self.slots.each([count * self.hidden], write)
+        return lambda gate, unit: self._read(self.gate + gate, unit)
+
+    def _recurrent_sums(self, count: int) -> Gates:
+        """A barrier is cheap enough for a phase of their own, and a launch is not."""
+        if self.is_small:
+            return self._store_gates(count, self._from_state)
+        return lambda gate, unit: self._from_state(gate * self.hidden + unit)
+
+    def _unless_ended(self, value: Scalar, slot: Size, unit: Size) -> Scalar:
         """A sequence that has ended keeps its state."""
+        if not self.given.lengths:
+            return value
+        return where(self._length(self.row[1]) > self.step, value, self._read(slot, unit))
+
+    def _advance(self, h: Callable[[Size], Scalar]) -> None:
         self.slots.each(
-            self.slots.shape[1:],
-            lambda i: (
-                (new, *i),
-                where(self._length(i[0]) > self.step, value(*i), self.slots[(old, *i)]),
-            ),
+            [self.hidden],
+            lambda i: (self._at(self.step + 1, *i), self._unless_ended(h(*i), self.step, *i)),
         )
 
     def _rnn(self) -> None:
-        self._advance(
-            self.step, self.step + 1, lambda row, unit: self._activate(0, self._both(0, row, unit))
-        )
+        self._advance(lambda u: self._activate(0, self._from_input(u) + self._from_state(u)))
 
     def _gru(self) -> None:
-        def state(row: Size, unit: Size) -> Scalar:
-            update, reset = (self.slots[self.gate + gate, row, unit] for gate in (0, 1))
-            late = self.node.attributes.get("linear_before_reset")
-            recurrent = (
-                self._from_state(2, row, unit) * reset
-                if late
-                else self._from_state(2, row, unit, reset=True)
-            )
-            candidate = self._activate(1, self._from_input(2, row, unit) + recurrent)
-            return (1 - update) * candidate + update * self.slots[self.step, row, unit]
+        third = 2 * self.hidden
 
-        self._gates(2, lambda *i: self._activate(0, self._both(*i)))
-        self._advance(self.step, self.step + 1, state)
+        def blended(update: Scalar, recurrent: Scalar, unit: Size) -> Scalar:
+            candidate = self._activate(1, self._from_input(third + unit) + recurrent)
+            return (1 - update) * candidate + update * self._read(self.step, unit)
+
+        if self.node.attributes.get("linear_before_reset"):
+            sums = self._recurrent_sums(3)
+
+            def gate(n: int, unit: Size) -> Scalar:
+                return self._activate(0, self._from_input(n * self.hidden + unit) + sums(n, unit))
+
+            self._advance(lambda u: blended(gate(0, u), sums(2, u) * gate(1, u), u))
+        else:
+            gates = self._store_gates(
+                2, lambda c: self._activate(0, self._from_input(c) + self._from_state(c))
+            )
+            self._advance(
+                lambda u: blended(gates(0, u), self._from_state(third + u, reset=True), u)
+            )
 
     def _lstm(self) -> None:
         old, new = self.cell + self.step % 2, self.cell + 1 - self.step % 2
+        sums, peepholes = self._recurrent_sums(4), self.given.peepholes
 
-        def gate(which: int, row: Size, unit: Size, cell: Size) -> Scalar:
-            value, peepholes = self.slots[self.gate + which, row, unit], self.given.peepholes
+        def total(n: int, unit: Size) -> Scalar:
+            return self._from_input(n * self.hidden + unit) + sums(n, unit)
+
+        def gate(n: int, unit: Size, cell: Scalar) -> Scalar:
+            value = total(n, unit)
             if peepholes:
-                value += (
-                    self.slots[cell, row, unit] * peepholes[self.number, which * self.hidden + unit]
-                )
+                value += cell * peepholes[self.row[0], n * self.hidden + unit]
             return self._activate(0, value)
 
-        def cell(row: Size, unit: Size) -> Scalar:
-            enter = gate(0, row, unit, old)
-            keep = (
-                1 - enter if self.node.attributes.get("input_forget") else gate(2, row, unit, old)
-            )
-            return keep * self.slots[old, row, unit] + enter * self._activate(
-                1, self.slots[self.gate + 3, row, unit]
-            )
+        def states(unit: Size) -> tuple[Scalar, Scalar]:
+            before = self._read(old, unit)
+            enter = gate(0, unit, before)
+            keep = 1 - enter if self.node.attributes.get("input_forget") else gate(2, unit, before)
+            cell = keep * before + enter * self._activate(1, total(3, unit))
+            h = gate(1, unit, cell) * self._apply(2, cell)
+            return self._unless_ended(cell, old, unit), self._unless_ended(h, self.step, unit)
 
-        self._gates(4, self._both)
-        self._advance(old, new, cell)
-        self._advance(
-            self.step,
-            self.step + 1,
-            lambda row, unit: (
-                gate(1, row, unit, new) * self.functions[2](self.slots[new, row, unit])
-            ),
-        )
+        def write(unit: Size, is_h: Size) -> Write:
+            cell, h = states(unit)
+            slot = new + is_h * (self.step + 1 - new)
+            return self._at(slot, unit), where(scalar(is_h, INT32) < 1, cell, h)
+
+        if self.is_small:
+            self.slots.each([2, self.hidden], lambda i: write(*i[::-1]))
+        else:  # with the two states innermost, so that they share their sums
+            self.slots.each([self.hidden, 2], lambda i: write(*i))
 
 
 @operator(*_GATES, since=7)
@@ -278,13 +293,7 @@ def recurrent(node: Node) -> Lowering:
                     transposed(tensor, (1, 0, 2)) if batch_first and name != "r" else tensor,
                 )
         _check_shapes(given, len(ways), _GATES[kind])
-        results = [
-            _Direction(node, kind, given, d, way, functions[d]).outputs()
-            for d, way in enumerate(ways)
-        ]
-        outputs = [
-            concatenated(parts, int(i == 0)) for i, parts in enumerate(zip(*results, strict=True))
-        ]
+        outputs = _Recurrence(node, kind, given, ways, functions).outputs()
         if batch_first:
             outputs = [transposed(t, (2, 0, 1, 3) if t.rank == 4 else (1, 0, 2)) for t in outputs]
         return [converted(tensor, given.x.dtype) for tensor in outputs]

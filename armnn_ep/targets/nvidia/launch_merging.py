@@ -8,7 +8,7 @@ from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.plan import Launch
 from armnn_ep.ir.size_program import SizeProgram
 from armnn_ep.kernels.kernel import Kernel
-from armnn_ep.targets.nvidia import costs, megakernel, mma
+from armnn_ep.targets.nvidia import costs, megakernel, mma, rounds
 
 # For each compute unit. A stage's groups start wherever there is room, and so less evenly than in a
 # launch of their own. These limits keep a stage to a few microseconds, about what a launch costs.
@@ -20,6 +20,9 @@ SHORTEST_REPEAT = 5  # stages; the host takes about as long to launch them as th
 def merged(
     kernels: Sequence[Kernel], launches: Sequence[Launch], program: SizeProgram, device: DeviceInfo
 ) -> Iterator[Launch]:
+    if len(kernels) == 1 and kernels[0].repeat and _is_short(kernels[0], device):
+        yield rounds.joined(kernels[0], launches[0], program)
+        return
     pairs = zip(kernels, launches, strict=True)
     known: set[tuple[str, ...]] = set()
     for can_merge, run in itertools.groupby(pairs, lambda pair: _is_launch_bound(pair[0], device)):
@@ -36,13 +39,13 @@ def is_little(operations: float, device: DeviceInfo) -> bool:
     return operations <= MOST_OPERATIONS * device.compute_units
 
 
-def _is_launch_bound(kernel: Kernel, device: DeviceInfo) -> bool:
+def _is_short(kernel: Kernel, device: DeviceInfo) -> bool:
     speed = costs.TENSOR_CORE_SPEED if mma.PRELUDE in kernel.preludes else 1
     return (
         is_little(sizes.hint(kernel.operations) / speed, device)
         and sizes.hint(kernel.groups) <= MOST_GROUPS * device.compute_units
-        and _moved_bytes(kernel) <= MOST_BYTES * device.compute_units
         and not kernel.states_group_size
+        and kernel.family != "cooperative"  # Only the data says how long its loops are.
     )
 
 
@@ -53,6 +56,11 @@ def _moved_bytes(kernel: Kernel) -> int:
         return whole
     items = sizes.hint(kernel.groups) * kernel.group_size
     return min(whole, items * MOST_BYTES_PER_ITEM + 2 * sizes.hint(kernel.operations))
+
+
+def _is_launch_bound(kernel: Kernel, device: DeviceInfo) -> bool:
+    is_small = _moved_bytes(kernel) <= MOST_BYTES * device.compute_units
+    return is_small and _is_short(kernel, device)
 
 
 def _longest(kernels: Sequence[Kernel], device: DeviceInfo) -> int:

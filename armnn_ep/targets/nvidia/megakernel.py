@@ -49,6 +49,16 @@ def local_chunks(kernel: Kernel) -> int:
     return sum(array.chunks for array in kernel.local_arrays)
 
 
+def stage_definition(kernel: Kernel) -> str:
+    """As a function, which is given its group's number and a pool of local memory."""
+    arrays, start = [], 0
+    for array in sorted(kernel.local_arrays, key=lambda array: -array.alignment):
+        pointer = f"local {array.type} *"
+        arrays.append(f"{pointer}const {array.name} = ({pointer})(pool + {start});")
+        start += array.chunks
+    return kernel.definition("group", arrays, "int group", "local uint4 *pool")
+
+
 def _source(kernels: Sequence[Kernel], arguments: Sequence[Sequence[int]]) -> str:
     """`arguments` numbers those of each stage; 0 is the error word."""
     types = {0: "global void *"} | {
@@ -77,12 +87,7 @@ class _Case(NamedTuple):
 
     @property
     def definition(self) -> str:
-        arrays, start = [], 0
-        for array in sorted(self.kernel.local_arrays, key=lambda array: -array.alignment):
-            pointer = f"local {array.type} *"
-            arrays.append(f"{pointer}const {array.name} = ({pointer})(pool + {start});")
-            start += array.chunks
-        return self.kernel.definition("group", arrays, "int group", "local uint4 *pool")
+        return stage_definition(self.kernel)
 
     @property
     def arguments(self) -> Iterator[str]:

@@ -40,7 +40,13 @@ def stage_by_stage_if_needed(*arguments, merged=launch_merging.merged):
     """PoCL mistranslates barriers under a switch, and Oclgrind sees no order among groups."""
     is_checked = select_device(None).info.platform == "Oclgrind"
     for megakernel in merged(*arguments):
-        if megakernel.stages and (is_checked or "barrier" in megakernel.source):
+        if megakernel.has_all_rounds:
+            yield (
+                dataclasses.replace(megakernel.stages[0], repeats=None)
+                if is_checked
+                else megakernel
+            )
+        elif megakernel.stages and (is_checked or "barrier" in megakernel.source):
             yield from (only_stage(megakernel, number) for number in range(len(megakernel.stages)))
         else:
             yield megakernel
@@ -153,11 +159,22 @@ def test_stages_that_find_a_min_max_share_local_memory():
 def test_the_rounds_of_a_recurrence(options, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     feeds = [{"x": rand(length, 2, 8)} for length in (5, 3)]
-    weights = {"w": rand(1, 48, 8) / 4, "r": rand(1, 48, 16) / 4}
-    proto = untyped("h = GRU<hidden_size=16>(x, w, r) y = Softmax(h)", feeds[0], **weights)
+    weights = {"w": rand(1, 480, 8) / 4, "r": rand(1, 480, 160) / 16}
+    proto = untyped("h = GRU<hidden_size=160>(x, w, r) y = Softmax(h)", feeds[0], **weights)
     ours = assert_matches(proto, *feeds, **options)
     (first,) = (launch for launch in plans(ours)[-1].launches if launch.repeats)
     assert bool(first.stages) == (not options)
+
+
+@pytest.mark.parametrize("options", [{}, {"kernel_profiling": "on"}], ids=["plain", "profiled"])
+def test_all_steps_of_a_large_layer_are_one_launch(options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    feeds = [{"x": rand(length, 1, 8)} for length in (35, 3, 16, 17)]
+    weights = {"w": rand(1, 528, 8) / 4, "r": rand(1, 528, 132) / 16}
+    proto = untyped("y = LSTM<hidden_size=132>(x, w, r)", feeds[0], **weights)
+    (plan,) = plans(assert_matches(proto, *feeds, **options))
+    is_merged = not options and select_device(None).info.platform != "Oclgrind"
+    assert any(launch.repeats for launch in plan.launches) != is_merged
 
 
 def test_stages_on_tensor_cores():

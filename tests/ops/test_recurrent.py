@@ -1,0 +1,36 @@
+"""Small layers, which are one launch, and large ones, which take one or two for each step."""
+
+import numpy as np
+import pytest
+
+from tests.support import launches, matches, plans, rand
+
+pytestmark = pytest.mark.usefixtures("every_schedule")
+LAYERS = {
+    "RNN": ("RNN", 1, 260, 1, 'activations=["Tanh", "Sigmoid"]'),
+    "GRU": ("GRU", 3, 152, 1, "linear_before_reset=1"),
+    "GRU that resets first": ("GRU", 3, 152, 2, "linear_before_reset=0"),
+    "LSTM": ("LSTM", 4, 132, 1, "clip=3.0"),
+}
+
+
+@pytest.mark.parametrize("is_small", [True, False], ids=["small", "large"])
+@pytest.mark.parametrize("layer", LAYERS)
+def test_both_directions_share_their_launches(layer, is_small):
+    kind, gates, large, per_step, attributes = LAYERS[layer]
+    hidden = 16 if is_small else large
+    feeds = [{"x": rand(n, 2, 6), "l": np.int32([n, 2]), "h": rand(2, 2, hidden)} for n in (3, 4)]
+    weights = {
+        "w": rand(2, gates * hidden, 6) / 3,
+        "r": rand(2, gates * hidden, hidden) / 16,
+        "b": rand(2, 2 * gates * hidden),
+    }
+    outputs, more = "y z", ""
+    if kind == "LSTM":
+        outputs, more, weights["p"] = "y z c", ", h, p", rand(2, 3 * hidden)
+    node = f'{kind}<hidden_size={hidden}, direction="bidirectional", {attributes}>'
+    body = f"{outputs.replace(' ', ', ')} = {node}(x, w, r, b, l, h{more})"
+    ours = matches(body, *feeds, outputs=outputs, **weights)
+    assert len(plans(ours)) == 1
+    repeated = [launch.repeats[0] for launch in launches(ours) if launch.repeats]
+    assert repeated == ([] if is_small else [per_step])
