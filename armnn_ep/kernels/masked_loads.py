@@ -1,6 +1,6 @@
-"""Vector loads for windows at an edge, where only some lanes are inside the tensor.
+"""Keeps a CPU's loop in vectors at an edge, where only some lanes may be inside the tensor.
 
-All lanes are loaded and then masked. A CPU has no other way to keep such a loop in vectors.
+A plain load reads all lanes and masks them. Other work is done as a vector if all lanes are inside.
 """
 
 from armnn_ep.ir import sizes
@@ -8,33 +8,34 @@ from armnn_ep.ir.scalars import FLOAT32, Branch, Const, Load
 from armnn_ep.ir.sizes import Operation, Size
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.lanes import Lanes, alike, all_of, children
+from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.writer import Writer
 
 
-class MaskingWriter(Writer):
+def writer_for(target: Target) -> Writer:
+    return _MaskingWriter() if target.is_serial else Writer()
+
+
+class _MaskingWriter(Writer):
     def _write(self, lanes: Lanes) -> str:
         branches = all_of(Branch, lanes)
         if not branches or alike(lanes):
             return super()._write(lanes)
         (inside, outside), width = children(lanes), len(lanes)
-        load, padding = inside[0], outside[0]
-        is_plain = isinstance(padding, Const) and len(set(outside)) == 1 and alike(inside)
-        if not (isinstance(load, Load) and load.buffer.dtype == FLOAT32 and is_plain):
+        is_padded = isinstance(outside[0], Const) and len(set(outside)) == 1 and alike(inside)
+        if not (is_padded and (mask := self._mask_of([each.condition for each in branches]))):
             return super()._write(lanes)
-        if not (mask := self._mask_of([branch.condition for branch in branches])):
-            return super()._write(lanes)
-        type_name = syntax.type_name(FLOAT32, width)
-        result = self.declare(type_name, "0")
-
-        def masked() -> None:
-            padded = f"({type_name})({syntax.literal(padding)})"
-            self.line(f"{result} = {mask} ? {self.value(inside)} : {padded};")
-
-        def lane_by_lane() -> None:
-            self.line(f"{result} = {Writer._write(self, lanes)};")
-
-        start, end = self.size(load.offset), self.size(load.buffer.count)
-        self.either(f"{start} >= 0 && {start} <= {end} - {width}", masked, lane_by_lane)
+        type_name, first = syntax.type_name(lanes[0].dtype, width), inside[0]
+        result, test, masking = self.declare(type_name, "0"), f"all({mask})", "{}"
+        if isinstance(first, Load) and first.buffer.dtype == FLOAT32:
+            start, end = self.size(first.offset), self.size(first.buffer.count)
+            test = f"{start} >= 0 && {start} <= {end} - {width}"
+            masking = f"{mask} ? {{}} : ({type_name})({syntax.literal(outside[0])})"
+        self.either(
+            test,
+            lambda: self.line(f"{result} = {masking.format(self.value(inside))};"),
+            lambda: self.line(f"{result} = {Writer._write(self, lanes)};"),
+        )
         return result
 
     def _mask_of(self, conditions: list[Size]) -> str | None:

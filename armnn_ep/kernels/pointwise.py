@@ -8,7 +8,7 @@ from armnn_ep.ir.nests import Domain, ParallelNest, Store
 from armnn_ep.ir.scalars import FLOAT16, Reduction, find, walk
 from armnn_ep.ir.sizes import Expr, Index, Size
 from armnn_ep.kernels.kernel import Kernel
-from armnn_ep.kernels.masked_loads import MaskingWriter
+from armnn_ep.kernels.masked_loads import writer_for
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.writer import Writer
 
@@ -24,7 +24,7 @@ def generate(nest: ParallelNest, target: Target) -> Kernel:
     chunk = max(1, CPU_CHUNK // (width * work_per_row(nest)))
     run = min(chunk, sizes.bounds(vectors)[1]) if target.is_serial else 1
     runs = sizes.opaque(sizes.ceil_div(vectors, run))
-    writer = MaskingWriter() if target.is_serial else Writer()
+    writer = writer_for(target)
 
     def write(outer_index: Index, start: Size, lanes: int) -> None:
         with writer.repeat(nest.columns.count) as column:

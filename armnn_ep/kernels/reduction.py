@@ -1,6 +1,6 @@
 """Long reductions and what surrounds them. A team of work-items shares a row, and combines in a tree."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from armnn_ep.ir import sizes
@@ -12,6 +12,7 @@ from armnn_ep.kernels import syntax
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.lanes import all_of
 from armnn_ep.kernels.long_sums import RUN
+from armnn_ep.kernels.masked_loads import writer_for
 from armnn_ep.kernels.pointwise import CPU_CHUNK, vector_width, work_items, work_per_row
 from armnn_ep.kernels.reduction_loops import by_stride, outer_reductions, stride
 from armnn_ep.kernels.target import Target
@@ -51,7 +52,7 @@ def _is_contiguous(reduction: Reduction) -> bool:
 
 
 def generate(nest: ParallelNest, target: Target) -> Kernel:
-    length, writer = max(work_per_row(nest), SHORT_ROW), Writer()
+    length, writer = max(work_per_row(nest), SHORT_ROW), writer_for(target)
     if target.is_serial:
         shape = _Shape()
         with work_items(writer, nest.rows.count, target, CPU_CHUNK // length) as (row, groups):
@@ -110,6 +111,16 @@ def _widest(nest: ParallelNest, count: Size, target: Target) -> int:
     return vector_width(count, target, halves)
 
 
+def _waves(reductions: Sequence[Reduction]) -> list[list[Reduction]]:
+    """Those of a wave do not use each other's results, so they can share their barriers."""
+    waves: list[list[Reduction]] = []
+    for reduction in reductions:
+        if not waves or not set(waves[-1]).isdisjoint(find(Reduction, reduction.term)):
+            waves.append([])
+        waves[-1].append(reduction)
+    return waves
+
+
 class _Team:
     def __init__(self, writer: Writer, nest: ParallelNest, target: Target, shape: _Shape) -> None:
         self.writer, self.nest, self.target, self.shape = writer, nest, target, shape
@@ -119,9 +130,14 @@ class _Team:
         nest, count = self.nest, self.shape.rows
         rows = [nest.rows.at(number * count + lane) for lane in range(count)]
         to_rows = [Substitution(nest.rows.loops, row) for row in rows]
-        for reduction in outer_reductions(nest.store.value):
-            lanes = tuple(to_row(reduction) for to_row in to_rows)
-            self.writer.assume(lanes, self._reduce(all_of(Reduction, lanes), by_stride(reduction)))
+        for wave in _waves(outer_reductions(nest.store.value)):
+            lanes = [tuple(to_row(reduction) for to_row in to_rows) for reduction in wave]
+            results = [
+                self._reduce(all_of(Reduction, each), by_stride(reduction))
+                for each, reduction in zip(lanes, wave, strict=True)
+            ]
+            for each, result in zip(lanes, self._pool(wave, results), strict=True):
+                self.writer.assume(each, result)
         stores = [nest.store.at(nest.rows.loops, row) for row in rows]
         with self.writer.block(f"if ({stores_if})"):
             self._share(
@@ -191,23 +207,32 @@ class _Team:
             vector = self._combine(reductions[0], [f"{vector}.lo", f"{vector}.hi"], width)
         if vector != result:
             result = self._combine(reductions[0], [result, vector], rows)
-        return self._pool(reductions, result) if self.shape.size > 1 else result
+        return result
 
-    def _pool(self, reductions: Sequence[Reduction], own: str) -> str:
-        """Gives every member the result of all."""
+    def _pool(self, wave: Sequence[Reduction], own: Sequence[str]) -> Sequence[str]:
+        """Gives every member the results of all."""
         writer, (left, group, rows, pitch) = self.writer, self.shape
-        shared = writer.fresh("shared")
-        writer.signature.reserve(syntax.type_name(reductions[0].dtype, rows), shared, group)
-        writer.line(f"{shared}[get_local_id(0)] = {own};")
+        if left == 1:
+            return own
+        arrays = {writer.fresh("shared"): reduction for reduction in wave}
+        for (shared, reduction), value in zip(arrays.items(), own, strict=True):
+            writer.signature.reserve(syntax.type_name(reduction.dtype, rows), shared, group)
+            writer.line(f"{shared}[get_local_id(0)] = {value};")
         writer.line("barrier(CLK_LOCAL_MEM_FENCE);")
+
+        def combined(shared: str, offsets: Iterable[object]) -> str:
+            parts = [f"{shared}[get_local_id(0) + {offset}]" for offset in offsets]
+            return self._combine(arrays[shared], parts, rows)
+
         while left > RADIX:
             left //= RADIX
             with writer.block(f"if (member < {left})"):
-                parts = [f"{shared}[get_local_id(0) + {n * left * pitch}]" for n in range(RADIX)]
-                writer.line(f"{parts[0]} = {self._combine(reductions[0], parts, rows)};")
+                for shared in arrays:
+                    total = combined(shared, (n * left * pitch for n in range(RADIX)))
+                    writer.line(f"{shared}[get_local_id(0) + 0] = {total};")
             writer.line("barrier(CLK_LOCAL_MEM_FENCE);")
-        parts = [f"{shared}[get_local_id(0) + ({n} - member) * {pitch}]" for n in range(left)]
-        return self._combine(reductions[0], parts, rows)
+        others = [f"({n} - member) * {pitch}" for n in range(left)]
+        return [combined(shared, others) for shared in arrays]
 
     def _combine(self, reduction: Reduction, parts: Sequence[str], width: int) -> str:
         if len(parts) == 1:

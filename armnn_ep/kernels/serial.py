@@ -4,11 +4,12 @@ An index takes its steps in order. It has one work-item, or a work-group if it h
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import SerialNest
+from armnn_ep.ir.nests import Domain, SerialNest
 from armnn_ep.ir.rewriting import Substitution
-from armnn_ep.ir.scalars import Load, find
+from armnn_ep.ir.scalars import INT32, Load, constant, find
 from armnn_ep.ir.sizes import Index
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.kernel import Kernel
@@ -20,6 +21,8 @@ LEAST_GROUP = 32  # work-items; GPUs run about so many in step anyway
 
 
 def generate(nest: SerialNest, target: Target) -> Kernel:
+    if target.is_serial and _runs_along_memory(nest):
+        nest = _interchanged(nest)
     if nest.inner:
         return _Group(nest, target).kernel()
     writer = Writer()
@@ -27,6 +30,23 @@ def generate(nest: SerialNest, target: Target) -> Kernel:
     with work_items(writer, nest.domain.count, target, chunk) as (item, groups):
         _take_steps(writer, nest, nest.domain.loops, nest.domain.at(item))
     return writer.signature.finish("serial", str(writer.top), groups, target.group_size)
+
+
+def _runs_along_memory(nest: SerialNest) -> bool:
+    """Whether neighbouring indices take the same steps, on neighbouring elements."""
+    if nest.inner or not nest.domain or nest.step == 0:
+        return False
+    last = nest.domain.loops[-1]
+    is_even = not sizes.loops_in(last) & nest.count.loops
+    return is_even and sizes.pace(nest.store.offset, last) == 1
+
+
+def _interchanged(nest: SerialNest) -> SerialNest:
+    """With its last axis inside the loop over steps."""
+    once = constant(1, INT32)
+    columns = replace(nest, domain=nest.domain[-1:], step=0, count=once)
+    steps = replace(nest, domain=Domain(), stores=(), inner=(columns,))
+    return replace(steps, domain=nest.domain[:-1], step=0, count=once, inner=(steps,))
 
 
 def _most_steps(nest: SerialNest) -> int:

@@ -29,14 +29,18 @@ from armnn_ep.ops.registry import Lowering, operator
 from armnn_ep.ops.scatters import winners
 from armnn_ep.ops.views import narrowed
 
-RUN = 1024  # A longer axis is cut into runs of this length, which are scanned side by side.
+# A long axis is cut into runs, which are scanned side by side. That changes how floats round, so
+# they are cut only from eight runs on.
+FLOAT_RUN, INTEGER_RUN = 1024, 128
 
 
 def scanned(x: Tensor, axis: int, function: Reducer) -> Tensor:
     """An inclusive scan. A long one scans each run, then the runs' totals, and combines the two."""
     dtype, length = arithmetic_type(x.dtype), x.shape[axis]
-    run = RUN if holds(length > 8 * RUN) else length
-    runs = 1 if run == length else sizes.ceil_div(length, RUN)
+    run = FLOAT_RUN if dtype.kind == "f" else INTEGER_RUN
+    # A scan in runs is right for any length, so only a whole one needs a guard.
+    is_whole = sizes.hint(length) <= 8 * run and holds(length <= 32 * run)
+    runs = 1 if is_whole else sizes.ceil_div(length, run)
     local, start = Procedure(x.shape, dtype), identity(function, dtype)
 
     def step(i: Index, k: Size) -> list[tuple[Index, Scalar]]:
@@ -44,15 +48,18 @@ def scanned(x: Tensor, axis: int, function: Reducer) -> Tensor:
         before = choose(k > 0, local[replaced(i, axis, here[axis] - 1)], start)
         return [(here, call(function, before, x[here]))]
 
-    local.in_order(
-        replaced(x.shape, axis, runs), lambda i: sizes.minimum(run, length - i[axis] * run), step
-    )
-    if runs == 1:
+    def steps(i: Index) -> Size:
+        return length if is_whole else sizes.minimum(run, length - i[axis] * run)
+
+    local.in_order(replaced(x.shape, axis, runs), steps, step)
+    if is_whole:
         return converted(local, x.dtype)
-    totals = scanned(narrowed(local, axis, RUN - 1, runs - 1, RUN), axis, function)
+    totals = scanned(
+        narrowed(local, axis, run - 1, sizes.maximum(runs - 1, 0), run), axis, function
+    )
 
     def element(i: Index) -> Scalar:
-        before = choose(i[axis] >= RUN, totals[replaced(i, axis, i[axis] // RUN - 1)], start)
+        before = choose(i[axis] >= run, totals[replaced(i, axis, i[axis] // run - 1)], start)
         return call(function, before, local[i]).cast(x.dtype)
 
     return Computed(x.shape, element)

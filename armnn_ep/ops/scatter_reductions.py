@@ -46,7 +46,7 @@ def combined(
         return sizes.maximum(count <= FEW * slack, free * 8 * slack >= target.busy_items)
 
     if target.is_serial or (sizes.hint(needs_no_sort(1)) and holds(needs_no_sort(16))):
-        return scatter.one_by_one(target)
+        return scatter.one_by_one()
     return scatter.by_sorting()
 
 
@@ -58,7 +58,7 @@ class _Scatter:
     updates: Tensor
     function: Reducer
 
-    def one_by_one(self, target: Target) -> Tensor:
+    def one_by_one(self) -> Tensor:
         """Updates that differ on another axis cannot collide."""
         axis, shape, result = self.axis, self.updates.shape, Procedure(self.x.shape, self.x.dtype)
         result.fill(self.x.__getitem__)
@@ -67,14 +67,8 @@ class _Scatter:
             at = replaced(i, axis, position(self.places[i], self.x.shape[axis]))
             return at, call(self.function, result[at], self.updates[i])
 
-        if target.is_serial:  # in the order of memory
-            with result.for_rows(shape[:axis], True) as row, result.repeat(shape[axis]) as n:
-                result.each(shape[axis + 1 :], lambda i: update((*row, n, *i)))
-        else:
-            free = replaced(shape, axis, 1)
-            result.in_order(
-                free, lambda _: shape[axis], lambda i, n: [update(replaced(i, axis, n))]
-            )
+        free = replaced(shape, axis, 1)
+        result.in_order(free, lambda _: shape[axis], lambda i, n: [update(replaced(i, axis, n))])
         return result
 
     def by_sorting(self) -> Tensor:

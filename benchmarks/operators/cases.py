@@ -27,12 +27,12 @@ from benchmarks.operators.inputs import (
 def _elementwise() -> Iterator[Case]:
     yield from each(
         """Abs Acos Asin Asinh Atan Atanh Cast<to=6> Ceil Celu Cos Cosh Dropout Elu Erf Exp Floor Gelu
-        HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Log Mish Neg Reciprocal Relu Round Selu
+        HardSigmoid HardSwish Identity IsInf IsNaN Log Mish Neg Reciprocal Relu Round Selu
         Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh ThresholdedRelu""",
         lambda n: [unit(n, 384, 768)],
     )
     yield from each(
-        """Add CastLike Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod<fmod=1> Mul
+        """Add CastLike Div Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod<fmod=1> Mul
         PRelu Pow Sub Sum""",
         lambda n: [unit(n, 384, 768), tokens(n)],
     )
@@ -45,6 +45,8 @@ def _elementwise() -> Iterator[Case]:
     yield Case("BitCast<to=6>", lambda n: [tokens(n)], opset=26)
     yield Case("BitwiseNot", lambda n: [whole(99, n, 384, 768)])
     yield Case("Clip", lambda n: [tokens(n), floats(0), floats(6)])
+    yield Case("Equal", lambda n: [whole(4, n, 384, 768), whole(4, n, 384, 768)])
+    yield Case("LeakyRelu", lambda n: [tokens(n)])
     yield Case("Not", lambda n: [truth(n, 384, 768)])
     yield Case("Swish", lambda n: [tokens(n)], opset=24)
     yield Case("Where", lambda n: [truth(n, 384, 768), tokens(n), tokens(n)])
@@ -260,7 +262,7 @@ def _layers() -> Iterator[Case]:
         opset=23,
     )
     for name, gates in (("RNN", 1), ("GRU", 3), ("LSTM", 4)):
-        for size in (64, 256):
+        for size in (64, 128, 256, 512):
             yield Case(f"{name}<hidden_size={size}>", partial(_sequence, gates, size), f"of {size}")
 
 

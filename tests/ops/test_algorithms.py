@@ -79,3 +79,12 @@ def test_col2im(block, stride, dilation):
     attributes = f"strides={[stride] * 2}, dilations={[dilation] * 2}, pads={[*pads] * 2}"
     feeds = {"x": rand(1, 2 * block**2, count)}
     matches(f"y = Col2Im<{attributes}>(x, image, b)", feeds, image=i64(*image), b=i64(block, block))
+
+
+def test_a_scan_in_runs_serves_any_length():
+    feeds = [{"x": ints(-9, 9, n, 3)} for n in (1100, 2, 128, 129)]
+    assert len(plans(matches("y = CumSum(x, zero)", *feeds, zero=np.int64(0)))) == 1
+
+
+def test_a_softmax_in_parts_of_any_length():
+    matches("y = Softmax(x)", {"x": rand(1, 9001)}, {"x": rand(1, 21)})

@@ -156,7 +156,8 @@ def test_stages_that_find_a_min_max_share_local_memory():
 
 
 @pytest.mark.parametrize("options", [{}, {"kernel_profiling": "on"}], ids=["plain", "profiled"])
-def test_the_rounds_of_a_recurrence(options, tmp_path, monkeypatch):
+def test_the_rounds_of_a_recurrence(options, tmp_path, monkeypatch, pretend):
+    pretend(compute_units=132)
     monkeypatch.chdir(tmp_path)
     feeds = [{"x": rand(length, 2, 8)} for length in (5, 3)]
     weights = {"w": rand(1, 480, 8) / 4, "r": rand(1, 480, 160) / 16}
@@ -167,7 +168,8 @@ def test_the_rounds_of_a_recurrence(options, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{}, {"kernel_profiling": "on"}], ids=["plain", "profiled"])
-def test_all_steps_of_a_large_layer_are_one_launch(options, tmp_path, monkeypatch):
+def test_all_steps_of_a_large_layer_are_one_launch(options, tmp_path, monkeypatch, pretend):
+    pretend(compute_units=132)
     monkeypatch.chdir(tmp_path)
     feeds = [{"x": rand(length, 1, 8)} for length in (35, 3, 16, 17)]
     weights = {"w": rand(1, 528, 8) / 4, "r": rand(1, 528, 132) / 16}
