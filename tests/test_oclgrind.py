@@ -22,6 +22,7 @@ OCLGRIND = ["oclgrind", "--data-races", "--uniform-writes", "--check-api"]
         ("compiler/test_precision.py", "test"),
         ("engine/test_assumptions.py", "mali or desktop"),
         ("ops/test_bad_input.py", "test"),
+        ("ops/test_recurrent.py", "small or desktop"),
         ("ops/test_sorting.py", "not many_work_groups"),
         ("ops/test_algorithms.py", "not fixed_length"),
         ("ops/test_workloads.py", "lstm or detection or recurrent or n_bits"),

@@ -131,18 +131,36 @@ class Procedure(Tensor):
             self._rows = (), ()
 
     @contextmanager
-    def repeat(self, times: Size) -> Iterator[Size]:
+    def repeat(self, times: Size, most: Size | None = None) -> Iterator[Size]:
         """The phases added inside run this often. Gives the number of the round.
 
         Where a row stays together, `times` may read data, and is read again after each round.
+        `most` is then a bound that the host knows, by which it foresees the launch's time.
         """
         if self._inner:
-            with self._enclosing((), (), number := sizes.loop(times), times):
+            number = sizes.loop(times if most is None else most)
+            with self._enclosing((), (), number, times):
                 yield number
         else:
             self._repeat = Repeat(times)
             yield sizes.loop(times, is_round=True)
             self._repeat = None
+
+    @contextmanager
+    def in_stretches(
+        self, rows: Sequence[Size], steps: Size, stretch: int, end: Callable[[Index], Size]
+    ) -> Iterator[tuple[Index, Size]]:
+        """Rows that stay together take up to `steps` rounds, each until its own `end`.
+
+        A launch has one stretch of them, since a driver may kill one that takes long.
+        """
+        with (
+            self.repeat(sizes.ceil_div(steps, stretch)) as launch,
+            self.for_rows(rows, True) as row,
+        ):
+            times = sizes.minimum(end(row) - launch * stretch, stretch)
+            with self.repeat(times, sizes.minimum(steps, stretch)) as number:
+                yield row, launch * stretch + number
 
     @contextmanager
     def _enclosing(

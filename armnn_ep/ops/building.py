@@ -167,7 +167,7 @@ def reduced(
     extents = [x.shape[axis] for axis in axes]
     count = sizes.product(extents)
     # A split reduction is right for any count, so only the unsplit one needs a guard.
-    longest = LONG_SUM if function == "add" else LONG_REDUCTION
+    longest = LONG_SUM if function == "add" or not isinstance(count, int) else LONG_REDUCTION
     if sizes.hint(count) > longest or not holds(count <= 8 * longest):
         return _reduced_in_parts(x, axes, function, element)
 

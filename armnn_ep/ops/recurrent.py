@@ -5,7 +5,8 @@ The inputs of all steps go through one GEMM. Only the update of the state is rep
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from armnn_ep.ir import sizes
@@ -28,6 +29,7 @@ from armnn_ep.ir.scalars import (
 )
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Gemm, Tensor
+from armnn_ep.kernels.target import Target
 from armnn_ep.ops.activations import ACTIVATIONS
 from armnn_ep.ops.building import converted, expect_shape, transposed
 from armnn_ep.ops.registry import Lowering, choice, operator
@@ -35,7 +37,10 @@ from armnn_ep.ops.schemas import Schema
 
 Function = Callable[[Scalar], Scalar]
 Gates = Callable[[int, Size], Scalar]  # by gate and unit
-SMALL_LAYER = 2**16  # recurrent weights, which one work-group reads in about the time of a launch
+# The recurrent weights that one work-group reads in about the time of a launch. On an H200, a step
+# with 64 for each work-item takes 1.7 µs, one with 256 takes 9, and a launch for it about 3.
+SMALL_FOR_AN_ITEM, SMALL_ON_A_CPU = 100, 2**18
+STRETCH = 1024  # steps of a small layer in one launch
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _DEFAULTS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 
@@ -96,6 +101,7 @@ class _Recurrence:
         given: _Inputs,
         ways: list[bool],
         functions: list[list[Function]],
+        target: Target,
     ) -> None:
         self.node, self.given, self.ways, self.functions = node, given, ways, functions
         self.steps, batch, features = given.x.shape
@@ -109,13 +115,28 @@ class _Recurrence:
             lambda i, k: given.w[i[2:] + k].cast(self.dtype),
         )
         self.slots = Procedure((self.gate + gates, *self.rows, self.hidden), self.dtype)
-        self.is_small = gates * self.hidden**2 <= SMALL_LAYER
+        most = SMALL_ON_A_CPU if target.is_serial else SMALL_FOR_AN_ITEM * target.group_size
+        self.is_small = gates * self.hidden**2 <= most
         with self.slots.for_rows(self.rows, together=self.is_small) as self.row:
             self._start(0, given.first_h)
             if kind == "LSTM":
                 self._start(self.cell, given.first_c)
-            with self.slots.repeat(self.steps) as self.step:
-                {"RNN": self._rnn, "GRU": self._gru, "LSTM": self._lstm}[kind]()
+        with self._each_step() as (self.row, self.step):
+            {"RNN": self._rnn, "GRU": self._gru, "LSTM": self._lstm}[kind]()
+
+    @contextmanager
+    def _each_step(self) -> Iterator[tuple[Index, Size]]:
+        if self.is_small:
+            with self.slots.in_stretches(
+                self.rows, self.steps, STRETCH, lambda _: self.steps
+            ) as at:
+                yield at
+        else:
+            with (
+                self.slots.for_rows(self.rows, False) as row,
+                self.slots.repeat(self.steps) as step,
+            ):
+                yield row, step
 
     def outputs(self) -> list[Tensor]:
         def at_time(i: Index) -> Scalar:
@@ -275,14 +296,14 @@ class _Recurrence:
             self.slots.each([self.hidden, 2], lambda i: write(*i))
 
 
-@operator(*_GATES, since=7)
+@operator(*_GATES, since=7, takes_target=True)
 def recurrent(node: Node) -> Lowering:
     kind = node.op_type.removeprefix("DynamicQuantize")
     direction = choice(node, "direction", "forward", "reverse", "bidirectional")
     ways = [False, True] if direction == "bidirectional" else [direction == "reverse"]
     functions, batch_first = _activations(node, kind, len(ways)), node.attributes.get("layout")
 
-    def lower(*tensors: Tensor) -> Sequence[Tensor]:
+    def lower(target: Target, *tensors: Tensor) -> Sequence[Tensor]:
         given = _Inputs(*tensors)
         for name in ("x", "r", "first_h", "first_c"):
             if tensor := getattr(given, name):
@@ -293,7 +314,7 @@ def recurrent(node: Node) -> Lowering:
                     transposed(tensor, (1, 0, 2)) if batch_first and name != "r" else tensor,
                 )
         _check_shapes(given, len(ways), _GATES[kind])
-        outputs = _Recurrence(node, kind, given, ways, functions).outputs()
+        outputs = _Recurrence(node, kind, given, ways, functions, target).outputs()
         if batch_first:
             outputs = [transposed(t, (2, 0, 1, 3) if t.rank == 4 else (1, 0, 2)) for t in outputs]
         return [converted(tensor, given.x.dtype) for tensor in outputs]
@@ -319,6 +340,7 @@ def _check_shapes(given: _Inputs, directions: int, gates: int) -> None:
 @operator(
     "DynamicQuantizeLSTM",
     domain="com.microsoft",
+    takes_target=True,
     schema=Schema(
         "X W R B sequence_lens initial_h initial_c P W_scale W_zero_point R_scale R_zero_point",
         "Y Y_h Y_c",
@@ -343,4 +365,6 @@ def dynamic_quantize_lstm(node: Node) -> Lowering:
             ),
         )
 
-    return lambda x, w, r, *rest: lstm(x, weights(w, *rest[5:7]), weights(r, *rest[7:9]), *rest[:5])
+    return lambda target, x, w, r, *rest: lstm(
+        target, x, weights(w, *rest[5:7]), weights(r, *rest[7:9]), *rest[:5]
+    )

@@ -45,6 +45,7 @@ from armnn_ep.ops.scans import scanned
 from armnn_ep.ops.searching import bisect, doublings, power_of_two
 
 TILE = 32  # boxes, with a bit of an int32 each
+STRETCH = 128  # tiles in one launch
 NUMBER, FIELDS = 4, 5  # What is held of a box: its four sides, and then its number.
 # The notes on a tile: whether a kept box overlaps each of its boxes, which of its own do, which are
 # chosen and how many were kept before them, and how many are kept.
@@ -142,12 +143,15 @@ class _Greedy:
     def __post_init__(self) -> None:
         rows, self._first_kept = self.candidates.shape, TILE * (1 + self.parts)
         self.state = state = Procedure((*rows, FIELDS, self._first_kept + self.room), INT32)
-        with state.for_rows(rows, together=True) as self._row:
-            state.each([], lambda _: (self._note(COUNT), constant(0, INT32)))
-            tiles = (self.candidates[self._row] + (TILE - 1)) / TILE
-            rounds = where(self.count(self._row) < self.limit, tiles, 0)
-            with state.repeat(position(rounds, sizes.MAX_ELEMENTS)) as tile:
-                self._decide(tile)
+        state.each(rows, lambda row: ((*row, COUNT, TILE), constant(0, INT32)))
+        most = sizes.ceil_div(self.ranked.shape[-1], TILE)
+
+        def tiles(row: Index) -> Size:
+            needed = (self.candidates[row] + (TILE - 1)) / TILE
+            return position(where(self.count(row) < self.limit, needed, 0), most + 1)
+
+        with state.in_stretches(rows, most, STRETCH, tiles) as (self._row, tile):
+            self._decide(tile)
 
     def count(self, row: Index) -> Scalar:
         return self.state[(*row, COUNT, TILE)]

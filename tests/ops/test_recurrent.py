@@ -1,8 +1,9 @@
-"""Small layers, which are one launch, and large ones, which take one or two for each step."""
+"""Small layers, whose steps share a launch, and large ones, which take one or two for each."""
 
 import numpy as np
 import pytest
 
+from armnn_ep.ops import recurrent
 from tests.support import launches, matches, plans, rand
 
 pytestmark = pytest.mark.usefixtures("every_schedule")
@@ -16,7 +17,9 @@ LAYERS = {
 
 @pytest.mark.parametrize("is_small", [True, False], ids=["small", "large"])
 @pytest.mark.parametrize("layer", LAYERS)
-def test_both_directions_share_their_launches(layer, is_small):
+def test_both_directions_share_their_launches(layer, is_small, monkeypatch):
+    monkeypatch.setattr(recurrent, "STRETCH", 3)
+    monkeypatch.setattr(recurrent, "SMALL_ON_A_CPU", 2**14)
     kind, gates, large, per_step, attributes = LAYERS[layer]
     hidden = 16 if is_small else large
     feeds = [{"x": rand(n, 2, 6), "l": np.int32([n, 2]), "h": rand(2, 2, hidden)} for n in (3, 4)]
@@ -32,5 +35,6 @@ def test_both_directions_share_their_launches(layer, is_small):
     body = f"{outputs.replace(' ', ', ')} = {node}(x, w, r, b, l, h{more})"
     ours = matches(body, *feeds, outputs=outputs, **weights)
     assert len(plans(ours)) == 1
-    repeated = [launch.repeats[0] for launch in launches(ours) if launch.repeats]
-    assert repeated == ([] if is_small else [per_step])
+    (first,) = (launch for launch in launches(ours) if launch.repeats)
+    assert first.name.startswith("cooperative") == is_small
+    assert first.repeats[0] == (1 if is_small else per_step)

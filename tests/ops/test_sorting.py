@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from armnn_ep.ops import suppression
 from tests.support import f32, i64, ints, matches, on_opencl, plans, rand, untyped
 
 pytestmark = pytest.mark.usefixtures("every_schedule")
@@ -52,7 +53,8 @@ def detections(images, classes, length, least=0.0, most=10**12):
     }
 
 
-def test_suppression_has_one_plan_for_all_lengths_and_limits():
+def test_suppression_has_one_plan_for_all_lengths_and_limits(monkeypatch):
+    monkeypatch.setattr(suppression, "STRETCH", 3)
     feeds = [
         detections(2, 2, 150),
         detections(2, 3, 5),
@@ -70,3 +72,10 @@ def test_suppression_of_centred_boxes_with_a_fixed_limit(length):
     feeds["boxes"] = abs(feeds["boxes"])
     del feeds["most"]
     matches(NMS.format(1), feeds, dynamic=False, most=i64(20), overlap=f32(0.4))
+
+
+@pytest.mark.parametrize("shape", [(0, 2, 5), (2, 0, 5), (2, 2, 0)])
+def test_suppression_of_nothing(shape):
+    feeds = detections(*shape)
+    ours = on_opencl(untyped(NMS.format(0), feeds, overlap=f32(0.5)))
+    assert ours.session.run(None, feeds)[0].shape == (0, 3)
