@@ -22,8 +22,6 @@ from armnn_ep.kernels.gemm.block_weights import BlockWeights, block_weights
 from armnn_ep.kernels.gemm.operands import HALF_PANEL, PANEL
 from armnn_ep.kernels.target import Target
 
-MOST_BYTES = 2**26  # of scratch space
-
 
 def unpack_weights(nests: NestGraph, target: Target) -> NestGraph:
     tasks = (new for bundle in nests.bundles for task in bundle for new in _tasks(task, target))
@@ -40,7 +38,7 @@ def _tasks(task: Task, target: Target) -> Iterator[Task]:
         yield task
         return
     columns, dtype = sizes.hint(nest.columns.count), _scratch_type(nest, weights, target)
-    room = min(MOST_BYTES, target.device.max_buffer // 4) // (weights.terms * dtype.itemsize)
+    room = target.scratch_bytes // (weights.terms * dtype.itemsize)
     rounds, stride = _rounds(columns, room)
     start, width = sizes.loop(rounds, is_round=True) * stride, columns - (rounds - 1) * stride
     gemm, scratch = _plain_gemm(nest, start, width, dtype)

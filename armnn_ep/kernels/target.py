@@ -135,12 +135,17 @@ class Target(ABC):
         return self.stages_operands
 
     @property
-    def most_rows_for_packed_weights(self) -> float:
+    def most_rows_for_packed_weights(self) -> int:
         """With more, a GEMM gains by having its quantised weights unpacked into memory first.
 
         Staged tiles soon make up for that traffic. Register tiles are only a little faster.
         """
         return 16 if self.stages_operands else 128
+
+    @property
+    def scratch_bytes(self) -> int:
+        """How much of the weights to unpack at a time."""
+        return min(2**26, self.device.max_buffer // 4)
 
     @property
     def fuses_horizontally(self) -> bool:

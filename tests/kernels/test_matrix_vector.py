@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from armnn_ep.compiler import unpacking
 from armnn_ep.kernels.gemm import matrix_vector
+from armnn_ep.targets.cpu import Cpu
 from armnn_ep.targets.generic import Generic
 from tests.support import PROFILES, families, ints, launches, matches, rand
 
@@ -53,12 +53,13 @@ def test_block_weights_on_other_cpus_with_a_long_k(width, pretend):
     matches(node, {"x": rand(1, 2112)}, {"x": rand(3, 2112)}, outputs="t", **weights)
 
 
-@pytest.mark.parametrize("profile", ["desktop", "mali"])
+@pytest.mark.parametrize("profile", PROFILES)
 @pytest.mark.parametrize(("n", "room"), [(64, 2**20), (203, 2**14)])
 def test_many_rows_unpack_the_copy_that_one_row_reads(profile, n, room, pretend, monkeypatch):
     """With little room it takes rounds, which overlap."""
     pretend(**PROFILES[profile])
-    monkeypatch.setattr(unpacking, "MOST_BYTES", room)
+    for target in (Cpu, Generic):
+        monkeypatch.setattr(target, "scratch_bytes", room)
     monkeypatch.setattr(Generic, "most_for_fused_operands", 0)
     node, weights = n_bits(64, n, zeros="packed")
     feeds = [{"x": rand(rows, 64)} for rows in (1, 131)]

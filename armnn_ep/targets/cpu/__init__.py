@@ -1,6 +1,5 @@
 """CPUs, through a driver such as PoCL. It runs a work-group as a loop, so groups have one item."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -49,8 +48,12 @@ class Cpu(Target):
         return FlashDecoding(), FlashAttentionInLanes()
 
     @property
-    def most_rows_for_packed_weights(self) -> float:
-        return math.inf  # Unpacking takes other execution units than multiplying.
+    def most_rows_for_packed_weights(self) -> int:
+        return 16
+
+    @property
+    def scratch_bytes(self) -> int:
+        return 2**23  # which stay in the last cache
 
     def operand_vector(self, dtype: DType) -> int:
         return 1
