@@ -13,7 +13,7 @@ from gpus.compilers.interface import BuildFailed, Compiler, Figures, Program
 
 # With its attributes, and up to the next line that is neither indented, empty nor a directive.
 _KERNEL = re.compile(
-    r"^(?:__attribute__.*\n)*(?:__)?kernel\s+void\s+(?P<name>\w+).*(?:\n(?:[\s#{].*)?)*(?:^\}.*)?",
+    r"^(?:__attribute__.*\n)*(?:__)?kernel\s+void\s+(?P<name>\w+).*(?:\n(?:[ \t#{].*)?)*(?:^\}.*)?",
     re.MULTILINE,
 )
 
