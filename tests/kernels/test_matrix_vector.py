@@ -74,7 +74,8 @@ def test_many_rows_unpack_the_copy_that_one_row_reads(profile, n, room, pretend,
 def test_plain_weights_are_read_as_many_rows_pack_them(profile, dtype, pretend, monkeypatch):
     pretend(**PROFILES[profile])
     monkeypatch.setattr(matrix_vector, "LEAST_WEIGHTS", 0)
-    feeds = [{"x": rand(rows, 136, dtype=dtype)} for rows in (4000, 5, 1)]
+    feeds = [{"x": rand(rows, 136, dtype=dtype)} for rows in (1000, 1)]
     ours = matches("y = MatMul(x, w)", *feeds, w=rand(136, 70, dtype=dtype) / 16)
     assert families(ours) == ["matrix_vector"]
     assert len(forms_on_device(ours, "weight:w")) == 1
+    matches("y = MatMul(x, w)", {"x": feeds[0]["x"][:2]}, w=rand(136, 70, dtype=dtype) / 16)

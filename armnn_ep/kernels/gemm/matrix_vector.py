@@ -24,6 +24,7 @@ from armnn_ep.kernels.templates import render
 from armnn_ep.kernels.writer import Writer
 
 MOST_ROWS = 8
+MOST_PLAIN_ROWS = 2  # With 8, tiles took two thirds of the time on an H200.
 MANY_ROWS = 512  # as of a prompt
 LEAST_WEIGHTS = 2**18  # Plain ones that are fewer stay in a cache, and any family will do.
 BLOCK_STEP, PLAIN_STEP = 32, 8  # terms
@@ -38,7 +39,7 @@ class MatrixVector(GemmFamily):
         if block_weights(nest):
             return True
         # On a CPU, register tiles with few rows are this very kernel.
-        if target.is_serial or nest.batch or sizes.hint(nest.rows.count) > MOST_ROWS:
+        if target.is_serial or nest.batch or sizes.hint(nest.rows.count) > MOST_PLAIN_ROWS:
             return False
         is_float = isinstance(nest.b, Load) and arithmetic_type(nest.b.dtype) == FLOAT32
         is_large = sizes.hint((nest.columns + nest.k).count) >= LEAST_WEIGHTS
@@ -50,6 +51,8 @@ class MatrixVector(GemmFamily):
         step = math.gcd(weights.block, BLOCK_STEP, 4 * weights.per_word) if weights else PLAIN_STEP
         if target.is_serial:
             return [self._for_one_item(shape, step, target)]
+        if weights and shape.rows > 1 and not target.has_registers_to_spare:
+            step = weights.per_word  # Compilers unroll a step, and would spill.
         return self._for_groups(shape, step, target)
 
     def _for_one_item(self, shape: GemmShape, step: int, target: Target) -> Schedule:
@@ -178,15 +181,9 @@ class _Emitter:
     def _plain(self, first: Size) -> dict[str, object]:
         b = _plain_weights(self.nest, self.target)
         assert b
-        count = self.terms if self.tile.rows <= 2 else self.terms // 2  # to spare registers
-        with self.writer.scope() as per_part:
-            first += self.writer.bind(sizes.loop(self.terms // count), "part") * count
-            weights = [self._vectors(b, first + term) for term in range(count)]
-            a = self._a(first, count)
-        return {
-            "bits": None, "b": weights, "a": a, "per_part": str(per_part),
-            "parts": self.terms // count, "unrolls": False,
-        }  # fmt: skip
+        weights = [self._vectors(b, first + term) for term in range(self.terms)]
+        a = self._a(first, self.terms)
+        return {"bits": None, "b": weights, "a": a, "per_part": "", "parts": 1, "unrolls": True}
 
     def _vectors(self, side: Operand, term: Size) -> list[str]:
         k = self.nest.k.at(term)
