@@ -109,7 +109,7 @@ def _create(
         session.enable_fallback()
     session._armnn_ep_spare = _Spare(create_as_asked)
     advice = " It is no GPU; `armnn-ep doctor` looks for one." * (device.kind == "cpu")
-    _say_once(f"sessions run on {device.name!r}.{advice}")
+    _say_once(f"sessions run on {device.name!r}.{advice} A model's first run builds its kernels.")
 
 
 class _Spare:

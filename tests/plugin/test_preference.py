@@ -182,6 +182,22 @@ def test_spawned_workers_get_the_provider_and_forked_ones_still_work(start):
     assert "'spawn' method" in result.stderr
 
 
+@pytest.mark.slow
+def test_a_session_that_a_fork_inherits_still_runs(start, tmp_path):
+    (tmp_path / "server.py").write_text(
+        """
+import multiprocessing, numpy, onnxruntime
+session = onnxruntime.InferenceSession("m.onnx")
+def work():
+    return session.run(None, {"x": numpy.ones((3, 8), "float32")})[0]
+expected = work()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    numpy.testing.assert_allclose(pool.apply(work), expected, 1e-5)"""
+    )
+    result = start("server.py")
+    assert result.returncode == 0 and "goes back to its own" in result.stderr, result.stderr
+
+
 def test_run_refuses_what_it_cannot_start(start):
     for arguments, cause in [
         (["absent.py"], "neither a .py file nor a command"),

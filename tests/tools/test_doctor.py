@@ -14,7 +14,7 @@ from onnx.helper import tensor_dtype_to_np_dtype
 
 from armnn_ep import targets
 from armnn_ep.ir.settings import Settings
-from armnn_ep.tools.doctor import probes, samples
+from armnn_ep.tools.doctor import examination, probes, samples
 from armnn_ep.tools.doctor.findings import Check, DeviceFindings
 from armnn_ep.tools.doctor.hardware import _permission, find_gpus
 from armnn_ep.tools.doctor.privacy import scrubbed
@@ -209,6 +209,16 @@ def test_a_machine_without_a_driver(plant, tmp_path, monkeypatch):
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path / "vendors"))
     verdict = as_json("doctor", code=2)["verdict"]
     assert "gone.icd names a library that does not load" in verdict[0] and "nstall" in verdict[1]
+
+
+def test_the_verdict_tells_of_a_missing_gpu_and_a_busy_machine(monkeypatch):
+    cpu = dataclasses.replace((device := found(0, 5, 5)).info, kind="cpu")
+    monkeypatch.setattr(examination, "_discover", lambda *_: ([], [(cpu, {})]))
+    monkeypatch.setattr(examination, "_try_device", lambda *_: device)
+    monkeypatch.setattr(examination, "find_gpus", lambda _: [])
+    monkeypatch.setattr(os, "getloadavg", lambda: (1e6, 0, 0))
+    report = examination.examine({}, 1)
+    assert report.all_right and "No GPU" in report.verdict[-2] and "busy" in report.verdict[-1]
 
 
 def test_a_report_that_cannot_be_written_is_refused_at_once(tmp_path):

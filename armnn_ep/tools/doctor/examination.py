@@ -30,6 +30,7 @@ def examine(
 ) -> DoctorReport:
     """Every working device, or the one in `options`. `timeout` is for each step, in seconds."""
     Options.parse(options)
+    was_busy = os.getloadavg()[0] > (os.cpu_count() or 1) / 2
     # An empty cache, so that no earlier build, verdict or tuning decides what is tried.
     with tempfile.TemporaryDirectory() as cache:
         progress("Looking for drivers")
@@ -42,8 +43,15 @@ def examine(
         for info, environment in found:
             with Worker(environment, timeout) as worker:
                 findings.append(_try_device(info, worker, options, progress))
+    # With one device named, other GPUs are not this report's concern.
     gpus = [] if options.get("device") else find_gpus(working)
-    return conclude(_system(), drivers, gpus, findings)
+    report = conclude(_system(), drivers, gpus, findings)
+    remarks = []
+    if not (gpus or options.get("device")) and {info.kind for info in working} == {"cpu"}:
+        remarks.append("No GPU of a kind that we know was found, in Linux's lists or in OpenCL's.")
+    if was_busy and working:
+        remarks.append("Other programs kept the processors busy, so the times may mislead.")
+    return replace(report, verdict=[*report.verdict, *remarks])
 
 
 def _discover(
