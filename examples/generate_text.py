@@ -53,8 +53,9 @@ def main() -> None:
     from transformers import AutoTokenizer
 
     tokenizer, prompt = AutoTokenizer.from_pretrained(model.parent), " ".join(sys.argv[2:])
+    session = open_session(model)
     print(prompt, end="", flush=True)
-    for token in generate(open_session(model), tokenizer.encode(prompt), 64):
+    for token in generate(session, tokenizer.encode(prompt), 64):
         print(tokenizer.decode([token]), end="", flush=True)
     print()
 
