@@ -35,7 +35,7 @@ setup(
             "armnn_ep.libarmnn_ep",
             sources=sorted(glob("armnn_ep/*/*.c")),
             depends=sorted(glob("armnn_ep/*/*.h")),
-            libraries=["dl", "pthread"],
+            libraries=["dl", "m", "pthread"],
             # Its own symbols must not resolve to those of a host program with the same names.
             extra_link_args=["-Wl,-Bsymbolic"],
         )

@@ -4,21 +4,25 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from armnn_ep.ir import sizes
+from armnn_ep.ir import host_floats, sizes
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.guards import holds, require, specialise
+from armnn_ep.ir.host_floats import Bits, Ratio
 from armnn_ep.ir.rewriting import Substitution
 from armnn_ep.ir.scalars import (
     BOOL,
+    FLOAT16,
     FLOAT32,
+    FLOAT64,
     INT32,
     INT64,
+    Bitcast,
     Branch,
     Call,
     Cast,
@@ -32,28 +36,12 @@ from armnn_ep.ir.scalars import (
     SizeValue,
     arithmetic_type,
     identity,
+    scalar,
 )
 from armnn_ep.ir.sizes import Atom, Expr, Gathered, Operation, Size
 from armnn_ep.ir.tensors import Computed, Input, Tensor
 
-Number = Any  # a Size for integers and booleans; a float or a _Ratio for the rest
-
-EXACT = 2**23  # Below this, float32 counts exactly and no quotient rounds to a wrong integer.
-
-
-class _Ratio(NamedTuple):
-    """A float computed from sizes, as in `ceil(length / 4.0)`, kept symbolic while that is exact."""
-
-    top: Size
-    bottom: int
-
-    @staticmethod
-    def of(value: Number) -> "_Ratio | None":
-        """None unless it is held without rounding."""
-        if isinstance(value, float):
-            value = _Ratio(*value.as_integer_ratio()) if math.isfinite(value) else None
-        return value if value and value.bottom.bit_count() == 1 and value.bottom < EXACT else None
-
+Number = Any  # a Size for integers and booleans; a Float for the rest
 
 _elements: WeakKeyDictionary[Tensor, dict[tuple[int, ...], Number]] = WeakKeyDictionary()
 
@@ -66,12 +54,29 @@ def sizes_of(tensor: Tensor) -> list[Size]:
 
 def numbers_of(tensor: Tensor) -> list[Any]:
     """The elements as plain numbers. Other values need another Plan."""
-    return [_plain(value) for value in sizes_of(tensor)]
+    return [_plain(value, tensor.dtype) for value in sizes_of(tensor)]
 
 
-def _plain(value: Number) -> Any:
-    if isinstance(value, _Ratio):
-        return float(np.float32(specialise(value.top) / value.bottom))
+def size_from(value: Scalar) -> Size:
+    """An integer or a condition that the host can work out."""
+    size: Size = _element(Computed((), lambda _: value), ())
+    return size
+
+
+def folded(value: Scalar) -> Scalar:
+    """A float32 that the host can work out, as a literal or an argument for kernels."""
+    number = _element(Computed((), lambda _: value), ())
+    if isinstance(number, float):
+        return scalar(number, FLOAT32)
+    bits = sizes.on_floats("narrow", host_floats.bits_in(number, FLOAT32))
+    if isinstance(bits, int):
+        return scalar(_float(bits, FLOAT32), FLOAT32)
+    return Bitcast(FLOAT32, scalar(bits, INT32))
+
+
+def _plain(value: Number, dtype: DType) -> Any:
+    if isinstance(value, Ratio | Bits):
+        return _float(specialise(host_floats.bits_in(value, dtype)), FLOAT64)
     return value if isinstance(value, float) else specialise(value)
 
 
@@ -93,7 +98,9 @@ def _element(tensor: Tensor, index: tuple[int, ...]) -> Number:
 def _work_out(tensor: Tensor, index: tuple[int, ...]) -> Number:
     if isinstance(tensor, Input):
         bits = tensor.peek(specialise(sizes.flatten(index, tensor.shape)))
-        return bits if tensor.dtype.kind != "f" else _float(specialise(bits), tensor.dtype)
+        if tensor.dtype == FLOAT16:
+            return _float(specialise(bits), FLOAT16)
+        return host_floats.from_bits(bits, tensor.dtype) if tensor.dtype.kind == "f" else bits
     return _evaluate(tensor.at(index) if isinstance(tensor, Computed) else tensor[index])
 
 
@@ -163,50 +170,26 @@ _ON_SIZES: dict[str, Callable[..., Size]] = {
 }  # fmt: skip
 
 
-def _on_ratios(function: str, operands: list[Number], target: DType) -> Number | None:
-    if function in ("floor", "ceil", "cast"):
-        top, bottom = operands[0]
-        if function == "cast":
-            return _truncated(top, bottom)[0] if target in (INT32, INT64) else None
-        return _Ratio(top // bottom if function == "floor" else sizes.ceil_div(top, bottom), 1)
-    if len(operands) != 2 or not (a := _Ratio.of(operands[0])) or not (b := _Ratio.of(operands[1])):
-        return None
-    if function in ("add", "subtract"):
-        result = _Ratio(
-            _ON_SIZES[function](a.top * b.bottom, b.top * a.bottom), a.bottom * b.bottom
-        )
-    elif function == "multiply":
-        result = _Ratio(a.top * b.top, a.bottom * b.bottom)
-    elif function == "divide" and isinstance(b.top, int) and b.top > 0:
-        result = _Ratio(a.top * b.bottom, a.bottom * b.top)
-    else:
-        return None
-    return result if holds(sizes.within(result.top + EXACT, 2 * EXACT)) else None
+def _wrapped(size: Size, dtype: DType) -> Size:
+    size = int(size) if isinstance(size, int) else size
+    if dtype == BOOL or (dtype == INT64 and not isinstance(size, int)):
+        return size
+    low, span = int(np.iinfo(dtype).min), 2 ** (8 * dtype.itemsize)
+    return size if holds(sizes.within(size - low, span)) else (specialise(size) - low) % span + low
 
 
 def _apply(function: str, operands: list[Number], source: DType, target: DType) -> Number:
-    if any(isinstance(operand, _Ratio) for operand in operands):
-        result = _on_ratios(function, operands, target)
+    if any(isinstance(operand, Ratio | Bits) for operand in operands):
+        result = host_floats.apply(function, operands, source, target)
         if result is not None:
-            return result
-        operands = list(map(_plain, operands))
-    is_symbolic_cast = function == "cast" and target == FLOAT32 and isinstance(operands[0], Expr)
-    if is_symbolic_cast and holds(sizes.within(operands[0] + EXACT, 2 * EXACT)):
-        return _Ratio(operands[0], 1)
-    if function == "cast" and target == BOOL:
+            return _wrapped(result, target) if isinstance(result, int | Expr) else result
+    elif function == "cast" and target.kind == "f" and isinstance(operands[0], Expr):
+        return host_floats.from_size(operands[0], target)
+    elif function == "cast" and target == BOOL:
         return int(operands[0] != 0) if source.kind == "f" else 1 - sizes.equal(operands[0], 0)
-    if source.kind != "f" and target.kind != "f" and function in _ON_SIZES:
-        result = _ON_SIZES[function](*operands)
-        result = int(result) if isinstance(result, int) else result
-        if target == BOOL or (target == INT64 and not isinstance(result, int)):
-            return result
-        low, span = int(np.iinfo(target).min), 2 ** (8 * target.itemsize)
-        return (
-            result
-            if holds(sizes.within(result - low, span))
-            else (specialise(result) - low) % span + low
-        )
-    arrays = [np.array(_plain(operand), arithmetic_type(source)) for operand in operands]
+    elif source.kind != "f" and target.kind != "f" and function in _ON_SIZES:
+        return _wrapped(_ON_SIZES[function](*operands), target)
+    arrays = [np.array(_plain(operand, source), arithmetic_type(source)) for operand in operands]
     with np.errstate(all="ignore"):
         if function == "cast":
             exact: Any = arrays[0]

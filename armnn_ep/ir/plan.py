@@ -12,7 +12,7 @@ TEXEL_BYTES = 16  # four unsigned words, whose bits no driver changes
 
 
 class Op(IntEnum):
-    """Instruction i writes register i. `runtime/replay.c` is the interpreter."""
+    """Instruction i writes register i. `runtime/size_program.c` is the interpreter."""
 
     LITERAL = 0  # a
     RANK = 1  # of input a
@@ -26,6 +26,20 @@ class Op(IntEnum):
     MAX = 9
     NEGATIVE = 10
     GUARD = 11  # the Plan does not fit if register a is zero
+    # Of `float_bits`. The first six take one operand.
+    TO_FLOAT = 12
+    FLOOR = 13
+    NARROW = 14
+    WIDEN = 15
+    ROUND_TO_HALF = 16
+    SQRT = 17
+    FLOAT_ADD = 18
+    FLOAT_MUL = 19
+    FLOAT_DIV = 20
+    FLOAT_MIN = 21
+    FLOAT_MAX = 22
+    FLOAT_LESS = 23
+    FLOAT_AT_MOST = 24
 
 
 class Instruction(NamedTuple):
@@ -195,7 +209,7 @@ class Plan:
     def lines(self, _: object) -> Iterator[str]:
         for register, (op, a, b) in enumerate(self.program):
             prefix = "r" * (op > Op.ELEMENT)
-            operands = (a,) if op in (Op.LITERAL, Op.RANK, Op.NEGATIVE, Op.GUARD) else (a, b)
+            operands = (a,) if op <= Op.RANK or Op.NEGATIVE <= op <= Op.SQRT else (a, b)
             yield f"r{register} = {op.name.lower()} {', '.join(f'{prefix}{n}' for n in operands)}"
         yield ""
         yield from (f"arena{n}: r{size} bytes" for n, size in enumerate(self.arenas))

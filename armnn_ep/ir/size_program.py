@@ -1,10 +1,9 @@
 """Writes sizes as the Plan's size program."""
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.float_bits import INT64_RANGE
 from armnn_ep.ir.plan import Instruction, Op, Register
 from armnn_ep.ir.sizes import Atom, Operation, Size, Symbol
-
-_INT64 = -(2**63), 2**63 - 1
 
 
 class SizeProgram:
@@ -17,7 +16,7 @@ class SizeProgram:
 
     def size(self, size: Size) -> Register:
         if isinstance(size, int):
-            return self.emit(Op.LITERAL, min(max(size, _INT64[0]), _INT64[1]))
+            return self.emit(Op.LITERAL, min(max(size, INT64_RANGE[0]), INT64_RANGE[1]))
         self._define(size.atoms)
         total = None
         for monomial, coefficient in size.terms.items():

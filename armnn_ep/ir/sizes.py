@@ -8,7 +8,20 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeGuard, TypeVar
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    Literal,
+    NamedTuple,
+    TypeAlias,
+    TypeGuard,
+    TypeVar,
+    cast,
+)
+
+from armnn_ep.ir import float_bits
+from armnn_ep.ir.float_bits import FloatOperator
 
 if TYPE_CHECKING:
     from armnn_ep.ir.guards import Guards
@@ -83,11 +96,11 @@ class Gathered(Atom):
         self.extent, self.value, self.loops = extent, value, value.loops
 
 
-Operator: TypeAlias = Literal["div", "mod", "min", "max", "negative", "opaque"]
+Operator: TypeAlias = Literal["div", "mod", "min", "max", "negative", "opaque"] | FloatOperator
 
 
 class Operation(Atom):
-    """`operator` names the function in `OPERATIONS` that makes it."""
+    """`operator` names the function in `OPERATIONS` that makes it, or one of `float_bits`."""
 
     def __init__(self, operator: Operator, operands: "Shape", low: int, high: int) -> None:
         super().__init__(low, high)
@@ -101,7 +114,9 @@ class Operation(Atom):
             self.hint, self.guards = hint(self.applied_to(map(hint, operands))), parts[0].guards
 
     def applied_to(self, operands: Iterable["Size"]) -> "Size":
-        return OPERATIONS[self.operator](*operands)
+        if self.operator in OPERATIONS:
+            return OPERATIONS[self.operator](*operands)
+        return on_floats(cast(FloatOperator, self.operator), *operands)
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
@@ -370,6 +385,13 @@ def divide(size: Size, divisor: Size) -> tuple[Size, Size]:
     if (size, divisor) not in known:
         known[size, divisor] = _divide(size, opaque(divisor))
     return known[size, divisor]  # type: ignore[no-any-return]
+
+
+def on_floats(operator: FloatOperator, *operands: Size) -> Size:
+    """Only the host can work it out."""
+    if not any(map(atoms, operands)):
+        return float_bits.evaluate(operator, *map(hint, operands))
+    return _derive(operator, operands, *float_bits.range_of(operator))
 
 
 def strides(shape: Sequence[Size]) -> Shape:

@@ -3,19 +3,29 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.constant_folding import numbers_of, sizes_of
+from armnn_ep.ir.constant_folding import folded, size_from, sizes_of
 from armnn_ep.ir.functions import Function
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.guards import require, same, specialise
-from armnn_ep.ir.scalars import FLOAT32, Scalar, call, choose, position, reduce, scalar, where
+from armnn_ep.ir.guards import holds, require, same, specialise
+from armnn_ep.ir.scalars import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    Scalar,
+    call,
+    choose,
+    position,
+    reduce,
+    scalar,
+    where,
+)
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Tensor
-from armnn_ep.ops.building import axes_of, converted, pointwise, replaced
+from armnn_ep.ops.building import axes_of, converted, pointwise, replaced, reshaped
 from armnn_ep.ops.exact import rounded_product
 from armnn_ep.ops.registry import Lowering, choice, operator
 
@@ -52,8 +62,10 @@ class _Axis:
         It is in float32 and in the CPU provider's order of operations, so that ties fall the same way.
         """
         x, last = scalar(output, FLOAT32), scalar(self.before - 1, FLOAT32)
-        if mode in ("asymmetric", "tf_half_pixel_for_nn"):
-            return (x if mode == "asymmetric" else x + 0.5) / self.scale
+        if mode == "asymmetric":
+            return x / self.scale
+        if mode == "tf_half_pixel_for_nn":  # The CPU provider leaves an axis of scale 1 alone.
+            return where(call("equal", self.scale, 1), x, (x + 0.5) / self.scale)
         if mode == "align_corners":
             return x * last / sizes.maximum(self.after - 1, 1)
         if mode == "tf_crop_and_resize":
@@ -81,13 +93,12 @@ def cubic_weight(distance: Scalar, a: float) -> Scalar:
     return where(distance <= 1, near, where(distance < 2, far, 0))
 
 
-def _scaled_size(extent: Size, scale: float) -> Size:
-    exact = Fraction(scale)
-    if exact.denominator <= 1024:
-        return extent * exact.numerator // exact.denominator
-    return int(
-        np.float32(scale) * np.float32(specialise(extent))
-    )  # The rounding of the product counts.
+def _scaled(extent: Size, scale: Scalar) -> Scalar:
+    return scalar(extent, FLOAT32) * scale
+
+
+def _rounded_size(size: Scalar) -> Size:
+    return size_from((size.cast(FLOAT64) + 0.5).cast(INT64))
 
 
 class _Resize:
@@ -138,26 +149,24 @@ class _Resize:
         numbers = axes_of(self.attributes.get("axes", range(x.rank)), x.rank)
         before = [x.shape[number] for number in numbers]
         after: Sequence[Size] = sizes_of(wanted) if wanted else []
-        given = (numbers_of(scales) if scales else self.attributes.get("scales")) or []
+        given = [scalar(scale, FLOAT32) for scale in self.attributes.get("scales", ())]
+        if scales:
+            given = [reshaped(scales, [scales.count])[i] for i in range(specialise(scales.count))]
         require(
             len(after) + len(given) == len(numbers) and not (after and given),
             "either scales or sizes must have a value for each axis",
         )
+        for scale in given:
+            require(size_from(scale > 0) * size_from(scale < np.inf), "a scale is not positive")
         if after and self.policy != "stretch":
-            ratios = [
-                np.float32(specialise(a)) / np.float32(max(specialise(b), 1))
-                for a, b in zip(after, before, strict=True)
-            ]
-            given = [float(min(ratios) if self.policy == "not_larger" else max(ratios))] * len(
-                numbers
-            )
-            after = [
-                int(np.float32(given[0]) * np.float32(specialise(extent)) + 0.5)
-                for extent in before
-            ]
-        require(all(0 < scale < np.inf for scale in given), "a scale is not positive")
+            pairs = zip(after, before, strict=True)
+            ratios = [scalar(a, FLOAT32) / sizes.maximum(b, 1) for a, b in pairs]
+            pick: Function = "minimum" if self.policy == "not_larger" else "maximum"
+            given = [functools.reduce(functools.partial(call, pick), ratios)] * len(numbers)
+            after = [_rounded_size(_scaled(extent, given[0])) for extent in before]
         after = after or [
-            _scaled_size(extent, scale) for extent, scale in zip(before, given, strict=True)
+            size_from(_scaled(extent, scale).cast(INT64))
+            for extent, scale in zip(before, given, strict=True)
         ]
         crops = (
             self.coordinates == "tf_crop_and_resize"
@@ -172,14 +181,12 @@ class _Resize:
         axes = []
         for i, number in enumerate(numbers):
             require((before[i] > 0) + (after[i] < 1), "an empty axis cannot grow")
-            if crops or (
-                given[i] != 1
-                if given
-                else after[i] != before[i] and (i > 1 or not same(after[i], before[i]))
-            ):
-                scale = (
-                    scalar(given[i], FLOAT32) if given else scalar(after[i], FLOAT32) / before[i]
-                )
+            scale = folded(given[i]) if given else scalar(after[i], FLOAT32) / before[i]
+            stays = (
+                size_from(call("equal", given[i], 1)) if given else sizes.equal(after[i], before[i])
+            )
+            # Only a batch and channels are expected to stay as they are.
+            if crops or not (stays == 1 or (number < min(2, x.rank - 1) and holds(stays))):
                 start, end = (region[i], region[i + len(numbers)]) if crops and region else (0, 1)
                 axes.append(
                     _Axis(

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.constant_folding import numbers_of, sizes_of
+from armnn_ep.ir.constant_folding import size_from, sizes_of
 from armnn_ep.ir.errors import Unsupported
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import holds, require, same
-from armnn_ep.ir.scalars import BOOL, INT64, Scalar, choose, scalar
+from armnn_ep.ir.scalars import BOOL, FLOAT64, INT64, Scalar, call, choose, scalar
 from armnn_ep.ir.sizes import Size
 from armnn_ep.ir.tensors import Computed, Tensor
 from armnn_ep.ops.building import (
@@ -86,9 +86,10 @@ def range_(node: Node) -> Lowering:
         first, step = single(start), single(delta)
         count: Size
         if start.dtype.kind == "f":
-            (a,), (b,), (d,) = map(numbers_of, (start, limit, delta))
-            require(d != 0 and bool(np.isfinite((b - a) / d)), "the range has no end")
-            count = int(np.ceil((b - a) / d))
+            # In float64, as on the CPU provider.
+            steps = (single(limit).cast(FLOAT64) - first.cast(FLOAT64)) / step.cast(FLOAT64)
+            require(size_from(call("less", 0, abs(step))), "the range has no end")
+            count = size_from(call("ceil", steps).cast(INT64))
         else:
             (a,), (b,), (d,) = map(sizes_of, (start, limit, delta))
             require(1 - sizes.equal(d, 0), "delta is zero")

@@ -6,7 +6,6 @@
 #include <time.h>
 
 #define CL replay_opencl
-enum { LITERAL, RANK, SIZE, ELEMENT, ADD, MUL, DIV, MOD, MIN, MAX, NEGATIVE, GUARD };  // ir/plan.py
 enum { CL_PROFILING_COMMAND_START = 0x1282, CL_PROFILING_COMMAND_END };
 enum { LAUNCHES_PER_FLUSH = 24 };  // Mobile drivers start nothing until they are flushed.
 // A long run waits for the device now and then, which bounds the queue and lets it be cancelled.
@@ -32,48 +31,6 @@ void replay_return_stream(Stream **idle, Stream *stream) {
   stream->next = *idle;
   *idle = stream;
   pthread_mutex_unlock(&streams_lock);
-}
-
-// The integer program
-
-int32_t replay_element(Stream *stream, const HostTensor *tensor, int64_t position, int64_t *element) {
-  int64_t count = 1;
-  for (size_t axis = 0; axis < tensor->rank; ++axis) count *= tensor->shape[axis];
-  if (position >= count) return *element = 0;
-  uint64_t bits = 0;  // Its low bytes come first on every supported processor.
-  const int32_t error = transfer_copy(stream->queue.handle, &bits, (const char *)tensor->data + position * tensor->element_bytes, tensor->element_bytes);
-  const int spare = 64 - 8 * tensor->element_bytes;
-  *element = tensor->is_signed ? (int64_t)(bits << spare) >> spare : (int64_t)bits;
-  return error;
-}
-
-// Overflow saturates, so an absurd size fails its guard instead of wrapping around to a small one.
-static int64_t arithmetic(int64_t op, int64_t a, int64_t b) {
-  int64_t result;
-  switch (op) {
-    case ADD: return __builtin_add_overflow(a, b, &result) ? (a < 0 ? INT64_MIN : INT64_MAX) : result;
-    case MUL: return __builtin_mul_overflow(a, b, &result) ? ((a < 0) != (b < 0) ? INT64_MIN : INT64_MAX) : result;
-    case DIV: return b <= 0 ? 0 : a / b - (a % b < 0);
-    case MOD: return b <= 0 ? 0 : a % b + (a % b < 0 ? b : 0);
-    case MIN: return a < b ? a : b;
-    case MAX: return a > b ? a : b;
-    default: return a < 0;
-  }
-}
-
-int replay_evaluate(Stream *stream, const Instruction *program, int32_t length, const HostTensor *inputs, int64_t *registers) {
-  for (int32_t i = 0, error; i < length; ++i) {
-    const int64_t a = program[i].a, b = program[i].b;
-    switch (program[i].op) {
-      case LITERAL: registers[i] = a; break;
-      case RANK: registers[i] = inputs[a].rank; break;
-      case SIZE: registers[i] = (size_t)b < inputs[a].rank ? inputs[a].shape[b] : 0; break;
-      case ELEMENT: if ((error = replay_element(stream, &inputs[a], b, &registers[i]))) return error; break;
-      case GUARD: if (!registers[a]) return 0; break;
-      default: registers[i] = arithmetic(program[i].op, registers[a], registers[b]);
-    }
-  }
-  return 1;
 }
 
 int32_t replay_find(Stream *stream, const HostTensor *inputs, Binding **found) {
