@@ -4,8 +4,6 @@ import tempfile
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["ARMNN_EP_CACHE_DIR"] = (CACHE := tempfile.TemporaryDirectory()).name
-# Otherwise PoCL compiles each kernel twice: once to launch it, and once for the cached binary.
-os.environ["POCL_WORK_GROUP_SPECIALIZATION"] = "0"
 
 import pytest
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from armnn_ep.engine.fallbacks import report_fallback
+from armnn_ep.engine.kernel_library import listing_name, listing_of
 from armnn_ep.engine.partition import Partition
 from armnn_ep.engine.release import code_hash
 from armnn_ep.engine.resources import Resources
@@ -108,7 +109,12 @@ def save(partition: Partition, executables: Sequence[Executable]) -> bytes:
             ],
         }
         archive.writestr(zipfile.ZipInfo("manifest.json"), json.dumps(manifest))
-        binaries = {e.program.name: e.program.binary() for e in executables if e.program}
+        binaries = {p.name: p.binary for e in executables for p in e.programs.values()}
+        for each in executables:
+            listing = listing_name(
+                partition.device.programs, each.plan.launches, partition.planner.target
+            )
+            binaries[listing] = listing_of(each.programs)
         archive.writestr(zipfile.ZipInfo("programs.armnn"), clcontext.encode(binaries))
     return data.getvalue()
 

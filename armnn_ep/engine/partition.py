@@ -6,11 +6,8 @@ import threading
 import weakref
 from typing import Any
 
-import numpy as np
-
 from armnn_ep.compiler.lowering import NeedsData, Sample
 from armnn_ep.engine.debugging import dump
-from armnn_ep.engine.host_tensors import host_tensors
 from armnn_ep.engine.planner import Planner
 from armnn_ep.engine.resources import Resources
 from armnn_ep.ir.assumptions import Assumption, Refuted
@@ -46,16 +43,6 @@ class Partition:
             with contextlib.suppress(NeedsData, InvalidInput):
                 self.planner.compile([Sample(shape) for shape in shapes])
 
-    def run_on_zeros(self) -> None:
-        """Lets the driver finish the program of a fixed Plan, before its binary is taken."""
-        arrays = [np.zeros(value.fixed_shape or (), value.dtype) for value in self.graph.inputs]
-        stream = self.resources.new_stream()
-        with host_tensors(arrays) as inputs:
-            if found := self._find(stream, inputs):
-                stream.prepare(*found, ())
-                with contextlib.suppress(ArmNNError):  # Zeros may be no valid input.
-                    stream.run(inputs, self.graph.output_types)
-
     def new_stream(self) -> Any:
         stream = self.resources.new_stream(self.resources.options.kernel_profiling)
         self._streams[stream.native] = stream
@@ -73,8 +60,6 @@ class Partition:
         executable = stream.executable_of(binding)
         binding.reports_run = self.resources.options.debug
         with self._lock:
-            if executable.program:
-                executable.program.save(self.resources.stores)
             self._drop_host_copies(executable)
         if self.resources.options.debug:
             dump(

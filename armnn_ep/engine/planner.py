@@ -1,11 +1,9 @@
 """Makes a partition's Plans, and keeps the newest."""
 
 import logging
-import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
 from armnn_ep.compiler import compile_plan
 from armnn_ep.compiler.lowering import Sample
@@ -20,13 +18,12 @@ from armnn_ep.ir.graph import Array, Graph
 from armnn_ep.ir.plan import Plan, Weight
 from armnn_ep.ir.tensors import Constant
 from armnn_ep.kernels.target import Target
-from armnn_ep.kernels.templates import preludes_of, program_source
 from armnn_ep.runtime.executable import Executable
+from armnn_ep.runtime.jobs import current_job
 from armnn_ep.runtime.program_stores import ProgramStore
 from armnn_ep.runtime.weights import pack
 
 MOST_PLANS = 32
-T = TypeVar("T")
 
 
 class Planner:
@@ -55,20 +52,16 @@ class Planner:
             *(a for launch in plan.launches for a in launch.arguments),
             *(port.memory for port in plan.ports),
         ]
-        programs, stores = self.resources.device.programs, [*stores, *self.resources.stores]
-        options, patch = (
-            self.target.build_options,
-            self.target.binary_patch(preludes_of(plan.launches)),
-        )
-        source = program_source(plan.launches)
-        # The driver builds while the weights are packed.
-        program = _in_background(
-            lambda: programs.get(source, stores, options, patch) if plan.launches else None
-        )
-        weights = {
-            w: self.resources.weights.upload(w, packed) for w in used if isinstance(w, Weight)
-        }
-        return Executable(plan, program.result(), weights)
+        job = current_job()
+        programs = self.resources.kernels.request(plan.launches, self.target, stores, job)
+        try:  # The driver builds while the weights are packed.
+            weights = {
+                w: self.resources.weights.upload(w, packed) for w in used if isinstance(w, Weight)
+            }
+            return Executable(plan, programs(), weights)
+        except KeyboardInterrupt:
+            job.cancel()
+            raise
 
     def _tune(self, samples: Sequence[Sample], inputs: Any) -> None:
         stream = self.resources.new_stream(profiles=True)
@@ -138,17 +131,3 @@ class Planner:
 
     def _loaded(self, plan: Plan, constants: Mapping[str, Constant]) -> Executable:
         return self.load(plan, lambda weight: pack(weight, constants[weight.source].take()))
-
-
-def _in_background(work: Callable[[], T]) -> Future[T]:
-    """An executor would refuse work once a server's main thread has returned."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run).start()
-    return future

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from armnn_ep import targets
 from armnn_ep.compiler.lowering import Sample
+from armnn_ep.engine.kernel_library import KernelLibrary
 from armnn_ep.engine.options import Options
 from armnn_ep.engine.tuning_file import TuningFile
 from armnn_ep.ir.graph import Array, Graph, Value
@@ -39,6 +40,7 @@ class Resources:
         self.stores: list[ProgramStore] = [CacheFolder(options.cache_dir)]
         if options.cached_network_file:
             self.stores.insert(0, NetworkFile(options.cached_network_file))
+        self.kernels = KernelLibrary(device.programs, self.stores)
         self.tuning = TuningFile(
             options.tuning_file or options.cache_dir / "tuning.json",
             device.info,

@@ -185,8 +185,6 @@ class Provider:
         warmed = next(
             (p for p in self._observer.warmed if names(p.graph) == names(compiled.graph)), compiled
         )
-        if warmed is compiled and compiled.executables:
-            compiled.run_on_zeros()
         self._observer.saved_plans += len(warmed.executables)
         return archive.save(compiled, warmed.executables)
 

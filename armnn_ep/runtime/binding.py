@@ -113,8 +113,7 @@ class Binding:
         return {"memory": self._slot(value), "bytes": ffi.sizeof("void *")}
 
     def _launch(self, launch: Launch) -> dict[str, Any]:
-        assert self._executable.program
-        self._owned.append(kernel := self._executable.program.kernel(launch.name))
+        self._owned.append(kernel := self._executable.programs[launch.name].kernel(launch.name))
         span, times = launch.repeats or (0, 0)
         port = launch.unless_in_place
         return {

@@ -139,6 +139,7 @@ def choose_device(devices: Sequence[DeviceInfo], wanted: str | None) -> DeviceIn
 
 @cache
 def _discover() -> tuple[Device, ...]:
+    pocl.keep_builds_out_of_launches()
     with pocl.writable_cache():
         # A driver that is registered twice lists the same handles twice.
         devices = [Device(raw) for raw in {raw.int_ptr: raw for raw in _raw_devices()}.values()]

@@ -1,4 +1,4 @@
-"""A Plan with its program built and its weights on the device. Concurrent runs share it."""
+"""A Plan with its kernels built and its weights on the device. Concurrent runs share it."""
 
 from collections.abc import Mapping
 
@@ -15,13 +15,13 @@ class Executable:
     def __init__(
         self,
         plan: Plan,
-        program: Program | None,
+        programs: Mapping[str, Program],  # by kernel
         weights: Mapping[Weight, Allocation],
     ) -> None:
         for name, size in {launch.name: launch.group_size for launch in plan.launches}.items():
-            if program and size > program.largest_group(name):
+            if size > programs[name].largest_group(name):
                 raise KernelRefused(f"{name} cannot run in groups of {size}", size)
-        self.plan, self.program, self.weights = plan, program, weights
+        self.plan, self.programs, self.weights = plan, programs, weights
         self._images = {w: _image(a, w.texels) for w, a in weights.items() if w.texels}
         # What a kernel is given for each weight.
         self.slots = {w: a.slot for w, a in weights.items()} | {

@@ -1,4 +1,4 @@
-"""What PoCL needs from its surroundings: a folder to write to, and a linker."""
+"""What PoCL needs from its surroundings: a folder to write to, a linker, and a setting."""
 
 import atexit
 import contextlib
@@ -26,13 +26,21 @@ for platform in cl.get_platforms():
 """
 
 
+def keep_builds_out_of_launches() -> None:
+    """Otherwise it builds a kernel again for each kind of grid, and stops all others meanwhile."""
+    os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+
+
+def cache_environment() -> dict[str, str]:
+    spare = None if is_writable(_cache_dir()) else _spare_folder()
+    return {"POCL_CACHE_DIR": str(spare)} if spare else {}
+
+
 @contextlib.contextmanager
 def writable_cache() -> Iterator[None]:
     """PoCL reads its folder's name as it starts, and lists no device if it cannot write there."""
     given = os.getenv("POCL_CACHE_DIR")
-    spare = None if is_writable(_cache_dir()) else _spare_folder()
-    if spare:
-        os.environ["POCL_CACHE_DIR"] = str(spare)
+    os.environ.update(spare := cache_environment())
     try:
         yield
     finally:

@@ -11,7 +11,7 @@ from armnn_ep.runtime import clcontext
 from armnn_ep.runtime.files import write_atomically
 
 FOLDER_BYTES = 512 * 2**20
-FILE_PROGRAMS = 64
+FILE_PROGRAMS = 512
 ABANDONED = 3600  # seconds after which a half-written file has no writer any more
 
 _log = logging.getLogger("armnn_ep")

@@ -1,57 +1,37 @@
-"""Builds a Plan's kernels as one program, which drivers do faster than many."""
+"""A device's programs: found in memory, loaded from a store, or built."""
 
+import contextlib
 import hashlib
 import logging
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from ctypes import c_void_p
 from typing import Any, TypeAlias
 
 import pyopencl as cl
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.errors import KernelRefused
-from armnn_ep.runtime.native import ffi, handle, opencl, program_api
+from armnn_ep.runtime.build_driver import Driver, DriverError, is_incomplete
+from armnn_ep.runtime.build_workers import BuildWorkers
+from armnn_ep.runtime.jobs import current_job
+from armnn_ep.runtime.native import OPENCL_LIBRARY, ffi, handle, opencl
 from armnn_ep.runtime.program_stores import ProgramStore
 
 Patch: TypeAlias = Callable[[bytes], bytes]  # of a binary
 
 
-def _check(error: int, action: str) -> None:
-    if error:
-        raise KernelRefused(f"cannot {action} (OpenCL error {error})")
-
-
-def _binary_of(raw: Any) -> bytes:
-    size, info = ffi.new("size_t *"), cl.program_info
-    error = program_api.clGetProgramInfo(
-        raw, info.BINARY_SIZES, ffi.sizeof("size_t"), size, ffi.NULL
-    )
-    _check(error, "measure a program's binary")
-    binary = ffi.new("char[]", size[0])
-    places = ffi.new("char *[]", [binary])
-    error = program_api.clGetProgramInfo(raw, info.BINARIES, ffi.sizeof(places), places, ffi.NULL)
-    _check(error, "read a program's binary")
-    return bytes(ffi.buffer(binary))
-
-
-def _build_log(raw: Any, device: Any) -> str:
-    size, what = ffi.new("size_t *"), cl.program_build_info.LOG
-    program_api.clGetProgramBuildInfo(raw, device, what, 0, ffi.NULL, size)
-    log = ffi.new("char[]", size[0] + 1)
-    program_api.clGetProgramBuildInfo(raw, device, what, size[0], log, ffi.NULL)
-    return str(ffi.string(log).decode(errors="replace"))
-
-
 class Program:
-    def __init__(self, name: str, raw: Any, device: cl.Device) -> None:
-        self.name, self._raw, self._device = name, raw, device
+    def __init__(self, name: str, raw: Any, binary: bytes, device: cl.Device) -> None:
+        self.name, self.binary, self._raw, self._device = name, binary, raw, device
 
     def kernel(self, name: str) -> Any:
         """A kernel object for one caller: arguments are set on it, and that is not thread-safe."""
         error = ffi.new("int32_t *")
         kernel = opencl.clCreateKernel(self._raw, name.encode(), error)
-        _check(error[0], f"create kernel {name}")
+        if error[0]:
+            raise KernelRefused(f"cannot create kernel {name} (OpenCL error {error[0]})")
         return ffi.gc(kernel, opencl.clReleaseKernel)
 
     def largest_group(self, name: str) -> int:
@@ -65,25 +45,25 @@ class Program:
                 return int(size[0])
         return 1
 
-    def binary(self) -> bytes:
-        """Take it after a run: PoCL finishes compiling a kernel only when it is launched."""
-        return _binary_of(self._raw)
-
     def save(self, stores: Sequence[ProgramStore]) -> None:
-        if (lacking := [store for store in stores if store.lacks(self.name)]) and (
-            binary := self.binary()
-        ):
-            for store in lacking:
-                store.put(self.name, binary)
+        for store in stores:
+            if self.binary and store.lacks(self.name):
+                store.put(self.name, self.binary)
 
 
 class Programs:
     def __init__(self, context: cl.Context, device: DeviceInfo) -> None:
         self.builds = 0  # from source
-        self._context = context
-        self._identity = device.identity, context.devices[0].version
+        self._context, (self._device,) = context, context.devices
+        self.workers = BuildWorkers(self._device)
+        self._driver = Driver(OPENCL_LIBRARY, context.int_ptr, self._device.int_ptr)
+        self._identity = device.identity, self._device.version
         self._loaded: weakref.WeakValueDictionary[str, Program] = weakref.WeakValueDictionary()
+        self._claims: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
         self._lock = threading.Lock()
+
+    def name_of(self, source: str, options: str) -> str:
+        return hashlib.sha256((repr((options, *self._identity)) + source).encode()).hexdigest()
 
     def get(
         self,
@@ -92,55 +72,51 @@ class Programs:
         options: str = "",
         patch: Patch | None = None,
     ) -> Program:
-        name = hashlib.sha256((repr((options, *self._identity)) + source).encode()).hexdigest()
-        with self._lock:
-            if not (program := self._loaded.get(name)):
-                raw = self._load(name, stores, options) or self._compile(source, options, patch)
-                program = self._loaded[name] = Program(name, raw, self._context.devices[0])
-            return program
+        name = self.name_of(source, options)
+        with self._lock:  # Equal builds wait for each other, but never for one at a low priority.
+            claim = self._claims.setdefault((name, current_job().is_urgent), threading.Semaphore())
+        with claim:
+            if program := self.find(name, stores, options):
+                return program
+            try:
+                return self._compile(name, source, options, patch)
+            except DriverError as error:
+                raise KernelRefused(str(error)) from None
 
-    def _load(self, name: str, stores: Sequence[ProgramStore], options: str) -> Any:
+    def find(self, name: str, stores: Sequence[ProgramStore], options: str) -> Program | None:
+        if program := self._loaded.get(name):
+            return program
         for store in stores:
             if binary := store.get(name):
                 try:
-                    return self._from_binary(binary, options)
-                except KernelRefused:
+                    return self._keep(name, self._driver.from_binary(binary, options), binary)
+                except DriverError:
                     logging.getLogger("armnn_ep").warning(
                         "armnn_ep: rebuilding a program that the driver no longer loads."
                     )
                     store.discard(name)
         return None
 
-    def _compile(self, source: str, options: str, patch: Patch | None) -> Any:
-        self.builds += 1
-        text, error = ffi.new("char[]", source.encode()), ffi.new("int32_t *")
-        raw = program_api.clCreateProgramWithSource(
-            handle(self._context), 1, [text], ffi.NULL, error
-        )
-        _check(error[0], "create a program")
-        raw = self._built(raw, options)
-        return self._from_binary(patch(_binary_of(raw)), options) if patch else raw
+    def _compile(self, name: str, source: str, options: str, patch: Patch | None) -> Program:
+        with self._lock:
+            self.builds += 1
+        binary = self.workers.build(source, options)
+        if binary and is_incomplete(binary):
+            binary = self.workers.build(source, options)
+        if binary:
+            if patch:  # The worker's build fills the driver's own cache, so that ours is short.
+                self.workers.build(binary := patch(binary), options)
+            # A driver need not load its own binaries.
+            with contextlib.suppress(DriverError):
+                return self._keep(name, self._driver.from_binary(binary, options), binary)
+        raw = self._driver.from_source(source, options)
+        binary = self._driver.binary_of(raw)
+        if patch:
+            self._driver.release(raw)
+            raw = self._driver.from_binary(binary := patch(binary), options)
+        return self._keep(name, raw, binary)
 
-    def _from_binary(self, binary: bytes, options: str) -> Any:
-        # PoCL omits a file that another process is just replacing, and later aborts for lack of it.
-        if binary.startswith(b"poclbin") and b"/program." not in binary:
-            raise KernelRefused("the binary lacks its program")
-        data, error = ffi.new("char[]", binary), ffi.new("int32_t *")
-        context, device = handle(self._context), handle(self._context.devices[0])
-        raw = program_api.clCreateProgramWithBinary(
-            context, 1, [device], [len(binary)], [data], ffi.NULL, error
-        )
-        _check(error[0], "load a program's binary")
-        return self._built(raw, options)
-
-    def _built(self, raw: Any, options: str) -> Any:
-        """Takes over a new program, and releases it with the result."""
-        raw, device = ffi.gc(raw, program_api.clReleaseProgram), handle(self._context.devices[0])
-        if error := program_api.clBuildProgram(
-            raw, 1, [device], options.encode(), ffi.NULL, ffi.NULL
-        ):
-            raise KernelRefused(
-                f"the OpenCL driver failed to build a kernel (OpenCL error {error}):\n"
-                + _build_log(raw, device)
-            )
-        return raw
+    def _keep(self, name: str, raw: c_void_p, binary: bytes) -> Program:
+        owned = ffi.gc(ffi.cast("void *", raw.value), opencl.clReleaseProgram)
+        program = self._loaded[name] = Program(name, owned, binary, self._device)
+        return program

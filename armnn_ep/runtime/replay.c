@@ -151,7 +151,6 @@ static int32_t add_launch(Batch *batch, Launch *launch, int32_t round) {
 
 static int32_t launch_kernels(Stream *stream, Binding *binding, IsCancelled is_cancelled, void *context) {
   const Launch *end = binding->launches + binding->launch_count;
-  const bool may_build = stream->builds_at_launch && !binding->arguments_set;
   int32_t error = 0;
   for (Launch *launch = binding->launches; launch < end; ++launch)
     for (int32_t i = 0; !error && i < launch->argument_count; ++i)
@@ -162,10 +161,7 @@ static int32_t launch_kernels(Stream *stream, Binding *binding, IsCancelled is_c
   start_batch(&batch);
   for (Launch *first = binding->launches; first < end; first += first->span ? first->span : 1) {
     const int64_t span = first->span ? first->span : 1, times = first->span ? binding->registers[first->times] : 1;
-    for (int64_t i = 0; !error && i < span * times; ++i) {
-      error = add_launch(&batch, first + i % span, i / span);
-      if (!error && may_build && i < span) error = next_batch(&batch, NULL);
-    }
+    for (int64_t i = 0; !error && i < span * times; ++i) error = add_launch(&batch, first + i % span, i / span);
   }
   const int32_t late_error = stream->runs_alone ? await_kernels(stream) : 0;
   return error ? error : late_error;

@@ -9,6 +9,7 @@ typedef int32_t (*CopyRows)(void *queue, void *memory, uint32_t blocking, const 
                             const size_t *region, size_t pitch, size_t, size_t host_pitch, size_t, void *host, Waits, void *, void *);
 typedef struct {
   void *(*clCreateKernel)(void *program, const char *name, int32_t *error);
+  int32_t (*clReleaseProgram)(void *program);
   int32_t (*clReleaseKernel)(void *kernel);
   int32_t (*clGetKernelWorkGroupInfo)(void *kernel, void *device, uint32_t what, size_t size, void *value, size_t *);
   int32_t (*clSetKernelArg)(void *kernel, uint32_t index, size_t size, const void *value);
@@ -139,7 +140,6 @@ typedef struct Stream {
   Binding *bindings;
   int32_t profiles, runs_alone;
   int32_t wraps_host_memory;  // whether a buffer around the caller's memory saves a copy
-  int32_t builds_at_launch;   // so that a kernel's first launch may take a second
   int64_t busy_items;         // the work-items that it takes to keep the device busy
   char *pinned;  // host memory that the device reaches at full speed
   size_t pinned_bytes, pinned_used;

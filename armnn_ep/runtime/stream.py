@@ -58,7 +58,7 @@ class Stream:
         native.arenas, native.arena_bytes = self._arena_slots, self._arena_bytes
         native.profiles = profiles
         native.wraps_host_memory = self._device.info.unified_memory and not allocator.host_visible
-        native.runs_alone = native.builds_at_launch = self._device.is_pocl_cpu
+        native.runs_alone = self._device.is_pocl_cpu
         native.busy_items = pace.busy_items
 
     def fits(self, executable: Executable, inputs: Any) -> Any:

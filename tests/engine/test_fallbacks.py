@@ -31,7 +31,8 @@ def test_a_build_that_fails_for_good_names_the_cause_and_the_next_run_works(monk
     session = on_opencl(MODEL).session
     with monkeypatch.context() as broken:
         broken.setattr(
-            "armnn_ep.engine.planner.program_source", lambda _: "#error the compiler is unwell\n"
+            "armnn_ep.engine.kernel_library.program_source",
+            lambda _: "#error the compiler is unwell\n",
         )
         with pytest.raises(
             Exception, match=r"(?s)failed to build a kernel.*the compiler is unwell"

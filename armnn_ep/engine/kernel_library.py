@@ -1,0 +1,96 @@
+"""A session's built kernels. A new Plan builds only those that it lacks, on all cores."""
+
+import functools
+import json
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+
+from armnn_ep.ir.plan import Launch
+from armnn_ep.kernels.target import Target
+from armnn_ep.kernels.templates import preludes_of, program_source
+from armnn_ep.runtime.jobs import Job
+from armnn_ep.runtime.program_stores import ProgramStore
+from armnn_ep.runtime.programs import Program, Programs
+
+# In characters of source: what a kernel costs beside its length, and what is worth another program.
+KERNEL_COST, PROGRAM_COST = 2000, 16000
+
+
+class KernelLibrary:
+    def __init__(self, programs: Programs, stores: Sequence[ProgramStore]) -> None:
+        self._programs, self._stores = programs, stores
+        self._holders: weakref.WeakValueDictionary[Hashable, Program] = (
+            weakref.WeakValueDictionary()
+        )
+        self._saving = threading.Lock()
+
+    def request(
+        self, launches: Iterable[Launch], target: Target, stores: Sequence[ProgramStore], job: Job
+    ) -> Callable[[], dict[str, Program]]:
+        """Starts the builds. The result waits for them, and gives the program of each kernel."""
+        kernels = {launch.name: launch for launch in launches}
+        options, stores = target.build_options, [*stores, *self._stores]
+        keys = {name: (name, kernel.preludes, options) for name, kernel in kernels.items()}
+        held = {name: p for name, key in keys.items() if (p := self._holders.get(key))}
+        listing = listing_name(self._programs, kernels.values(), target)
+        found = self._listed(listing, kernels.keys() - held.keys(), stores, options) | held
+        missing = [kernel for name, kernel in kernels.items() if name not in found]
+        parts = _shares(missing, self._programs.workers.count if job.is_urgent else 1)
+        builds = [job.start(functools.partial(self._build, p, target, stores)) for p in parts]
+
+        def finish() -> dict[str, Program]:
+            for part, build in zip(parts, builds, strict=True):
+                found.update(dict.fromkeys((kernel.name for kernel in part), build.result()))
+            self._holders.update({keys[name]: program for name, program in found.items()})
+            is_one_program = len(parts) == 1 and len(missing) == len(kernels)
+            self._save(found, None if is_one_program else listing)
+            return found
+
+        return finish
+
+    def _build(
+        self, kernels: Sequence[Launch], target: Target, stores: Sequence[ProgramStore]
+    ) -> Program:
+        patch = target.binary_patch(preludes_of(kernels))
+        return self._programs.get(program_source(kernels), stores, target.build_options, patch)
+
+    def _listed(
+        self, listing: str, wanted: set[str], stores: Sequence[ProgramStore], options: str
+    ) -> dict[str, Program]:
+        contents = (store.get(listing) for store in stores if not store.lacks(listing))
+        holders: dict[str, str] = json.loads(next(filter(None, contents), "{}")) if wanted else {}
+        names = {holders[kernel] for kernel in wanted & holders.keys()}
+        programs = {name: self._programs.find(name, stores, options) for name in sorted(names)}
+        return {kernel: p for kernel, name in holders.items() if (p := programs.get(name))}
+
+    def _save(self, found: dict[str, Program], listing: str | None) -> None:
+        content = listing_of(found)
+        with self._saving:
+            for program in dict.fromkeys(found.values()):
+                program.save(self._stores)
+            for store in self._stores:
+                if listing and found and (store.lacks(listing) or store.get(listing) != content):
+                    store.put(listing, content)
+
+
+def listing_name(programs: Programs, launches: Iterable[Launch], target: Target) -> str:
+    """Of the entry in a store that says which programs hold these kernels."""
+    return programs.name_of(program_source(launches), f"listing {target.build_options}")
+
+
+def listing_of(holders: Mapping[str, Program]) -> bytes:
+    return json.dumps({kernel: p.name for kernel, p in holders.items()}, sort_keys=True).encode()
+
+
+def _shares(kernels: Sequence[Launch], most: int) -> list[list[Launch]]:
+    """About equal ones, by Graham's rule: the longest first, each to the share with the least."""
+
+    def cost(*some: Launch) -> int:
+        return sum(KERNEL_COST + len(kernel.source) for kernel in some)
+
+    count = min(most, len(kernels), max(1, cost(*kernels) // PROGRAM_COST))
+    shares: list[list[Launch]] = [[] for _ in range(count)]
+    for kernel in sorted(kernels, key=cost, reverse=True):
+        min(shares, key=lambda share: cost(*share)).append(kernel)
+    return shares
