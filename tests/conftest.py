@@ -10,6 +10,7 @@ import pytest
 import armnn_ep
 from armnn_ep.engine import planner
 from armnn_ep.engine.fallbacks import REFUSED
+from armnn_ep.engine.plan_cache import PlanCache
 from armnn_ep.kernels import gemm, syntax
 from armnn_ep.kernels.gemm.selection import Choice
 from armnn_ep.runtime.devices import select_device
@@ -31,6 +32,14 @@ def fallbacks_are_fatal(request, caplog):
     ]
     if not request.node.get_closest_marker("falls_back"):
         assert not [message for message in messages if message.startswith(REFUSED)]
+
+
+@pytest.fixture(autouse=True)
+def plans_are_compiled(request, monkeypatch):
+    """Tests change the compiler in ways that a cached Plan's key knows nothing of."""
+    if not request.node.get_closest_marker("caches_plans"):
+        monkeypatch.setattr(PlanCache, "drafts", lambda *_: [])
+        monkeypatch.setattr(PlanCache, "keep", lambda *_: None)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import pytest
 
 import armnn_ep
 from armnn_ep.compiler import compile_plan
-from armnn_ep.compiler.lowering import Sample
+from armnn_ep.ir.example import Sample
 from tests.support import (
     EP,
     PROFILES,

@@ -11,11 +11,12 @@ from armnn_ep.compiler.codegen import generate_kernels
 from armnn_ep.compiler.fusion import fuse
 from armnn_ep.compiler.horizontal_fusion import fuse_horizontally
 from armnn_ep.compiler.layout import choose_layouts
-from armnn_ep.compiler.lowering import Sample, lower
+from armnn_ep.compiler.lowering import lower
 from armnn_ep.compiler.precision import choose_storage, copy_float16_outputs
 from armnn_ep.compiler.rounding import round_exactly
 from armnn_ep.compiler.unpacking import unpack_weights
 from armnn_ep.compiler.workload import guard_workload
+from armnn_ep.ir.example import Sample
 from armnn_ep.ir.graph import Graph
 from armnn_ep.ir.plan import Plan
 from armnn_ep.ir.printer import Printable

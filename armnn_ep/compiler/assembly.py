@@ -9,6 +9,7 @@ from armnn_ep.compiler.memory import plan_memory
 from armnn_ep.compiler.updates import optional_copies
 from armnn_ep.ir import sizes
 from armnn_ep.ir.errors import InvalidInput
+from armnn_ep.ir.example import Generality
 from armnn_ep.ir.nests import Buffer
 from armnn_ep.ir.plan import (
     Arena,
@@ -26,6 +27,7 @@ from armnn_ep.ir.plan import (
     Register,
     Transfer,
 )
+from armnn_ep.ir.printer import Printer
 from armnn_ep.ir.size_program import SizeProgram
 from armnn_ep.ir.sizes import MAX_ELEMENTS, Size
 from armnn_ep.ir.tensors import Tensor, Trimmed
@@ -66,9 +68,12 @@ class _Assembly:
         self._faults: dict[str, int] = {}
         self._range_numbers = itertools.count()
         self._program = SizeProgram()
-        for condition in (*graph.guards, *(c for k in self._kernels for c in _guards_of(k))):
+        of_kernels = ((c, k.nodes[-1]) for k in self._kernels for c in _guards_of(k))
+        printer = Printer()
+        for condition, node in (*graph.guards.items(), *of_kernels):
             if condition != 1:
-                self._program.emit(Op.GUARD, self._program.size(condition))
+                register = self._program.size(condition)
+                self._program.guard(register, f"{printer.size(condition)}, for {node}")
         self._copies = optional_copies(kernels)
         # A cache that is updated in the caller's memory needs none of ours.
         self._caches = [
@@ -92,9 +97,21 @@ class _Assembly:
             tuple(self._outputs()),
             tuple(self._faults),
             tuple(map(self._intermediate, self._kept)),
+            tuple(self._program.guards.values()),
+            self._misfit(),
+            self._buffers.graph.example,
         )
         spare = {self._memory.places[buffer][0] for group in self._caches for buffer in group}
         return Plan(tuple(self._program.registers), *parts, len(spare))
+
+    def _misfit(self) -> Register:
+        """Twice the factor by which the work lies outside its range, and 1 more for a stopgap."""
+        graph, size, emit = self._buffers.graph, self._program.size, self._program.emit
+        work = size(graph.workload.work)
+        over = emit(Op.DIV, work, size(graph.workload.most + 1))
+        under = emit(Op.DIV, size(graph.workload.least), emit(Op.ADD, work, size(1)))
+        is_stopgap = graph.example.generality == Generality.STOPGAP
+        return emit(Op.ADD, emit(Op.MUL, emit(Op.ADD, over, under), size(2)), size(int(is_stopgap)))
 
     def _lifetimes(self) -> dict[Buffer, tuple[int, int]]:
         """The first and last launch that needs each buffer."""

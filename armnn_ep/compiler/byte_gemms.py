@@ -7,6 +7,7 @@ Networks for Efficient Integer-Arithmetic-Only Inference (2018):
 """
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ from armnn_ep.ir.scalars import (
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensor_graph import TensorGraph
 from armnn_ep.ir.tensors import Attention, Computed, Constant, Gemm, Tensor
+from armnn_ep.ir.weight_forms import weight_form
 from armnn_ep.kernels.target import Target
 
 SHORTEST, LONGEST = 16, 32768  # terms; so many products of differences of bytes fit in 31 bits
@@ -140,6 +142,12 @@ def _is_always(zero: Scalar, level: int) -> bool:
     return bool((zero.number if isinstance(zero, Param) else zero.literal) == level)
 
 
+@weight_form
+def _sums(w: Array, start: int, extents: Sequence[int], strides: Sequence[int], kept: int) -> Array:
+    view = np.lib.stride_tricks.as_strided(w.reshape(-1)[start:], extents, strides)
+    return np.asarray(view.sum(tuple(range(kept, len(extents))), INT32))
+
+
 def _sums_of_weights(gemm: Gemm, byte: Read) -> Scalar | None:
     """Over K, worked out on the host. None unless B is a strided view of a constant."""
     weight, offset = byte.tensor, sizes.flatten(byte.index, byte.tensor.shape)
@@ -155,11 +163,5 @@ def _sums_of_weights(gemm: Gemm, byte: Read) -> Scalar | None:
     if not all(isinstance(size, int) and size >= 0 for size in (start, *extents)) or 0 in extents:
         return None
 
-    def load() -> Array:
-        view = np.lib.stride_tricks.as_strided(
-            weight.array.reshape(-1)[sizes.hint(start) :], extents, strides
-        )
-        return np.asarray(view.sum(tuple(range(len(axes), len(loops))), INT32))
-
-    name = f"sums from {start} over {extents} by {strides} of {weight.name}"
-    return Constant(name, extents[: len(axes)], INT32, load)[loops[: len(axes)]]
+    view = start, extents, tuple(strides), len(axes)
+    return weight.derived(_sums, extents[: len(axes)], *view, dtype=INT32)[loops[: len(axes)]]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from armnn_ep import ops
 from armnn_ep.ir import sizes
 from armnn_ep.ir.errors import InvalidInput
+from armnn_ep.ir.example import Example, Generality, Sample
 from armnn_ep.ir.graph import NIBBLES, Array, Graph, Node, Value
 from armnn_ep.ir.guards import Guards, holds, require, specialise
 from armnn_ep.ir.sizes import MAX_ELEMENTS, Size, Source
@@ -20,23 +20,13 @@ from armnn_ep.kernels.target import Target
 from armnn_ep.ops.quantisation import unpacked
 
 
-@dataclass(frozen=True)
-class Sample:
-    """An input as it is now. Before the first run, only a fixed shape is known."""
-
-    shape: tuple[int, ...]
-    element: Callable[[int], int] | None = None  # as an integer; for a float, its bits
-
-
-class NeedsData(Exception):
-    """A size depends on an input's values, so compiling must wait for a run."""
-
-
 def lower(graph: Graph, samples: Sequence[Sample], target: Target) -> TensorGraph:
-    guards = Guards()
+    generality = target.settings.generality
+    guards = Guards(generality != Generality.SPECIAL)
     named: dict[tuple[str, int], Size] = {}
+    peeked: list[tuple[int, int]] = []
     inputs = [
-        _input(guards, named, position, value, sample)
+        _input(guards, named, peeked, position, value, sample)
         for position, (value, sample) in enumerate(zip(graph.inputs, samples, strict=True))
     ]
     tensors: dict[Value, Tensor] = dict(zip(graph.inputs, inputs, strict=True))
@@ -47,6 +37,7 @@ def lower(graph: Graph, samples: Sequence[Sample], target: Target) -> TensorGrap
         return tensors[value]
 
     for node in graph.nodes:
+        guards.node = node.label
         results = _lower_node(
             node, [tensor(value) if value else None for value in node.inputs], target
         )
@@ -54,7 +45,9 @@ def lower(graph: Graph, samples: Sequence[Sample], target: Target) -> TensorGrap
             {value: result for value, result in zip(node.outputs, results, strict=False) if value}
         )
     outputs = tuple(map(tensor, graph.outputs))
-    return TensorGraph(tuple(inputs), outputs, guards.close())
+    return TensorGraph(
+        tuple(inputs), outputs, guards.close(), Example.of(samples, peeked, generality)
+    )
 
 
 def _constant(value: Value, load: Callable[[], Array]) -> Tensor:
@@ -88,11 +81,16 @@ def _lower_node(node: Node, operands: list[Any], target: Target) -> Sequence[Ten
 
 
 def _input(
-    guards: Guards, named: dict[tuple[str, int], Size], position: int, value: Value, sample: Sample
+    guards: Guards,
+    named: dict[tuple[str, int], Size],
+    peeked: list[tuple[int, int]],
+    position: int,
+    value: Value,
+    sample: Sample,
 ) -> Input:
     """Declared shapes only suggest what is fixed or shared; a guard checks each size."""
     assert value.dtype is not None
-    dtype, rank = value.dtype, len(sample.shape)
+    dtype, rank, guards.node = value.dtype, len(sample.shape), f"input {value.name!r}"
     specialise(guards.symbol(Source("rank", position, 0), rank, 0, MAX_ELEMENTS))
     declared = (
         value.shape if value.shape is not None and len(value.shape) == rank else (None,) * rank
@@ -101,15 +99,17 @@ def _input(
     for axis, (size, name) in enumerate(zip(sample.shape, declared, strict=True)):
         source = Source("size", position, axis)
         fed = guards.symbol(source, size, 0, 2**63 - 1)
-        # 0 and 1 change what an operator means, so they get Plans of their own.
-        if size < 2 or size == name:
+        # 0 and 1 simplify much, so at first they get Plans of their own.
+        least = 0 if guards.is_general and axis not in sample.steady else 2
+        if size < least or size == name:
             shape.append(specialise(fed))
         elif isinstance(name, str) and (name, size) in named:
             holds(sizes.equal(fed, named[name, size]))
             shape.append(named[name, size])
         else:
-            require((fed >= 2) * (fed <= MAX_ELEMENTS), f"input {value.name!r} is too large")
-            shape.append(guards.symbol(source, size, 2, MAX_ELEMENTS))
+            holds(fed >= least)
+            require(fed <= MAX_ELEMENTS, f"input {value.name!r} is too large")
+            shape.append(guards.symbol(source, size, least, MAX_ELEMENTS))
             if isinstance(name, str) and name.isidentifier():
                 named[name, size] = shape[-1]
     require(
@@ -118,8 +118,7 @@ def _input(
 
     @cache
     def peek(element: int) -> Size:
-        if sample.element is None:
-            raise NeedsData
+        peeked.append((position, element))
         bits = np.dtype(
             f"{'u' if dtype.kind in 'ub' and dtype.itemsize < 8 else 'i'}{dtype.itemsize}"
         )

@@ -94,7 +94,7 @@ def plan_memory(
         )
     for arena in plan.arenas:
         excess = program.emit(Op.ADD, arena, program.size(-arena_limit - 1))
-        program.emit(Op.GUARD, program.emit(Op.NEGATIVE, excess))
+        program.guard(program.emit(Op.NEGATIVE, excess), "an arena fits the largest buffer")
     return plan
 
 

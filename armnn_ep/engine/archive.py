@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from armnn_ep.engine import plan_codec
 from armnn_ep.engine.fallbacks import report_fallback
 from armnn_ep.engine.kernel_library import listing_name, listing_of
 from armnn_ep.engine.partition import Partition
 from armnn_ep.engine.release import code_hash
 from armnn_ep.engine.resources import Resources
-from armnn_ep.ir import plan as plans
 from armnn_ep.ir.errors import ArmNNError, KernelRefused
 from armnn_ep.ir.graph import Array, Graph, Node, Value
 from armnn_ep.ir.plan import Weight
@@ -29,44 +29,26 @@ from armnn_ep.runtime.program_stores import ProgramStore
 from armnn_ep.runtime.weights import pack
 
 FORMAT = 1
-_PLAN_TYPES = {
-    name: kind
-    for name, kind in vars(plans).items()
-    if dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")
-}
 
 
 def save(partition: Partition, executables: Sequence[Executable]) -> bytes:
     data, graph = io.BytesIO(), partition.graph
     with zipfile.ZipFile(data, "w") as archive:
 
+        def keep_array(array: Array) -> str:
+            with archive.open(
+                name := f"{len(archive.namelist())}.npy", "w", force_zip64=True
+            ) as member:
+                np.save(member, array, allow_pickle=False)
+            return name
+
         def encode(item: Any) -> Any:
-            if isinstance(item, np.ndarray):
-                with archive.open(
-                    name := f"{len(archive.namelist())}.npy", "w", force_zip64=True
-                ) as member:
-                    np.save(member, item, allow_pickle=False)
-                return {"array": name}
-            if type(item).__name__ in _PLAN_TYPES:
-                return {
-                    type(item).__name__: list(
-                        map(encode, item if isinstance(item, tuple) else vars(item).values())
-                    )
-                }
-            return list(map(encode, item)) if isinstance(item, list | tuple) else item
+            return plan_codec.encode(item, keep_array)
 
         def names(values: Sequence[Value | None]) -> list[str]:
             return [value.name if value else "" for value in values]
 
-        values = dict.fromkeys(
-            filter(
-                None,
-                (
-                    *graph.inputs,
-                    *(v for node in graph.nodes for v in (*node.inputs, *node.outputs)),
-                ),
-            )
-        )
+        values = graph.values
         sources = {value.source for value in values}
         # Weights that the compiler made are stored as they lie on the device.
         made = {
@@ -195,14 +177,11 @@ class _Reader:
         return value
 
     def _decode(self, item: Any, sequence: type) -> Any:
-        if isinstance(item, list):
-            return sequence(self._decode(part, sequence) for part in item)
-        if not isinstance(item, dict):
-            return item
-        ((kind, content),) = item.items()
-        if kind == "array":
-            return np.load(io.BytesIO(self._archive.read(content)), allow_pickle=False)
-        return _PLAN_TYPES[kind](*self._decode(content, sequence))
+        def find_array(name: str) -> Array:
+            array: Array = np.load(io.BytesIO(self._archive.read(name)), allow_pickle=False)
+            return array
+
+        return plan_codec.decode(item, find_array, sequence)
 
 
 def _made_for(resources: Resources) -> str:

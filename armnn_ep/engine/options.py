@@ -52,6 +52,10 @@ class Options:
         default="fp32", metadata={"read": _one_of({"fp32": "fp32", "fp16": "fp16"})}
     )
     fast_math: bool = field(default=False, metadata={"read": _one_of(_SWITCH)})
+    rebuilds: str = field(
+        default="background",
+        metadata={"read": _one_of({name: name for name in ("background", "wait", "off")})},
+    )
     cache_dir: Path = field(default_factory=default_cache_dir, metadata={"read": _path})
     cached_network_file: Path | None = field(default=None, metadata={"read": _path})
     tuning_level: int = field(

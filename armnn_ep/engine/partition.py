@@ -1,17 +1,15 @@
 """One fused node of a session: the steps of its runs that need Python."""
 
 import contextlib
-import functools
-import threading
-import weakref
 from typing import Any
 
-from armnn_ep.compiler.lowering import NeedsData, Sample
 from armnn_ep.engine.debugging import dump
+from armnn_ep.engine.plan_supply import PlanSupply
 from armnn_ep.engine.planner import Planner
 from armnn_ep.engine.resources import Resources
 from armnn_ep.ir.assumptions import Assumption, Refuted
 from armnn_ep.ir.errors import ArmNNError, InvalidInput, KernelRefused
+from armnn_ep.ir.example import NeedsData, Sample
 from armnn_ep.ir.graph import Graph
 from armnn_ep.runtime.binding import KernelTime
 from armnn_ep.runtime.executable import Executable
@@ -24,8 +22,9 @@ class Partition:
         self.graph, self.resources, self.device = graph, resources, resources.device
         self.planner = Planner(graph, resources)
         self.executables = self.planner.executables
-        self._streams: dict[Any, Stream] = {}
-        self._lock = threading.Lock()
+        streams: dict[Any, Stream] = {}
+        self._streams = streams
+        self.supply = PlanSupply(self.planner, lambda: tuple(streams.values()))
 
     @property
     def has_run(self) -> bool:
@@ -41,7 +40,7 @@ class Partition:
         ):
             # Sizes that do not fit are an error only if this runs: it may be a branch never taken.
             with contextlib.suppress(NeedsData, InvalidInput):
-                self.planner.compile([Sample(shape) for shape in shapes])
+                self.supply.compile_for([Sample(shape) for shape in shapes])
 
     def new_stream(self) -> Any:
         stream = self.resources.new_stream(self.resources.options.kernel_profiling)
@@ -49,18 +48,17 @@ class Partition:
         return stream.native
 
     def prepare(self, native_stream: Any, inputs: Any) -> None:
-        """The stream has no Plan, or too little memory, for these inputs."""
+        """The stream has no ideal Plan, or too little memory, for these inputs."""
         stream = self._streams[native_stream]
-        executable, registers = self._find(stream, inputs) or self._find_or_compile(stream, inputs)
-        stream.prepare(executable, registers, tuple(self.executables))
+        _, executable, registers, among = self.supply.fit_for(stream, inputs)
+        stream.prepare(executable, registers, among)
 
     def after_run(self, native_stream: Any, binding: Any) -> None:
         """Called after a binding's first run, and after every one under the debug option."""
         stream = self._streams[native_stream]
         executable = stream.executable_of(binding)
         binding.reports_run = self.resources.options.debug
-        with self._lock:
-            self._drop_host_copies(executable)
+        self._drop_host_copies(executable)
         if self.resources.options.debug:
             dump(
                 self.resources.options.cache_dir, executable.plan, stream.intermediates(executable)
@@ -70,7 +68,7 @@ class Partition:
         """Drops the Plan, so that the run starts again with simpler kernels."""
         stream = self._streams[native_stream]
         executable = stream.executable_of(binding)
-        with self._lock:
+        with self.supply.lock:
             if executable not in self.executables:  # Another run has seen to it.
                 pass
             elif binding.refused:
@@ -95,27 +93,3 @@ class Partition:
                 weights.move_to_device(
                     v.source for node in self.graph.nodes for v in node.inputs if v
                 )
-
-    def _find(self, stream: Stream, inputs: Any) -> tuple[Executable, Any] | None:
-        for executable in tuple(self.executables):
-            if (registers := stream.fits(executable, inputs)) is not None:
-                return executable, registers
-        return None
-
-    def _find_or_compile(self, stream: Stream, inputs: Any) -> tuple[Executable, Any]:
-        with self._lock:
-            if found := self._find(stream, inputs):  # Another thread was faster.
-                return found
-            tensors = [inputs[i] for i in range(len(self.graph.inputs))]
-            weak_stream = weakref.proxy(stream)  # The compiler's garbage may outlive the session.
-            samples = [
-                Sample(
-                    tuple(t.shape[axis] for axis in range(t.rank)),
-                    functools.partial(Stream.element, weak_stream, t),
-                )
-                for t in tensors
-            ]
-            self.planner.compile(samples, inputs)
-            if found := self._find(stream, inputs):
-                return found
-        raise ArmNNError("a size computed from these inputs does not fit in 64 bits")

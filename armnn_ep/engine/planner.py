@@ -1,19 +1,24 @@
 """Makes a partition's Plans, and keeps the newest."""
 
+import contextlib
 import logging
+import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from armnn_ep.compiler import compile_plan
-from armnn_ep.compiler.lowering import Sample
+from armnn_ep.engine import notices
+from armnn_ep.engine.background import yielding_often
 from armnn_ep.engine.fallbacks import report_fallback
 from armnn_ep.engine.host_tensors import host_tensors
+from armnn_ep.engine.plan_cache import Draft, PlanCache, noting_reads
 from armnn_ep.engine.resources import Resources
 from armnn_ep.engine.self_test import failing_families
 from armnn_ep.engine.tuner import tune, untuned_problems
 from armnn_ep.ir.assumptions import Refuted
 from armnn_ep.ir.errors import KernelRefused
+from armnn_ep.ir.example import Example, Generality, NeedsData, Sample
 from armnn_ep.ir.graph import Array, Graph
 from armnn_ep.ir.plan import Plan, Weight
 from armnn_ep.ir.tensors import Constant
@@ -24,6 +29,7 @@ from armnn_ep.runtime.program_stores import ProgramStore
 from armnn_ep.runtime.weights import pack
 
 MOST_PLANS = 32
+NODES_PER_WORKER = 12  # a guess at how many workers a first Plan will keep busy
 
 
 class Planner:
@@ -32,38 +38,52 @@ class Planner:
         self.executables: deque[Executable] = deque(maxlen=MOST_PLANS)
         self.compilations = 0
         self.target = resources.target  # less what runs have refuted and the driver has refused
+        self._changing = threading.Lock()
+        self._cache = PlanCache(graph, resources.options.cache_dir, resources.weights)
 
-    def compile(self, samples: Sequence[Sample], inputs: Any = None) -> None:
+    def compile(
+        self,
+        samples: Sequence[Sample],
+        cause: str,
+        generality: Generality = Generality.SPECIAL,
+        inputs: Any = None,
+    ) -> Executable:
         """Given the inputs of a run, it first tunes what the options ask for."""
-        self.compilations += 1
-        executable = self._accepted(samples)
+        executable, target = self._accepted(samples, generality)
         if inputs is not None and untuned_problems(self.resources, executable.plan):
-            self._tune(samples, inputs)
-            executable = self._accepted(samples)
-        self.executables.append(executable)
-        self.resources.on_compile(self.graph, samples, self.target)
+            self._tune(samples, generality, inputs)
+            executable, target = self._accepted(samples, generality)
+        return self._added(executable, target, samples, cause)
+
+    def drafts(self) -> list[Draft]:
+        """What earlier sessions have compiled."""
+        return self._cache.drafts(self.target)
+
+    def adopt(self, draft: Draft, cause: str) -> Executable:
+        """Compiles it anew if the driver refuses it."""
+        example, target = draft.plan.example, self.target
+        generality = Generality(example.generality)
+        if draft in self._cache.drafts(target):
+            with contextlib.suppress(KernelRefused):
+                target = target.with_settings(generality=generality)
+                return self._added(self._loaded(draft), target, example.samples, cause)
+        return self.compile(example.samples, cause, generality)
 
     def load(
         self, plan: Plan, packed: Callable[[Weight], Array], stores: Sequence[ProgramStore] = ()
     ) -> Executable:
         if self.resources.options.kernel_profiling:
             plan = plan.unmerged()
-        used = [
-            *(a for launch in plan.launches for a in launch.arguments),
-            *(port.memory for port in plan.ports),
-        ]
         job = current_job()
         programs = self.resources.kernels.request(plan.launches, self.target, stores, job)
         try:  # The driver builds while the weights are packed.
-            weights = {
-                w: self.resources.weights.upload(w, packed) for w in used if isinstance(w, Weight)
-            }
+            weights = {w: self.resources.weights.upload(w, packed) for w in plan.weights}
             return Executable(plan, programs(), weights)
         except KeyboardInterrupt:
             job.cancel()
             raise
 
-    def _tune(self, samples: Sequence[Sample], inputs: Any) -> None:
+    def _tune(self, samples: Sequence[Sample], generality: Generality, inputs: Any) -> None:
         stream = self.resources.new_stream(profiles=True)
 
         def measure(executable: Executable) -> tuple[list[Array], list[int]]:
@@ -75,7 +95,7 @@ class Planner:
         try:
             tune(
                 self.resources,
-                self.target,
+                self.target.with_settings(generality=generality),
                 lambda target: self._trial(samples, target),
                 measure,
             )
@@ -83,7 +103,7 @@ class Planner:
             report_fallback("nothing is tuned", refusal)
         except Refuted as refutation:
             self.give_up(refutation)
-            self._tune(samples, inputs)
+            self._tune(samples, generality, inputs)
 
     def give_up(self, refutation: Refuted) -> None:
         """Drops all Plans, since any of them may make these assumptions."""
@@ -95,39 +115,78 @@ class Planner:
             "armnn_ep: %s, so this session goes on with slower kernels that allow for that.",
             refutation,
         )
-        self.target = self.target.with_settings(assumptions=left)
-        self.executables.clear()
+        with self._changing:
+            self.target = self.target.with_settings(assumptions=left)
+            self.executables.clear()
 
     def fall_back(self, refusal: KernelRefused) -> None:
         """For a driver that would not build or launch a kernel. Raises if nothing simpler is left."""
-        if not (simpler := self.target.after_refusal(refusal)):
-            raise refusal
+        with self._changing:
+            if not (simpler := self.target.after_refusal(refusal)):
+                raise refusal
+            self.target = simpler
         report_fallback("simpler ones are tried", refusal)
-        self.target = simpler
 
-    def _accepted(self, samples: Sequence[Sample]) -> Executable:
+    def _added(
+        self, executable: Executable, target: Target, samples: Sequence[Sample], cause: str
+    ) -> Executable:
+        executable.origin = notices.origin(self.graph, samples, cause)
+        with self._changing:  # A run may have refuted its assumptions meanwhile.
+            if target.settings.assumptions == self.target.settings.assumptions:
+                self.executables.append(executable)
+        self.resources.on_compile(self.graph, samples, target)
+        return executable
+
+    def _accepted(
+        self, samples: Sequence[Sample], generality: Generality
+    ) -> tuple[Executable, Target]:
         while True:
+            usual = self.target
+            target = usual.with_settings(generality=generality)
             try:
-                plan, constants = compile_plan(self.graph, samples, self.target)
-                if not (failed := failing_families(plan, self.target, self.resources, self._run)):
-                    return self._loaded(plan, constants)
-                left_out = self.target.settings.without_families | failed
-                self.target = self.target.with_settings(without_families=left_out)
+                for draft in self._cache.drafts(usual):
+                    if _is_made_for(draft.plan.example, samples, generality):
+                        return self._loaded(draft), target
+                with noting_reads() as reads:
+                    plan, constants = self._compiled(samples, target)
+                if not (failed := failing_families(plan, target, self.resources, self._run)):
+                    executable = self._loaded(Draft.of(plan, constants))
+                    self._cache.keep(plan, constants, reads, usual)
+                    return executable, target
+                with self._changing:
+                    left_out = self.target.settings.without_families | failed
+                    self.target = self.target.with_settings(without_families=left_out)
             except KernelRefused as refusal:
                 self.fall_back(refusal)
+
+    def _compiled(
+        self, samples: Sequence[Sample], target: Target
+    ) -> tuple[Plan, Mapping[str, Constant]]:
+        self.compilations += 1
+        job = current_job()
+        if job.is_urgent:
+            self.resources.device.programs.workers.start(len(self.graph.nodes) // NODES_PER_WORKER)
+        with contextlib.nullcontext() if job.is_urgent else yielding_often():
+            return compile_plan(self.graph, samples, target, lambda *_: job.check())
 
     def _run(self, graph: Graph, x: Array, target: Target) -> tuple[Plan, Array]:
         """Another graph than the partition's, once."""
         planner, stream = Planner(graph, self.resources), self.resources.new_stream()
         planner.target = target
-        executable = planner._loaded(*compile_plan(graph, [Sample(x.shape)], target))
+        executable = planner._loaded(Draft.of(*compile_plan(graph, [Sample(x.shape)], target)))
         with host_tensors([x]) as inputs:
             stream.prepare(executable, stream.fits(executable, inputs), ())
             return executable.plan, stream.run(inputs, graph.output_types)[0]
 
     def _trial(self, samples: Sequence[Sample], target: Target) -> Executable:
         plan, constants = compile_plan(self.graph, samples, target)
-        return self._loaded(plan.unmerged(), constants)
+        return self._loaded(Draft.of(plan.unmerged(), constants))
 
-    def _loaded(self, plan: Plan, constants: Mapping[str, Constant]) -> Executable:
-        return self.load(plan, lambda weight: pack(weight, constants[weight.source].take()))
+    def _loaded(self, draft: Draft) -> Executable:
+        return self.load(draft.plan, lambda weight: pack(weight, draft.content(weight.source)))
+
+
+def _is_made_for(example: Example, samples: Sequence[Sample], generality: Generality) -> bool:
+    with contextlib.suppress(NeedsData):
+        return example == Example.of(samples, example.elements, generality)
+    return False

@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import TypeAlias
 
 from armnn_ep import targets
-from armnn_ep.compiler.lowering import Sample
+from armnn_ep.engine.background import Background
 from armnn_ep.engine.kernel_library import KernelLibrary
+from armnn_ep.engine.notices import Notices
 from armnn_ep.engine.options import Options
+from armnn_ep.engine.plan_cache import read_constant
 from armnn_ep.engine.tuning_file import TuningFile
+from armnn_ep.ir.example import Sample
 from armnn_ep.ir.graph import Array, Graph, Value
 from armnn_ep.ir.settings import Settings
 from armnn_ep.kernels.target import Target
@@ -35,6 +38,8 @@ class Resources:
         on_compile: OnCompile,
     ) -> None:
         self.on_compile = on_compile
+        self.background, self.notices = Background(), Notices(device.info.name)
+        self.on_miss: list[weakref.WeakMethod[Callable[[], None]]] = []  # one for each partition
         self.options, self.device, self.progress = options, device, progress
         source = registered_allocator(options.allocator) if options.allocator else None
         self.stores: list[ProgramStore] = [CacheFolder(options.cache_dir)]
@@ -72,4 +77,4 @@ class Resources:
     def _redirect(self, value: Value, source: str) -> None:
         value.source = source
         # Weakly, or the compiler's garbage would keep device memory until Python collects it.
-        value.load = functools.partial(Weights.content, weakref.proxy(self.weights), value.source)
+        value.load = functools.partial(read_constant, weakref.proxy(self.weights), value.source)

@@ -100,5 +100,10 @@ class Graph:
     outputs: list[Value]
 
     @property
+    def values(self) -> list[Value]:
+        used = (value for node in self.nodes for value in (*node.inputs, *node.outputs) if value)
+        return list(dict.fromkeys([*self.inputs, *used, *self.outputs]))
+
+    @property
     def output_types(self) -> list[DType]:
         return [value.dtype for value in self.outputs if value.dtype is not None]

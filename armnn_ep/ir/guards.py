@@ -7,8 +7,10 @@ from armnn_ep.ir.sizes import Size, Source, Symbol, as_size, atoms, equal, hint,
 class Guards:
     """Records every branch that lowering takes on a size."""
 
-    def __init__(self) -> None:
-        self._conditions: dict[Size, None] = {}
+    def __init__(self, is_general: bool = False) -> None:
+        self.is_general = is_general  # whether to prefer slower code to a guard that may fail
+        self.node = ""  # that is being lowered
+        self._conditions: dict[Size, str] = {}
         self._is_closed = False
 
     def symbol(self, source: Source, value: int, low: int, high: int) -> Size:
@@ -16,12 +18,12 @@ class Guards:
 
     def record(self, condition: Size) -> None:
         assert not self._is_closed, "a pass after lowering must return its conditions"
-        self._conditions[condition] = None
+        self._conditions.setdefault(condition, self.node)
 
-    def close(self) -> tuple[Size, ...]:
-        """The conditions, each of which must be non-zero."""
+    def close(self) -> dict[Size, str]:
+        """The conditions, each of which must be non-zero, and the node that first asked."""
         self._is_closed = True
-        return tuple(self._conditions)
+        return self._conditions
 
 
 def holds(condition: Size) -> bool:
@@ -32,6 +34,11 @@ def holds(condition: Size) -> bool:
     assert guards and on_host(condition), "only sizes known on the host can be branched on"
     guards.record(condition if answer else 1 - condition)
     return answer
+
+
+def is_general(*sizes: Size) -> bool:
+    """Whether these belong to a Plan that avoids guards."""
+    return any(atom.guards and atom.guards.is_general for size in sizes for atom in atoms(size))
 
 
 def same(a: Size, b: Size) -> bool:

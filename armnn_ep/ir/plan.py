@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
+from armnn_ep.ir.example import Example
+
 Register: TypeAlias = int
 
 TEXEL_BYTES = 16  # four unsigned words, whose bits no driver changes
@@ -25,7 +27,7 @@ class Op(IntEnum):
     MIN = 8
     MAX = 9
     NEGATIVE = 10
-    GUARD = 11  # the Plan does not fit if register a is zero
+    GUARD = 11  # the Plan does not fit if register a is zero; b is its place in `Plan.guards`
     # Of `float_bits`. The first six take one operand.
     TO_FLOAT = 12
     FLOOR = 13
@@ -199,7 +201,16 @@ class Plan:
     outputs: tuple[Transfer, ...]
     faults: tuple[str, ...]
     intermediates: tuple[Intermediate, ...]
+    guards: tuple[str, ...]  # in words
+    misfit: Register  # 0 if it is ideal for the inputs, and the larger the less it is
+    example: Example
     spare_arenas: int = 0  # The last so many hold only ports, and are made once a run needs them.
+
+    @property
+    def weights(self) -> list[Weight]:
+        arguments = (argument for launch in self.launches for argument in launch.arguments)
+        used = (*arguments, *(port.memory for port in self.ports))
+        return list(dict.fromkeys(each for each in used if isinstance(each, Weight)))
 
     @property
     def choices(self) -> dict[str, str]:
@@ -212,6 +223,7 @@ class Plan:
             operands = (a,) if op <= Op.RANK or Op.NEGATIVE <= op <= Op.SQRT else (a, b)
             yield f"r{register} = {op.name.lower()} {', '.join(f'{prefix}{n}' for n in operands)}"
         yield ""
+        yield f"misfit: r{self.misfit}"
         yield from (f"arena{n}: r{size} bytes" for n, size in enumerate(self.arenas))
         for n, port in enumerate(self.ports):
             yield f"port{n}: r{port.bytes} bytes at r{port.offset} of {_text(port.memory)}"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from armnn_ep.ir.assumptions import Assumption
+from armnn_ep.ir.example import Generality
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Settings:
     without_families: frozenset[str] = frozenset()  # of GEMM kernels, which failed their self-test
     preferred_family: str | None = None  # for that test
     assumptions: Assumption = ~Assumption(0)  # those that no run has refuted
+    generality: Generality = Generality.SPECIAL
 
     @property
     def is_relaxed(self) -> bool:

@@ -9,7 +9,13 @@ from armnn_ep.ir.sizes import Atom, Operation, Size, Symbol
 class SizeProgram:
     def __init__(self) -> None:
         self.registers: dict[Instruction, Register] = {}
+        self.guards: dict[Register, str] = {}
         self._atoms: dict[Atom, Register] = {}
+
+    def guard(self, condition: Register, words: str) -> None:
+        if condition not in self.guards:
+            self.emit(Op.GUARD, condition, len(self.guards))
+            self.guards[condition] = words
 
     def emit(self, op: Op, a: int, b: int = 0) -> Register:
         return self.registers.setdefault(Instruction(op, a, b), len(self.registers))

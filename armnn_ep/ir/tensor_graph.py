@@ -1,9 +1,10 @@
 """A partition as tensors: what lowering gives, and what the passes before fusion rewrite."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from armnn_ep.ir.example import Example
 from armnn_ep.ir.printer import Printer
 from armnn_ep.ir.procedures import Phase, Procedure
 from armnn_ep.ir.scalars import Scalar
@@ -21,10 +22,21 @@ from armnn_ep.ir.tensors import (
 
 
 @dataclass(frozen=True)
+class Workload:
+    """The schedules suit the inputs whose work lies in this range."""
+
+    work: Size = 0
+    least: int = 0
+    most: int = 0
+
+
+@dataclass(frozen=True)
 class TensorGraph:
     inputs: tuple[Input, ...]
     outputs: tuple[Tensor, ...]
-    guards: tuple[Size, ...]  # It is right for the inputs that make none of these zero.
+    guards: Mapping[Size, str]  # It is right while none of these is zero. Each has its node.
+    example: Example
+    workload: Workload = field(default_factory=Workload)
 
     @property
     def results(self) -> list[Tensor]:
@@ -66,6 +78,9 @@ class TensorGraph:
         yield f"output {', '.join(map(printer.name, self.outputs))}"
         for condition in self.guards:
             yield f"guard {printer.size(condition)}"
+        work, least, most = self.workload.work, self.workload.least, self.workload.most
+        if not isinstance(work, int):
+            yield f"ideal while {least} <= {printer.size(work)} <= {most}"
 
     def _tensor_lines(self, printer: Printer) -> Iterator[str]:
         for tensor in (t for t in self.tensors if t.expressions):

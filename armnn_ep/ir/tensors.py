@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from armnn_ep.ir.scalars import (
     walk,
 )
 from armnn_ep.ir.sizes import Index, Shape, Size
+from armnn_ep.ir.weight_forms import Form, Recipe
 
 next_serial = itertools.count().__next__
 
@@ -107,6 +108,8 @@ class Input(Tensor):
 class Constant(Tensor):
     """Equal names mean equal content. That is loaded only if it is not on the device yet."""
 
+    recipe: Recipe | None = None
+
     def __init__(
         self, name: str, shape: Sequence[int], dtype: DType, load: Callable[[], Array]
     ) -> None:
@@ -123,11 +126,15 @@ class Constant(Tensor):
             lambda: array,
         )
 
-    @staticmethod
     def derived(
-        source: "Constant", form: str, shape: Sequence[int], make: Callable[[], Array]
+        self, form: Form, shape: Sequence[int], *arguments: Any, dtype: DType | None = None
     ) -> "Constant":
-        return Constant(f"{form} of {source.name}", shape, source.dtype, make)
+        """`form`, which must be a `weight_form`, of its content and the arguments."""
+        recipe = Recipe(form.__name__, self.name, arguments)
+        name = f"{recipe.form}{arguments or ''} of {self.name}"
+        result = Constant(name, shape, dtype or self.dtype, lambda: recipe.applied_to(self.array))
+        result.recipe = recipe
+        return result
 
     @cached_property
     def array(self) -> Array:

@@ -16,6 +16,7 @@ from armnn_ep.ir.tensors import Computed, Concatenation, Tensor
 T = TypeVar("T")
 
 LONG_SUM, LONG_REDUCTION, PART = 8192, 65536, 1024  # elements
+LONGEST_UNSPLIT = 2**22
 
 
 def output_type(node: Node, position: int = 0) -> DType:
@@ -166,9 +167,9 @@ def reduced(
     """The reduction of `element(x)` over these axes, which stay with a size of 1."""
     extents = [x.shape[axis] for axis in axes]
     count = sizes.product(extents)
-    # A split reduction is right for any count, so only the unsplit one needs a guard.
+    # Either way is right for any count. The guard only keeps a work-group from running for long.
     longest = LONG_SUM if function == "add" or not isinstance(count, int) else LONG_REDUCTION
-    if sizes.hint(count) > longest or not holds(count <= 8 * longest):
+    if sizes.hint(count) > longest or not holds(count <= LONGEST_UNSPLIT):
         return _reduced_in_parts(x, axes, function, element)
 
     def result(index: Index) -> Scalar:

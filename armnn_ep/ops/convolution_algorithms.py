@@ -10,6 +10,7 @@ from armnn_ep.ir.graph import Array
 from armnn_ep.ir.scalars import FLOAT32, AssumeFinite, Scalar, choose, scalar
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Constant, Gemm, Materialised, Tensor
+from armnn_ep.ir.weight_forms import weight_form
 from armnn_ep.kernels.target import Target
 from armnn_ep.ops.views import padded_element
 from armnn_ep.ops.windows import Window
@@ -38,6 +39,20 @@ def faster_convolution(
     if is_possible and target.winograd_pays(min(channels, features), tiles):
         return _winograd(x, w, spatial)
     return None
+
+
+@weight_form
+def _pixel_runs(w: Array, wide: int, run: int) -> Array:
+    features, channels, height, width = w.shape
+    rows = np.pad(w, ((0, 0), (0, wide - channels), (0, 0), (0, 0))).transpose(2, 3, 1, 0)
+    used = width * wide
+    return np.pad(rows.reshape(height, used, features), ((0, 0), (0, run - used), (0, 0)))
+
+
+@weight_form
+def _winograd_filters(w: Array) -> Array:
+    both = np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM).astype(np.float32)
+    return (both @ w.transpose(2, 3, 1, 0).reshape(9, -1)).reshape(4, 4, w.shape[1], w.shape[0])
 
 
 def _by_pixel_runs(
@@ -73,13 +88,7 @@ def _by_pixel_runs(
         pixel,
     )
 
-    def arranged() -> Array:
-        rows = np.pad(w.array, ((0, 0), (0, wide - channels), (0, 0), (0, 0))).transpose(2, 3, 1, 0)
-        return np.pad(rows.reshape(down.kernel, used, features), ((0, 0), (0, run - used), (0, 0)))
-
-    weights = Constant.derived(
-        w, f"runs of {wide} in {run}", (down.kernel, run, features), arranged
-    )
+    weights = w.derived(_pixel_runs, (down.kernel, run, features), wide, run)
 
     def a(i: Index, k: Index) -> Scalar:
         value = image[
@@ -104,13 +113,7 @@ def _winograd(x: Tensor, w: Constant, spatial: Sequence[Window]) -> Tensor:
     features, channels = map(sizes.hint, w.shape[:2])
     tiles = (x.shape[0], *(sizes.ceil_div(window.outputs, 2) for window in spatial))
 
-    def transformed() -> Array:
-        both = np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM).astype(np.float32)
-        return (both @ w.array.transpose(2, 3, 1, 0).reshape(9, -1)).reshape(
-            4, 4, channels, features
-        )
-
-    weights = Constant.derived(w, "winograd", (4, 4, channels, features), transformed)
+    weights = w.derived(_winograd_filters, (4, 4, channels, features))
 
     def combined(which: Size, tap: Callable[[Size], Scalar]) -> Scalar:
         """d0 - d2, d1 + d2, d2 - d1, d1 - d3"""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from armnn_ep.ir import sizes
 from armnn_ep.ir.constant_folding import numbers_of, sizes_of
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.guards import holds, require, specialise
+from armnn_ep.ir.guards import holds, is_general, require, specialise
 from armnn_ep.ir.scalars import INT64, Operand, Scalar, choose, scalar, where
 from armnn_ep.ir.sizes import MAX_ELEMENTS, Index, Size
 from armnn_ep.ir.tensors import Computed, Tensor
@@ -72,8 +72,11 @@ def split(node: Node) -> Lowering:
 
 
 def _slice_bound(bound: Size, extent: Size, low: Size, high: Size) -> Size:
-    """A start or end of Slice. Guards replace clamps, so that the length of `x[:n]` simplifies to n."""
-    if holds(bound < 0):
+    """A start or end of Slice. With guards for clamps, the length of `x[:n]` simplifies to n."""
+    is_from_end = holds(bound < 0)
+    if is_general(bound, extent):
+        return sizes.maximum(bound + extent, low) if is_from_end else sizes.minimum(bound, high)
+    if is_from_end:
         return low if holds(bound < low - extent) else bound + extent
     return high if holds(bound > high) else bound
 
@@ -103,7 +106,11 @@ def slice_(node: Node) -> Lowering:
                 _slice_bound(end, extent, -(step < 0), last),
             )
             length = sizes.ceil_div(end - start if step > 0 else start - end, abs(step))
-            x = narrowed(x, axis, start, length if holds((length >= 0) * (extent > 0)) else 0, step)
+            if is_general(length, extent):
+                length = sizes.maximum(length, 0) * (1 if step > 0 else extent > 0)
+            elif not holds((length >= 0) * (extent > 0)):
+                length = 0
+            x = narrowed(x, axis, start, length, step)
         return x
 
     return lower

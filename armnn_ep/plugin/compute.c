@@ -61,7 +61,7 @@ static void *read_input(void *kernel_context, size_t place, HostTensor *tensor) 
 static Binding *find_or_prepare(Stream **stream, Run *run, const HostTensor *inputs) {
   Binding *binding = NULL;
   int32_t error = *stream ? replay_find(*stream, inputs, &binding) : 0;
-  if (!binding && !error) {
+  if (!error && (!binding || ((*stream)->reports_misfit && binding->registers[binding->misfit]))) {
     if ((run->status = IN_PYTHON(prepare, run->partition, stream, inputs))) return NULL;
     if (is_cancelled(run) && run->status) return NULL;  // A build takes seconds.
     error = replay_find(*stream, inputs, &binding);

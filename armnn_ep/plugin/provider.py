@@ -189,6 +189,8 @@ class Provider:
         return archive.save(compiled, warmed.executables)
 
     def close(self) -> None:
+        if self.resources:
+            self.resources.background.close()
         profiles = (
             self.resources and self.resources.options.kernel_profiling and not self._is_observed
         )

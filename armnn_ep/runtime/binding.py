@@ -61,7 +61,7 @@ class Binding:
             setattr(native, f"{name}_count", len(items))
         needed = len(plan.arenas) - plan.spare_arenas
         native.needs_arena = array("int32_t", [1] * needed + [0] * plan.spare_arenas)
-        native.reports_run = True
+        native.misfit, native.reports_run = plan.misfit, True
         native.reads_report = any(ErrorWord() in launch.arguments for launch in plan.launches)
 
     def take_times(self) -> list[KernelTime]:

@@ -1,6 +1,7 @@
 """A Plan with its kernels built and its weights on the device. Concurrent runs share it."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import pyopencl as cl
 
@@ -9,6 +10,10 @@ from armnn_ep.ir.plan import Plan, Weight
 from armnn_ep.runtime.allocator import Allocation
 from armnn_ep.runtime.native import ffi, handle
 from armnn_ep.runtime.programs import Program
+
+
+def instructions_of(plan: Plan) -> Any:
+    return ffi.new("Instruction[]", plan.program)
 
 
 class Executable:
@@ -27,7 +32,8 @@ class Executable:
         self.slots = {w: a.slot for w, a in weights.items()} | {
             w: ffi.new("void **", handle(image)) for w, image in self._images.items()
         }
-        self.instructions = ffi.new("Instruction[]", [tuple(step) for step in plan.program])
+        self.instructions = instructions_of(plan)
+        self.origin = "a Plan from the compiled model"
 
 
 def _image(allocation: Allocation, texels: int) -> cl.Image:

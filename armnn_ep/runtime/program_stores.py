@@ -39,9 +39,9 @@ class ProgramStore:
 class CacheFolder(ProgramStore):
     """A file for each program. The least recently used go when the folder is full."""
 
-    def __init__(self, cache_dir: Path) -> None:
+    def __init__(self, cache_dir: Path, kind: str = "programs") -> None:
         super().__init__()
-        self._folder = cache_dir / "programs"
+        self._folder = cache_dir / kind
 
     def get(self, name: str) -> bytes | None:
         path = self._path(name)

@@ -34,16 +34,16 @@ void replay_return_stream(Stream **idle, Stream *stream) {
 }
 
 int32_t replay_find(Stream *stream, const HostTensor *inputs, Binding **found) {
-  *found = NULL;
+  Binding *best = *found = NULL;
   for (Binding *binding = stream->bindings; binding; binding = binding->next) {
     const int holds = replay_evaluate(stream, binding->program, binding->program_length, inputs, binding->registers);
     if (holds < 0) return holds;
-    if (!holds) continue;
-    for (int32_t i = 0; i < binding->arena_count; ++i)
-      if (binding->needs_arena[i] && binding->registers[binding->arenas[i]] > stream->arena_bytes[i]) return 0;
-    *found = binding;
-    break;
+    if (holds && (!best || binding->registers[binding->misfit] < best->registers[best->misfit])) best = binding;
+    if (best && !best->registers[best->misfit]) break;
   }
+  for (int32_t i = 0; best && i < best->arena_count; ++i)
+    if (best->needs_arena[i] && best->registers[best->arenas[i]] > stream->arena_bytes[i]) return 0;
+  *found = best;
   return 0;
 }
 

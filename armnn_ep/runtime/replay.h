@@ -122,6 +122,7 @@ typedef struct Binding {
   Launch *launches;
   const char *const *faults;
   int32_t program_length, arena_count, port_count, input_count, output_count, launch_count, fault_count;
+  int32_t misfit;  // 0 if it is ideal for the inputs
   int32_t arguments_set, reports_run, reads_report;
   Report report;    // of the last run
   int32_t refused;  // 1 + the launch that the driver refused in the last run, or 0
@@ -139,6 +140,7 @@ typedef struct Stream {
   const int64_t *arena_bytes;
   Binding *bindings;
   int32_t profiles, runs_alone;
+  int32_t reports_misfit;     // whether a run whose binding is not ideal asks for a better one
   int32_t wraps_host_memory;  // whether a buffer around the caller's memory saves a copy
   int64_t busy_items;         // the work-items that it takes to keep the device busy
   char *pinned;  // host memory that the device reaches at full speed
@@ -164,7 +166,7 @@ int32_t replay_element(Stream *stream, const HostTensor *tensor, int64_t positio
 // Fills the registers. Returns whether all guards hold, or else an error code, which is negative.
 int replay_evaluate(Stream *stream, const Instruction *program, int32_t length, const HostTensor *inputs, int64_t *registers);
 
-// Finds a binding that can run these inputs in the stream's present memory, or NULL. Returns an error code.
+// Finds the best binding for these inputs, or NULL if none fits or it needs more memory. Returns an error code.
 int32_t replay_find(Stream *stream, const HostTensor *inputs, Binding **found);
 
 // Returns NULL or an error message. A run whose assumption was refuted leaves its inputs as they were.

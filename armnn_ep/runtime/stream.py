@@ -10,10 +10,10 @@ import pyopencl as cl
 from armnn_ep.ir.assumptions import Assumption, Refuted
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import Array, DType
-from armnn_ep.ir.plan import ErrorWord, Intermediate
+from armnn_ep.ir.plan import ErrorWord, Intermediate, Op, Plan
 from armnn_ep.runtime.allocator import Allocation, PoolAllocator
 from armnn_ep.runtime.binding import Binding, KernelTime
-from armnn_ep.runtime.executable import Executable
+from armnn_ep.runtime.executable import Executable, instructions_of
 from armnn_ep.runtime.native import ffi, handle, library
 from armnn_ep.runtime.pace import Pace
 
@@ -42,6 +42,7 @@ class Stream:
         cl.enqueue_copy(self._queue, self._error_word.buffer, np.zeros(ErrorWord.BYTES, np.uint8))
         self._arenas: dict[int, Allocation] = {}
         self._bindings: dict[Executable, Binding] = {}
+        self._ahead: dict[Executable, Binding] = {}
         self._arena_slots, self._arena_bytes = (
             ffi.new("void *[]", MOST_ARENAS),
             ffi.new("int64_t[]", [-1] * MOST_ARENAS),
@@ -63,11 +64,23 @@ class Stream:
 
     def fits(self, executable: Executable, inputs: Any) -> Any:
         """The registers for these HostTensors, or None if they fail a guard."""
-        registers = ffi.new("int64_t[]", len(executable.instructions))
-        holds = library.replay_evaluate(
-            self.native, executable.instructions, len(registers), inputs, registers
+        registers, holds = self._evaluate(executable.instructions, inputs)
+        return registers if holds else None
+
+    def misfit(self, plan: Plan, inputs: Any) -> int | str:
+        """Or else the guard that they fail."""
+        registers, holds = self._evaluate(instructions_of(plan), inputs)
+        failed = (
+            plan.guards[b] for op, a, b in plan.program if op == Op.GUARD and not registers[a]
         )
-        return registers if _unless_error(holds) else None
+        return int(registers[plan.misfit]) if holds else next(failed)
+
+    def _evaluate(self, instructions: Any, inputs: Any) -> tuple[Any, bool]:
+        registers = ffi.new("int64_t[]", len(instructions))
+        holds = library.replay_evaluate(
+            self.native, instructions, len(registers), inputs, registers
+        )
+        return registers, bool(_unless_error(holds))
 
     def element(self, tensor: Any, position: int) -> int:
         element = ffi.new("int64_t *")
@@ -78,15 +91,23 @@ class Stream:
         self, executable: Executable, registers: Any, current: Collection[Executable]
     ) -> None:
         """Makes this the stream's first choice, with memory enough, and forgets what is not current."""
-        binding = self._bindings.get(executable) or Binding(
-            executable, self._arena_slots, self._error_word.slot, self._pace.work_per_piece
-        )
-        self._provide(binding.native, registers)
-        others = {e: b for e, b in self._bindings.items() if e in current and e is not executable}
-        self._bindings = {executable: binding, **others}
+        known = {e: self._ahead.pop(e) for e in tuple(self._ahead)} | self._bindings
+        self._bindings = {
+            e: known.get(e) or self._bind(e) for e in dict.fromkeys([executable, *current])
+        }
+        self._provide(self._bindings[executable].native, registers)
         self.native.bindings = ffi.NULL
         for binding in reversed(self._bindings.values()):
             binding.native.next, self.native.bindings = self.native.bindings, binding.native
+
+    def bind_ahead(self, executable: Executable) -> None:
+        """From any thread, so that the run which first uses it need not."""
+        self._ahead[executable] = self._bind(executable)
+
+    def _bind(self, executable: Executable) -> Binding:
+        return Binding(
+            executable, self._arena_slots, self._error_word.slot, self._pace.work_per_piece
+        )
 
     def executable_of(self, native_binding: Any) -> Executable:
         return next(e for e, binding in self._bindings.items() if binding.native == native_binding)

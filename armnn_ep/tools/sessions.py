@@ -50,8 +50,8 @@ def open_observed(
     seen: Observer | None = None,
     optimise: bool = True,
 ) -> Observed:
-    """A session on this provider, with the CPU provider behind it."""
-    given = spelled(options)
+    """A session on this provider, with the CPU provider behind it. It measures ideal Plans."""
+    given = {"rebuilds": "wait"} | spelled(options)
     select_device(Options.parse(given).device)
     register()
     seen = seen or Observer()

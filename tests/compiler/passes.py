@@ -3,8 +3,8 @@
 from types import SimpleNamespace
 
 from armnn_ep.compiler import compile_plan
-from armnn_ep.compiler.lowering import Sample
 from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.ir.example import Sample
 from armnn_ep.ir.printer import text_of
 from armnn_ep.ir.settings import Settings
 from armnn_ep.kernels.templates import program_source

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.guards import Guards, holds
-from armnn_ep.ir.plan import Op
 from armnn_ep.ir.rewriting import Substitution
 from armnn_ep.ir.size_program import SizeProgram
 from armnn_ep.runtime.native import ffi, library
@@ -95,7 +94,7 @@ def test_a_plan_fits_exactly_where_its_branches_go_the_same_way(
     a, b = (build(tree, symbols(guards, m, n), False) for tree in (left, right))
     answer, program = holds(a < b), SizeProgram()
     for condition in guards.close():
-        program.emit(Op.GUARD, program.size(condition))
+        program.guard(program.size(condition), "")
     register = program.size(a)
     values = {"m": other_m, "n": other_n}
     registers = replay(program, [other_m, other_n])

@@ -1,0 +1,87 @@
+"""A session's builds that no run waits for. They go one at a time, on a thread of their own."""
+
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from armnn_ep.runtime.jobs import Job
+
+_Task: TypeAlias = tuple[Callable[[], None], Callable[[], None], Job]
+
+# A run needs the GIL to return, and Python's own interval would make it wait 5 ms for the compiler.
+SWITCH_SECONDS = 1e-4
+
+_sessions: weakref.WeakSet["Background"] = weakref.WeakSet()
+_compiler = threading.Lock()
+
+
+def wait_for_builds() -> None:
+    """Returns when no session is building in the background."""
+    for background in list(_sessions):
+        background.wait()
+
+
+@contextmanager
+def yielding_often() -> Iterator[None]:
+    """For a long stretch of Python that must not delay other threads."""
+    with _compiler:
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(min(usual, SWITCH_SECONDS))
+        try:
+            yield
+        finally:
+            sys.setswitchinterval(usual)
+
+
+class Background:
+    def __init__(self) -> None:
+        self._tasks: dict[Hashable, _Task] = {}  # The first is under way.
+        self._changed, self._is_closed = threading.Condition(), False
+        _sessions.add(self)
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._tasks
+
+    def add(self, key: Hashable, work: Callable[[], None], after: Callable[[], None]) -> None:
+        """Unless a task has this key. `after` follows, whatever became of the work."""
+        with self._changed:
+            if key not in self._tasks and not self._is_closed:
+                self._tasks[key] = work, after, Job(is_urgent=False)
+                if len(self._tasks) == 1:
+                    self._start_first()
+
+    def cancel(self, key: Hashable) -> None:
+        if task := self._tasks.get(key):
+            task[2].cancel()
+
+    def close(self) -> None:
+        """It takes no lock, since a forked child may call it."""
+        self._is_closed = True
+        for key in tuple(self._tasks):
+            self.cancel(key)
+
+    def wait(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._tasks)
+
+    def _start_first(self) -> None:
+        key, (work, after, job) = next(iter(self._tasks.items()))
+
+        def run() -> None:
+            try:
+                job.check()
+                work()
+            finally:
+                with self._changed:
+                    del self._tasks[key]
+                    after()
+                    if self._is_closed:
+                        self._tasks.clear()
+                    if self._tasks:
+                        self._start_first()
+                    self._changed.notify_all()
+
+        job.start(run)

@@ -1,0 +1,39 @@
+"""Decides how general a partition's next Plan is, so that their number stays small."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from armnn_ep.ir.example import Example, Generality, Sample
+
+# A decoder needs three: for a prompt, for one token, and for several after a past.
+MOST_SPECIAL = 3
+MOST_IMPROVEMENTS = 16  # in the background; sizes that roam must not keep a core busy for ever
+
+
+class History:
+    def __init__(self) -> None:
+        self.improvements = 0
+        self._special = 1  # the first
+        self._sizes: dict[tuple[int, int], set[int]] = {}  # by input and axis; 2 stands for more
+
+    def note(self, shapes: Sequence[Sequence[int]]) -> None:
+        for number, shape in enumerate(shapes):
+            for axis, size in enumerate(shape):
+                self._sizes.setdefault((number, axis), set()).add(min(size, 2))
+
+    def for_new_case(self, cached: Iterable[Example]) -> Generality:
+        """For inputs that no Plan fits, or only a stopgap. Earlier sessions' cases count too."""
+        cases = {
+            tuple(min(size, 2) for shape in example.shapes for size in shape)
+            for example in cached
+            if example.generality == Generality.SPECIAL
+        }
+        self._special = max(self._special, len(cases)) + 1
+        return Generality.SPECIAL if self._special <= MOST_SPECIAL else Generality.GENERAL
+
+    def with_steady_axes(self, samples: Sequence[Sample]) -> list[Sample]:
+        def steady(number: int, sample: Sample) -> tuple[int, ...]:
+            axes = range(len(sample.shape))
+            return tuple(a for a in axes if self._sizes.get((number, a)) in ({0}, {1}))
+
+        return [replace(sample, steady=steady(n, sample)) for n, sample in enumerate(samples)]

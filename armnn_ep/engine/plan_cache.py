@@ -1,0 +1,151 @@
+"""Plans on disk, beside the programs, so that a second start compiles nothing.
+
+A graph's key leaves out the content of its constants, which would take long to hash. Instead each
+Plan names the constants that the compiler read, with a digest of them.
+"""
+
+import base64
+import dataclasses
+import hashlib
+import io
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from armnn_ep.engine import plan_codec
+from armnn_ep.engine.release import code_hash
+from armnn_ep.ir.graph import Array, Graph, Value
+from armnn_ep.ir.plan import Plan
+from armnn_ep.ir.tensors import Constant
+from armnn_ep.ir.weight_forms import Recipe
+from armnn_ep.kernels.target import Target
+from armnn_ep.runtime.program_stores import CacheFolder
+from armnn_ep.runtime.weights import Weights
+
+SLOTS = 16  # Plans for one graph and target
+MOST_TABLE_BYTES = 2**24  # A Plan whose operators made more is not kept.
+
+_reads: ContextVar[set[str] | None] = ContextVar("reads", default=None)
+
+
+def read_constant(weights: Weights, source: str) -> Array:
+    if (reads := _reads.get()) is not None:
+        reads.add(source)
+    return weights.content(source)
+
+
+@contextmanager
+def noting_reads() -> Iterator[set[str]]:
+    reads: set[str] = set()
+    token = _reads.set(reads)
+    try:
+        yield reads
+    finally:
+        _reads.reset(token)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Draft:
+    """A Plan that is not loaded, and the content of each source of its weights."""
+
+    plan: Plan
+    content: Callable[[str], Array]
+
+    @staticmethod
+    def of(plan: Plan, constants: Mapping[str, Constant]) -> "Draft":
+        return Draft(plan, lambda source: constants[source].take())
+
+
+class PlanCache:
+    def __init__(self, graph: Graph, cache_dir: Path, weights: Weights) -> None:
+        self._graph, self._weights = graph, weights
+        self._folder = CacheFolder(cache_dir, "plans")
+        self._drafts: dict[str, list[Draft]] = {}
+
+    def drafts(self, target: Target) -> list[Draft]:
+        """Those that were there when it was first asked."""
+        slots = self._slots(target)
+        if slots[0] not in self._drafts:
+            entries = (json.loads(data) for data in map(self._folder.get, slots) if data)
+            digest = cache(self._digest)
+            self._drafts[slots[0]] = [
+                self._draft(entry)
+                for entry in entries
+                if entry["digest"] == digest(tuple(entry["reads"]))
+            ]
+        return self._drafts[slots[0]]
+
+    def keep(
+        self, plan: Plan, constants: Mapping[str, Constant], reads: set[str], target: Target
+    ) -> None:
+        own = {value.source for value in self._graph.values}
+        made = [constants[name] for name in {w.source for w in plan.weights} - own - {""}]
+        recipes = {c.name: c.recipe for c in made if c.recipe and c.recipe.source in own}
+        tables = {c.name: c.array for c in made if c.name not in recipes}
+        if sum(table.nbytes for table in tables.values()) > MOST_TABLE_BYTES:
+            return
+        parts = plan, [(name, *recipe) for name, recipe in recipes.items()], [*tables.items()]
+        entry = {"reads": sorted(reads), "digest": self._digest(sorted(reads))}
+        data = json.dumps(entry | {"parts": plan_codec.encode(parts, _as_text)}).encode()
+        slots = self._slots(target)
+        taken = slots[hashlib.sha256(data).digest()[0] % SLOTS]
+        self._folder.put(next(filter(self._folder.lacks, slots), taken), data)
+
+    def _draft(self, entry: dict[str, Any]) -> Draft:
+        plan, forms, arrays = plan_codec.decode(entry["parts"], _from_text)
+        recipes, tables = {name: Recipe(*recipe) for name, *recipe in forms}, dict(arrays)
+        weights = self._weights
+
+        def content(source: str) -> Array:
+            if recipe := recipes.get(source):
+                return recipe.applied_to(weights.content(recipe.source))
+            return tables[source] if source in tables else weights.content(source)
+
+        return Draft(plan, content)
+
+    def _digest(self, sources: Iterable[str]) -> str:
+        digest = hashlib.sha256()
+        for source in sources:
+            digest.update(np.ascontiguousarray(self._weights.content(source)).data)
+        return digest.hexdigest()
+
+    def _slots(self, target: Target) -> list[str]:
+        device = dataclasses.replace(target.device, index=0, global_memory=0)
+        facts = code_hash(), dataclasses.replace(target, device=device), self._graph_key
+        key = hashlib.sha256(ascii(facts).encode()).hexdigest()
+        return [f"{key}-{slot}" for slot in range(SLOTS)]
+
+    @cached_property
+    def _graph_key(self) -> str:
+        graph = self._graph
+        numbers = {value: n for n, value in enumerate(graph.values)}
+
+        def numbered(values: Sequence[Value | None]) -> list[int]:
+            return [numbers[value] if value else -1 for value in values]
+
+        nodes = [
+            (n.name, n.op_type, n.domain, n.version, numbered(n.inputs), numbered(n.outputs))
+            for n in graph.nodes
+        ]
+        values = [(v.name, v.type_name, v.shape, v.source) for v in numbers]
+        ends = numbered(graph.inputs), numbered(graph.outputs)
+        text = json.dumps(
+            [nodes, [n.attributes for n in graph.nodes], values, ends], default=_as_text
+        )
+        return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _as_text(array: Array) -> str:
+    np.save(data := io.BytesIO(), array, allow_pickle=False)
+    return base64.b64encode(data.getvalue()).decode()
+
+
+def _from_text(text: str) -> Array:
+    array: Array = np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False)
+    return array
