@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from armnn_ep.compiler.lowering import NeedsData
 from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.errors import InvalidInput
+from armnn_ep.ir.example import NeedsData
 from armnn_ep.ir.guards import holds
 from armnn_ep.ir.settings import Settings
 from armnn_ep.targets.generic import Generic

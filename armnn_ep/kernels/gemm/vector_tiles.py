@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.guards import may_rely_on
 from armnn_ep.ir.nests import Domain, GemmNest
 from armnn_ep.ir.rewriting import Substitution
 from armnn_ep.ir.scalars import Load, Scalar, find
@@ -171,7 +172,7 @@ class _Tile:
     def _shift(self) -> Size:
         """How far a last vector of B that would pass the edge moves back, to be loaded whole."""
         columns = self.nest.columns.count
-        if not self._is_ragged or self.columns != WIDTH or sizes.hint(columns) < WIDTH:
+        if not self._is_ragged or self.columns != WIDTH or not may_rely_on(columns >= WIDTH):
             return 0
         self.writer.signature.rely_on(columns >= WIDTH)
         shift = sizes.maximum(self.panel * WIDTH + WIDTH - columns, 0)

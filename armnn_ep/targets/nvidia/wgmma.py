@@ -5,7 +5,7 @@ A warpgroup, which is four warps, multiplies straight from local memory while it
 
 from collections.abc import Iterable
 
-from armnn_ep.ir import sizes
+from armnn_ep.ir.guards import may_rely_on
 from armnn_ep.ir.nests import GemmNest
 from armnn_ep.ir.scalars import FLOAT16
 from armnn_ep.ir.sizes import Size
@@ -36,7 +36,7 @@ class WarpgroupFamily(GemmFamily):
     is_optional = True
 
     def applies(self, nest: GemmNest, target: Target) -> bool:
-        is_short = sizes.hint(is_one_run(nest, target)) != 0
+        is_short = may_rely_on(is_one_run(nest, target))
         return is_short and nest.total.dtype.kind == "f" and mma.FLOAT16_MMA.applies(nest, target)
 
 
