@@ -21,6 +21,7 @@ from models import builder, conversions, inputs
 CACHE = Path(os.getenv("ARMNN_EP_MODELS") or Path(__file__).with_name("cache"))
 MINILM = "Xenova/all-MiniLM-L6-v2"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DISTILGPT2 = "distilbert/distilgpt2"
 EXPORTER = [
     "optimum-onnx==0.1.0",
     "transformers==4.57.6",
@@ -153,6 +154,7 @@ MODELS = {
         lambda: inputs.prompts(path("smollm2")),
         True,
     ),
+    "distilgpt2": Entry(_exported(DISTILGPT2, "text-generation-with-past"), inputs.openings, True),
     "whisper-encoder": Entry(_exported(*_WHISPER, "encoder_model.onnx"), inputs.spectrograms, True),
     "whisper-decoder": Entry(
         _exported(*_WHISPER, "decoder_model_merged.onnx"), inputs.transcripts, True

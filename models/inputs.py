@@ -110,6 +110,22 @@ def prompts(model: Path) -> list[Feeds]:
     return [prompt(ids(49000, 1, 11)), continued(1, 11, 1), continued(2, 5, 3)]
 
 
+def opening(token_ids: Any) -> Feeds:
+    """For distilgpt2, with an empty cache."""
+    batch, length = token_ids.shape
+    kinds = [f"past_key_values.{n}.{kind}" for n in range(6) for kind in ("key", "value")]
+    return {
+        "input_ids": token_ids,
+        "attention_mask": np.ones_like(token_ids),
+        "position_ids": np.tile(np.arange(length), (batch, 1)),
+        **dict.fromkeys(kinds, noise(batch, 12, 0, 64)),
+    }
+
+
+def openings() -> list[Feeds]:
+    return [opening(ids(50000, 1, 11)), opening(ids(50000, 2, 5))]
+
+
 def spectrograms() -> list[Feeds]:
     return [{"input_features": noise(batch, 80, 3000) / 2} for batch in (1, 2)]
 

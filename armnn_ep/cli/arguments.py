@@ -9,6 +9,7 @@ import click
 
 from armnn_ep.cli.input_files import read_inputs
 from armnn_ep.cli.output import tell
+from armnn_ep.engine import shapes
 from armnn_ep.ir.errors import InvalidInput
 
 Verb = Callable[..., None]
@@ -40,8 +41,8 @@ def model(verb: Verb) -> Verb:
     return click.argument("model")(provider_options(json_flag(verb)))
 
 
-def inputs(verb: Verb) -> Verb:
-    """Gives `feeds` and `dims`."""
+def inputs_and_shapes(verb: Verb) -> Verb:
+    """Gives `feeds`, and `dims` with any number of sizes or ranges for each name."""
 
     @click.option(
         "--inputs", "-i", "files", multiple=True, metavar="[NAME=]PATH",
@@ -50,14 +51,26 @@ def inputs(verb: Verb) -> Verb:
     @click.option("--dim", multiple=True, metavar="NAME=SIZE", help="A size for generated inputs.")
     @functools.wraps(verb)
     def parse(files: Sequence[str], dim: Sequence[str], **others: Any) -> None:
-        dims = _pairs("--dim", dim)
-        if bad := [size for size in dims.values() if not size.isdecimal()]:
-            raise InvalidInput(f"--dim takes a whole number, not {bad[0]!r}")
-        verb(
-            feeds=read_inputs(files, tell),
-            dims={name: int(size) for name, size in dims.items()},
-            **others,
-        )
+        try:
+            dims = shapes.parse(dim)
+        except ValueError as valid:
+            raise InvalidInput(f"--dim takes {valid}, not {' '.join(dim)!r}") from None
+        verb(feeds=read_inputs(files, tell), dims=dims, **others)
+
+    return parse
+
+
+def inputs(verb: Verb) -> Verb:
+    """Gives `feeds` and `dims`."""
+
+    @inputs_and_shapes
+    @functools.wraps(verb)
+    def parse(dims: shapes.Shapes, **others: Any) -> None:
+        first, *more = shapes.cases(dims)
+        if more:
+            name = next(name for name in dims if first[name] != more[-1][name])
+            raise InvalidInput(f"--dim gives {name} several sizes, which only `compile` takes")
+        verb(dims=first, **others)
 
     return parse
 

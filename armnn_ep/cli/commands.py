@@ -190,7 +190,7 @@ def tune(model: str, options: dict[str, str], as_json: bool, **given: Any) -> No
 
 @main.command("compile")
 @arguments.model
-@arguments.inputs
+@arguments.inputs_and_shapes
 @click.option("--output", "-o", type=_NEW_FILE, help="Default: MODEL's name with _ctx.onnx.")
 @click.option("--embed", is_flag=True, help="Write one file, without side files.")
 def compile_(
@@ -199,6 +199,7 @@ def compile_(
     """Write MODEL as an EPContext model, which loads without the original.
 
     With sample sizes or inputs, or if its sizes are fixed, it carries built kernels for this device.
+    --dim may repeat a name, and takes ranges such as batch=1..8.
     """
     with working("Compiling"):
         report = compile_model(

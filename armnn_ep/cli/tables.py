@@ -154,6 +154,7 @@ def profile(report: ProfileReport, top: int) -> Parts:
         f"{len(report.kernels)} kernels take {report.kernel_ms:.3f} ms on {report.device}. Peak "
         f"memory: {report.peak_bytes / 2**20:.1f} MiB."
     )
+    yield from map(printable, report.plans)
 
 
 def tune(report: TuneReport) -> Parts:

@@ -9,6 +9,7 @@ from armnn_ep.compiler.bufferisation import bufferise
 from armnn_ep.compiler.byte_gemms import multiply_bytes
 from armnn_ep.compiler.codegen import generate_kernels
 from armnn_ep.compiler.fusion import fuse
+from armnn_ep.compiler.generalisation import generalise_kernels
 from armnn_ep.compiler.horizontal_fusion import fuse_horizontally
 from armnn_ep.compiler.layout import choose_layouts
 from armnn_ep.compiler.lowering import lower
@@ -51,5 +52,6 @@ def compile_plan(
     nests = run(bufferise, fused)
     nests = run(unpack_weights, nests)
     nests = run(fuse_horizontally, nests)
+    nests = run(generalise_kernels, nests)
     kernels = run(generate_kernels, nests)
     return run(assemble, kernels), nests.buffers.constants

@@ -13,7 +13,8 @@ from armnn_ep.kernels.kernel import Bits, BufferOffset, Fault, Kernel, Parameter
 class Fingerprint:
     """`key` is the nest with its loops, buffers, numbers and messages numbered as they appear."""
 
-    def __init__(self, nest: Nest) -> None:
+    def __init__(self, nest: Nest, with_counts: bool = True) -> None:
+        self._with_counts = with_counts
         self._numbers: dict[Scalar | Buffer | Atom, int] = {}
         self._parts: list[Hashable] = []
         self._buffers: list[Buffer] = []
@@ -83,7 +84,7 @@ class Fingerprint:
             dataclasses.replace(part.weight, source=""),
             self._sources.setdefault(part.weight.source, len(self._sources)),
         )
-        return part.dtype, part.count, weight
+        return part.dtype, part.count if self._with_counts else None, weight
 
     def _number(self, value: Fault | Bits) -> int:
         return self._values.setdefault(value, len(self._values))

@@ -1,7 +1,7 @@
 """A partition with constants that ONNX Runtime shows only as inputs of a run."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from armnn_ep.engine.partition import Partition
 from armnn_ep.engine.resources import Resources
 from armnn_ep.ir.errors import InvalidInput
-from armnn_ep.ir.graph import Graph, Value
+from armnn_ep.ir.graph import Array, Graph, Value
 from armnn_ep.runtime.native import ffi
 
 
@@ -22,6 +22,9 @@ class DeferredPartition(Partition):
 
     def compile_if_fixed(self) -> None:
         """Nothing can be compiled before the first run."""
+
+    def prepare_for(self, arrays: Sequence[Array]) -> Callable[[], list[Array]]:
+        raise InvalidInput("only a run shows the weights that add_initializer gives")
 
     def prepare(self, native_stream: Any, inputs: Any) -> None:
         with self._arrival:

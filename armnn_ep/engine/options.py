@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from armnn_ep.engine.shapes import Shapes, parse
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.runtime.files import default_cache_dir
 from armnn_ep.targets import all_targets
@@ -55,6 +56,9 @@ class Options:
     rebuilds: str = field(
         default="background",
         metadata={"read": _one_of({name: name for name in ("background", "wait", "off")})},
+    )
+    shapes: Shapes = field(
+        default_factory=dict, metadata={"read": lambda text: parse(sorted(_names(text)))}
     )
     cache_dir: Path = field(default_factory=default_cache_dir, metadata={"read": _path})
     cached_network_file: Path | None = field(default=None, metadata={"read": _path})

@@ -1,16 +1,19 @@
 """One fused node of a session: the steps of its runs that need Python."""
 
 import contextlib
+import threading
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from armnn_ep.engine.debugging import dump
+from armnn_ep.engine.host_tensors import host_tensors
 from armnn_ep.engine.plan_supply import PlanSupply
 from armnn_ep.engine.planner import Planner
 from armnn_ep.engine.resources import Resources
 from armnn_ep.ir.assumptions import Assumption, Refuted
 from armnn_ep.ir.errors import ArmNNError, InvalidInput, KernelRefused
 from armnn_ep.ir.example import NeedsData, Sample
-from armnn_ep.ir.graph import Graph
+from armnn_ep.ir.graph import Array, Graph
 from armnn_ep.runtime.binding import KernelTime
 from armnn_ep.runtime.executable import Executable
 from armnn_ep.runtime.native import ffi
@@ -25,10 +28,9 @@ class Partition:
         streams: dict[Any, Stream] = {}
         self._streams = streams
         self.supply = PlanSupply(self.planner, lambda: tuple(streams.values()))
-
-    @property
-    def has_run(self) -> bool:
-        return bool(self._streams)
+        self.has_run = False
+        self._unused: Stream | None = None  # a stream that is prepared for the first run
+        self._taking = threading.Lock()
 
     def compile_if_fixed(self) -> None:
         shapes = [shape for value in self.graph.inputs if (shape := value.fixed_shape) is not None]
@@ -42,10 +44,39 @@ class Partition:
             with contextlib.suppress(NeedsData, InvalidInput):
                 self.supply.compile_for([Sample(shape) for shape in shapes])
 
+    def prepare_for(self, arrays: Sequence[Array]) -> Callable[[], list[Array]]:
+        """Readies an ideal Plan and its memory, before any run. The result runs it on the arrays."""
+        stream = self._unused = self._unused or self._add_stream()
+
+        def prepared(inputs: Any) -> Stream:
+            _, executable, registers, among = self.supply.fit_for(stream, inputs, may_wait=True)
+            stream.prepare(executable, registers, among)
+            return stream
+
+        def run() -> list[Array]:
+            with host_tensors(arrays) as inputs:
+                return prepared(inputs).run(inputs, self.graph.output_types)
+
+        with host_tensors(arrays) as inputs:
+            prepared(inputs)
+        return run
+
+    def generalise(self) -> None:
+        """Before any run, so that none waits for a build."""
+        executable = self.supply.generalise(at_once=True)
+        if executable and self._unused:
+            self._unused.bind_ahead(executable)
+
     def new_stream(self) -> Any:
+        with self._taking:
+            stream, self._unused = self._unused, None
+        self.has_run = True
+        return (stream or self._add_stream()).native
+
+    def _add_stream(self) -> Stream:
         stream = self.resources.new_stream(self.resources.options.kernel_profiling)
         self._streams[stream.native] = stream
-        return stream.native
+        return stream
 
     def prepare(self, native_stream: Any, inputs: Any) -> None:
         """The stream has no ideal Plan, or too little memory, for these inputs."""

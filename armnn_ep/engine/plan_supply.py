@@ -17,6 +17,7 @@ from armnn_ep.runtime.stream import Stream
 
 FIRST, FAR = "it had none", "the amount of work is far from that of its Plans"
 STOPGAP, SIBLING = "only a general one fits", "another partition needed a general one"
+RANGES = "it must serve all other sizes"
 
 
 class Fit(NamedTuple):
@@ -71,18 +72,21 @@ class PlanSupply:
         with self._resources.notices.blocking():
             self._planner.compile(samples, FIRST)
 
-    def generalise(self, at_once: bool = False) -> None:
+    def generalise(self, at_once: bool = False) -> Executable | None:
         """Makes a stopgap from the newest Plan's inputs, unless it has one or needs none."""
         examples = [executable.plan.example for executable in tuple(self._planner.executables)]
         is_fixed = all(value.fixed_shape is not None for value in self._planner.graph.inputs)
         if not examples or is_fixed or any(e.generality == Generality.STOPGAP for e in examples):
-            return
+            return None
         samples = [Sample(sample.shape, sample.element) for sample in examples[-1].samples]
-        work = functools.partial(self._planner.compile, samples, SIBLING, Generality.STOPGAP)
+        cause = RANGES if at_once else SIBLING
+        work = functools.partial(self._planner.compile, samples, cause, Generality.STOPGAP)
         if at_once:
-            work()
-        elif not self.lock.locked():  # Otherwise a run is seeing to it.
+            with self._resources.notices.blocking():
+                return work()
+        if not self.lock.locked():  # Otherwise a run is seeing to it.
             self._in_background(work)
+        return None
 
     def _supply(
         self, stream: Stream, inputs: Any, samples: list[Sample], fit: Fit | None, waits: bool

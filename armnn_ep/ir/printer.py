@@ -8,7 +8,7 @@ from armnn_ep.ir import scalars as s
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.scalars import Scalar
-from armnn_ep.ir.sizes import Atom, Gathered, Index, Loop, Operation, Shape, Size, Symbol
+from armnn_ep.ir.sizes import Atom, Gathered, Given, Index, Loop, Operation, Shape, Size, Symbol
 
 _INFIX = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "less_equal": "<=",
@@ -82,6 +82,8 @@ class Printer:
         match atom:
             case Symbol(source=(kind, input, position)):
                 return f"in{input}.{kind}" + f"[{position}]" * (kind != "rank")
+            case Given():
+                return f"given({atom.hint})"
             case Gathered():
                 return f"clamp({self.scalar(atom.value)}, {self.size(atom.extent)})"
             case Operation() if not atom.on_host or atom.operator == "negative":

@@ -3,7 +3,7 @@
 from armnn_ep.ir import sizes
 from armnn_ep.ir.float_bits import INT64_RANGE
 from armnn_ep.ir.plan import Instruction, Op, Register
-from armnn_ep.ir.sizes import Atom, Operation, Size, Symbol
+from armnn_ep.ir.sizes import Atom, Given, Operation, Size, Symbol
 
 
 class SizeProgram:
@@ -49,6 +49,8 @@ class SizeProgram:
     def _register(self, atom: Atom) -> Register:
         if isinstance(atom, Symbol):
             return self.emit(Op[atom.source.kind.upper()], atom.source.input, atom.source.position)
+        if isinstance(atom, Given):
+            return self.size(atom.hint)
         assert isinstance(atom, Operation), "only sizes known on the host have a register"
         if atom.operator == "opaque":
             return self.size(atom.left)

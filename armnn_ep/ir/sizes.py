@@ -78,6 +78,16 @@ class Symbol(Atom):
         self.source, self.hint, self.guards = source, hint, guards
 
 
+class Given(Atom):
+    """A fixed number that a kernel takes as an argument, so that it serves others too."""
+
+    on_host = True
+
+    def __init__(self, value: int, low: int, high: int) -> None:
+        super().__init__(low, high)
+        self.hint = value
+
+
 class Loop(Atom):
     """Takes each value below `extent`. The host counts a round, launch by launch."""
 

@@ -52,7 +52,8 @@ def generate(nest: ParallelNest, target: Target) -> Kernel:
 
         writer.either(writer.size(vector * width + width <= inner.count), whole, tail)
 
-    items_each = chunk // max(1, min(run, sizes.hint(vectors)))
+    # By powers of two, so that nearby sizes share a kernel.
+    items_each = chunk // max(1, min(run, 1 << (sizes.hint(vectors) - 1).bit_length()))
     with work_items(writer, outer.count * runs, target, items_each) as (item, groups):
         *outer_index, number = sizes.unflatten(item, (*outer.extents, runs))
         if run == 1:

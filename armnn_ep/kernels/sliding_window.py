@@ -7,6 +7,7 @@ import math
 from typing import NamedTuple
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.guards import may_rely_on
 from armnn_ep.ir.nests import ParallelNest
 from armnn_ep.ir.rewriting import Substitution
 from armnn_ep.ir.scalars import Reduction, identity
@@ -43,7 +44,7 @@ def choose_tile(nest: ParallelNest, target: Target) -> RegisterTile | None:
         return None
     width = vector_width(channels, target)
     spare = sizes.hint(nest.rows.count) // (width * target.busy_items)
-    lengths = range(min(target.most_windows, spare, sizes.hint(extent)), 1, -1)
+    lengths = [n for n in range(min(target.most_windows, spare), 1, -1) if may_rely_on(extent >= n)]
     length = min(lengths, key=lambda n: -(-sizes.hint(extent) // n) * (n + taps), default=None)
     return RegisterTile(length, width) if length else None
 

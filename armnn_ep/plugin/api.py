@@ -51,6 +51,8 @@ ORT_API = {
     "ValueInfo_IsFromOuterScope": (332, "s pp"),
     "Graph_GetName": (333, "s pp"),
     "Graph_GetModelPath": (334, "s pp"),
+    "Graph_GetNumInputs": (338, "s pp"),
+    "Graph_GetInputs": (339, "s ppn"),
     "Graph_GetNumNodes": (344, "s pp"),
     "Graph_GetNodes": (345, "s ppn"),
     "Graph_GetParentNode": (346, "s pp"),

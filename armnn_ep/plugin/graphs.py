@@ -39,6 +39,11 @@ class GraphReader:
         nodes = get_all(ort.Graph_GetNumNodes, ort.Graph_GetNodes, graph)
         return [[node] for node in nodes if not text(get(ort.Node_GetEpName, node))][:1]
 
+    @property
+    def graph_inputs(self) -> list[Value]:
+        infos = get_all(ort.Graph_GetNumInputs, ort.Graph_GetInputs, self.graph)
+        return list(filter(None, map(self._value, infos)))
+
     def is_taken(self, node: Node) -> bool:
         """Whether an earlier provider, or an earlier call, has it."""
         return bool(text(get(ort.Node_GetEpName, self.handles[node])))

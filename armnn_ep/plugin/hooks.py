@@ -102,6 +102,7 @@ def compile(
     provider: Any, graphs: Any, fused_nodes: Any, count: int, compute_infos: Any, context_nodes: Any
 ) -> None:
     compiled = [_objects[provider].compile(graphs[i], fused_nodes[i]) for i in range(count)]
+    _objects[provider].preparation.finish()
     for i, (partition, places, context_node) in enumerate(compiled):
         compute_infos[i] = library.shim_new_compute_info(
             len(places) - len(partition.graph.outputs), places, len(places)

@@ -16,6 +16,7 @@ from armnn_ep.capability.verdicts import refusal
 from armnn_ep.engine import archive
 from armnn_ep.engine.options import Options
 from armnn_ep.engine.partition import Partition
+from armnn_ep.engine.preparation import Preparation
 from armnn_ep.engine.profiling import take_profile, write_trace
 from armnn_ep.engine.resources import Resources
 from armnn_ep.ir.errors import ArmNNError
@@ -84,7 +85,9 @@ class Provider:
         if device.info.kind == "cpu" and not wanted:
             _tell_of_cpu_device(device.info.name)
         self._observer.device = self._observer.described or device.info
-        return Resources(options, device, self._observer.progress, self._observer.on_compile)
+        resources = Resources(options, device, self._observer.progress, self._observer.on_compile)
+        self.preparation = Preparation(options.shapes)
+        return resources
 
     def get_capability(self, graph: Any, support: Any) -> None:
         try:
@@ -94,6 +97,8 @@ class Provider:
                 if self.resources and not self._error
                 else []
             )
+            if self.resources and self.resources.options.shapes:
+                self.preparation.learn(reader.nodes, [] if inside else reader.graph_inputs)
             if self._saving:
                 self._refuse_supplied(reader, "a compiled model would keep the original value")
                 groups = self._saving.admit(reader, inside, groups)
@@ -163,6 +168,7 @@ class Provider:
             self._observer.partitions.append(loaded)
             if self._observer.compile:
                 loaded.compile_if_fixed()
+                self.preparation.prepare(loaded)
             if not self._saving:
                 return Compiled(loaded, places)
             self._saving.is_settled = True

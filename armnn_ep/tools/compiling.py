@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from armnn_ep.engine.shapes import Shapes, Span, cases, has_ranges
 from armnn_ep.ir.errors import ArmNNError, InvalidInput
 from armnn_ep.plugin import plain_copy
 from armnn_ep.plugin.observer import Observer
@@ -30,7 +31,7 @@ class CompileReport:
 
 def compile_model(
     model: Model, output: str | os.PathLike[str], feeds: GivenFeeds | None = None, options: ProviderOptions = None,
-    dims: Mapping[str, int] | None = None, embed: bool = False,
+    dims: Mapping[str, int] | Shapes | None = None, embed: bool = False,
 ) -> CompileReport:  # fmt: skip
     """Writes the compiled model.
 
@@ -45,7 +46,13 @@ def compile_model(
         warmed = open_observed(source, options, optimise=optimise)
         partitions = required_partitions(warmed)
         if feeds or dims or all(v.fixed_shape is not None for v in partitions[0].graph.inputs):
-            run(warmed.session, complete_feeds(warmed, feeds, dims))
+            wanted = {
+                n: (Span(s, s),) if isinstance(s, int) else s for n, s in (dims or {}).items()
+            }
+            for case in cases(wanted):
+                run(warmed.session, complete_feeds(warmed, feeds, case))
+            for partition in partitions if has_ranges(wanted) else ():
+                partition.generalise()
         output.parent.mkdir(parents=True, exist_ok=True)
         # A failure leaves nothing.
         with tempfile.TemporaryDirectory(dir=output.parent, prefix=".") as folder:

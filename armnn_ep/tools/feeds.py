@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from armnn_ep.engine.shapes import check_names, is_fixed, size_name, size_of
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.ir.graph import Array, DType, Node
 from armnn_ep.tools.pictures import Pictures, layout_of
 from armnn_ep.tools.sessions import Observed
 
-SEQUENCE, IMAGE = 16, 224
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 _KEEP_VALUES = {
     "Reshape",
@@ -46,16 +46,7 @@ def complete_feeds(
         raise InvalidInput(
             f"the model has no input {unknown[0]!r}. Its inputs are {', '.join(inputs)}"
         )
-    names = [
-        _size_name(each, axis)
-        for each in inputs.values()
-        for axis, size in enumerate(each.shape)
-        if not _is_fixed(size)
-    ]
-    if unknown := sorted(dims.keys() - names):
-        valid = ", ".join(dict.fromkeys(names)) or "all fixed"
-        raise InvalidInput(f"the model has no size named {unknown[0]!r}. Its sizes are {valid}")
-
+    check_names(dims, inputs.values())
     if bad := [size for size in dims.values() if not isinstance(size, Integral) or size < 0]:
         raise InvalidInput(f"a size is a whole number, not {bad[0]!r}")
 
@@ -66,7 +57,7 @@ def complete_feeds(
             given[name] = given[name].fitted(name, open_sizes, _element_type(inputs[name]))
         given[name] = _as_fed(inputs[name], given[name])
         for axis, size in enumerate(getattr(given[name], "shape", ())[: len(inputs[name].shape)]):
-            sizes[_size_name(inputs[name], axis)] = size
+            sizes[size_name(inputs[name], axis)] = size
     random = np.random.default_rng(seed)
     try:
         return {
@@ -88,7 +79,7 @@ def _picture_input(inputs: Mapping[str, Any], dims: Mapping[str, int]) -> str:
 
 def _known_sizes(value: Any, dims: Mapping[str, int]) -> list[int | None]:
     return [
-        size if _is_fixed(size) else dims.get(_size_name(value, axis))
+        size if is_fixed(size) else dims.get(size_name(value, axis))
         for axis, size in enumerate(value.shape)
     ]
 
@@ -118,44 +109,13 @@ def _as_fed(value: Any, data: Any) -> Any:
             f"the input {value.name!r} must be {dtype}, and these {array.dtype} values do not fit that"
         )
     fits = len(value.shape) == array.ndim and all(
-        a == b for a, b in zip(value.shape, array.shape, strict=True) if _is_fixed(a)
+        a == b for a, b in zip(value.shape, array.shape, strict=True) if is_fixed(a)
     )
     if value.shape and not fits:
         raise InvalidInput(
             f"the input {value.name!r} must have the shape {value.shape}, not {list(array.shape)}"
         )
     return array.astype(dtype, order="C", copy=False)
-
-
-def _is_fixed(size: Any) -> bool:
-    return isinstance(size, int) and size >= 0
-
-
-def _size_name(value: Any, axis: int) -> str:
-    """A size that has no name of its own, such as `-1` or `?`, is called `input:axis`."""
-    size = value.shape[axis]
-    return size if isinstance(size, str) and re.search("[A-Za-z]", size) else f"{value.name}:{axis}"
-
-
-def _size(value: Any, axis: int, sizes: dict[str, int]) -> int:
-    if _is_fixed(value.shape[axis]):
-        return int(value.shape[axis])
-    name = _size_name(value, axis)
-    if "+" in name and name not in sizes:  # "past + sequence", the length of a mask
-        past = sum(size for other, size in sizes.items() if "past" in other and "+" not in other)
-        return past + next(
-            (size for other, size in sizes.items() if "sequence" in other and "past" not in other),
-            SEQUENCE,
-        )
-    if "past" in name and "encoder" not in name:
-        default = 0
-    elif "batch" in name or axis == 0:
-        default = 1
-    elif len(value.shape) == 4 and "sequence" not in name:
-        default = 3 if axis == 1 and value.shape[-1] not in (1, 3) else IMAGE
-    else:
-        default = SEQUENCE
-    return sizes.setdefault(name, default)
 
 
 def _generate(
@@ -166,7 +126,7 @@ def _generate(
         raise InvalidInput(
             f"cannot generate {value.name!r} of type {value.type}; give it as an input"
         )
-    shape = [_size(value, axis, sizes) for axis in range(len(value.shape))]
+    shape = [size_of(value, axis, sizes) for axis in range(len(value.shape))]
     if dtype.kind == "O":
         return np.full(shape, "1", dtype)
     if "mask" in value.name:

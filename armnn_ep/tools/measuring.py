@@ -50,6 +50,7 @@ class ProfileReport:
     peak_bytes: int  # of device memory, weights included
     kernels: list[KernelProfile]
     kinds: list[KindProfile]  # slowest first
+    plans: list[str]  # why each was made
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,7 @@ def profile(
         resources.allocator.meter.peak,
         kernels,
         _by_kind(kernels),
+        [f"Partition {n} has {e.origin}." for n, p in enumerate(partitions) for e in p.executables],
     )
 
 

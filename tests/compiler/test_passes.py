@@ -52,6 +52,10 @@ FOUR_BITS = model(
     w=ints(0, 256, 64, 2, 16, dtype=np.uint8),
     scales=rand(64, 2),
 )
+SLICES = model(
+    "(float[16,4] x) => (float[4,4] a, float[4,4] b, float[4,4] c, float[4,4] d)"
+    "{ a, b, c, d = Split<num_outputs=4>(x) }"
+)
 
 
 class WithDotProducts(Generic):
@@ -71,6 +75,7 @@ CASES = {
     "bufferise": (LAYERS, IMAGE, {}),
     "unpack_weights": (FOUR_BITS, {"x": rand(2**17, 64)}, {}),
     "fuse_horizontally": (ATTENTION, TOKENS, {}),
+    "generalise_kernels": (SLICES, {"x": rand(16, 4)}, {}),
     "generate_kernels": (ATTENTION, TOKENS, {}),
     "assemble": (ROUNDING, FOUR, {}),
 }

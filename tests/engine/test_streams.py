@@ -1,0 +1,288 @@
+"""Inputs that change: how often a session compiles, and whether a run waits for that."""
+
+import gc
+import logging
+import os
+import threading
+import weakref
+
+import numpy as np
+import pytest
+
+import armnn_ep
+from armnn_ep.engine import history, notices, plan_supply, planner
+from armnn_ep.engine.kernel_library import KernelLibrary
+from armnn_ep.ir.example import Generality
+from armnn_ep.runtime.jobs import current_job
+from armnn_ep.runtime.programs import Programs
+from models.synthetic import mixture_of_experts
+from tests.support import (
+    assert_close,
+    assert_matches,
+    i64,
+    model,
+    on_cpu,
+    on_opencl,
+    plans,
+    python,
+    rand,
+)
+
+LAYER = model(
+    "(float[b,n,64] x) => (float[b,n,64] y) { m = MatMul(x, w) y = Softmax(m) }", w=rand(64, 64)
+)
+SMALL, LARGE = ({"x": rand(2, n, 64)} for n in (3, 9000))
+
+
+def kinds(ours):
+    return [Generality(plan.example.generality).name for plan in plans(ours)]
+
+
+def check(ours, proto, *feeds):
+    for each in feeds:
+        assert_close(ours.session.run(None, each)[0], on_cpu(proto).run(None, each)[0])
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The compilations that a caller waited for."""
+    found, compile_plan = [], planner.compile_plan
+
+    def noting(graph, *others):
+        found.extend([graph] * current_job().is_urgent)
+        return compile_plan(graph, *others)
+
+    monkeypatch.setattr(planner, "compile_plan", noting)
+    return found
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """Holds up the builds in the background until it is set. `reached` says that one is waiting."""
+    gate, request = threading.Event(), KernelLibrary.request
+    gate.reached = threading.Event()
+
+    def gated(*arguments):
+        if not (job := current_job()).is_urgent:
+            with job.interrupted_by(gate.set):
+                gate.reached.set()
+                gate.wait()
+        return request(*arguments)
+
+    monkeypatch.setattr(KernelLibrary, "request", gated)
+    yield gate
+    gate.set()
+
+
+def test_a_plan_that_fits_runs_while_a_better_one_is_built(gate, waits):
+    ours = assert_matches(LAYER, SMALL, LARGE, rebuilds="background")
+    assert gate.reached.wait(60)
+    check(ours, LAYER, LARGE, SMALL)
+    assert (len(plans(ours)), len(waits)) == (1, 1)
+    gate.set()
+    armnn_ep.wait_for_builds()
+    check(ours, LAYER, LARGE, LARGE, SMALL)
+    (stream,) = ours.provider.partitions[0]._streams.values()
+    assert sorted(binding.native.runs for binding in stream._bindings.values()) == [2, 5]
+    assert len(waits) == 1
+
+
+@pytest.mark.parametrize(("rebuilds", "count"), [("wait", 2), ("off", 1)])
+def test_that_work_can_be_awaited_or_turned_off(rebuilds, count, waits):
+    ours = assert_matches(LAYER, SMALL, LARGE, LARGE, rebuilds=rebuilds)
+    armnn_ep.wait_for_builds()
+    assert len(plans(ours)) == len(waits) == count
+
+
+def test_after_one_miss_the_code_is_general():
+    shapes = [(1, 5), (3, 1), (0, 4), (1, 1), (4, 0), (2, 2), (0, 0), (1, 5)]
+    ours = assert_matches(LAYER, *({"x": rand(*shape, 64)} for shape in shapes), rebuilds="off")
+    assert kinds(ours) == ["SPECIAL", "STOPGAP"]
+
+
+def test_a_general_slice_clamps():
+    body = "a = Slice(x, start, end, axis) y = Slice(a, back, last, axis, step)"
+    bounds = {"start": 2, "end": 6, "axis": 0, "back": -2, "last": -9, "step": -1}
+    proto = model(
+        f"(float[n] x) => (float[m] y) {{ {body} }}", **{k: i64(v) for k, v in bounds.items()}
+    )
+    ours = assert_matches(
+        proto, *({"x": rand(n)} for n in (9, 5, 0, 1, 2, 3, 4, 7)), rebuilds="off"
+    )
+    assert kinds(ours) == ["SPECIAL", "STOPGAP"]
+
+
+def test_sizes_that_never_change_stay_literals_when_the_rest_are_general(monkeypatch):
+    monkeypatch.setattr(history, "MOST_SPECIAL", 1)
+    ours = assert_matches(LAYER, *({"x": rand(1, n, 64)} for n in (5, 1, 0, 7)))
+    assert kinds(ours) == ["SPECIAL", "GENERAL"] and plans(ours)[1].example.steady == ((0,),)
+
+
+@pytest.mark.parametrize("rebuilds", ["background", "wait", "off"])
+def test_the_empty_experts_of_a_mixture_do_not_multiply_its_plans(rebuilds, waits):
+    proto = mixture_of_experts(width=16, experts=5)
+    ours, runs_that_waited = on_opencl(proto, rebuilds=rebuilds), 0
+    for seed in range(60):
+        before = len(waits)
+        check(ours, proto, {"x": rand(3, 16, seed=seed)})
+        runs_that_waited += len(waits) > before
+        armnn_ep.wait_for_builds()
+    most = {"background": 5, "wait": 6, "off": 2}[rebuilds]
+    assert max(p.planner.compilations for p in ours.provider.partitions) <= most
+    assert rebuilds != "background" or runs_that_waited == 2
+
+
+def test_sizes_that_roam_stop_being_followed(monkeypatch):
+    monkeypatch.setattr(plan_supply, "MOST_IMPROVEMENTS", 0)
+    ours = assert_matches(LAYER, SMALL, LARGE, rebuilds="background")
+    armnn_ep.wait_for_builds()
+    assert len(plans(ours)) == 1
+
+
+def test_a_new_plan_builds_only_its_new_kernels(monkeypatch, tmp_path):
+    proto = model(
+        "(float[a] p, float[b] q) => (float[a] r, float[b] s) { r = Sinh(p) s = Cosh(q) }"
+    )
+    ours = assert_matches(proto, {"p": rand(5), "q": rand(6)}, cache_dir=tmp_path)
+    sources, get = [], Programs.get
+    monkeypatch.setattr(Programs, "get", lambda *all: sources.append(all[1]) or get(*all))
+    check(ours, proto, {"p": rand(5), "q": rand(1)})
+    assert [("sinh(" in source, "cosh(" in source) for source in sources] == [(False, True)]
+
+
+def test_freeing_a_session_calls_off_its_build(gate):
+    ours = assert_matches(LAYER, SMALL, LARGE, rebuilds="background")
+    assert gate.reached.wait(60)
+    executables, resources = (
+        (p := ours.provider.partitions[0]).executables,
+        weakref.ref(p.resources),
+    )
+    del ours, p
+    armnn_ep.wait_for_builds()
+    assert len(executables) == 1
+    for thread in threading.enumerate():
+        if thread.name == "armnn_ep build":
+            thread.join()
+    gc.collect()
+    assert resources() is None
+
+
+def test_a_failed_build_in_the_background_leaves_the_session_working(monkeypatch):
+    ours = assert_matches(LAYER, SMALL, rebuilds="background")
+
+    def out_of_memory(*_):
+        raise armnn_ep.ArmNNError("out of memory")
+
+    monkeypatch.setattr(planner, "compile_plan", out_of_memory)
+    for _ in range(3):
+        check(ours, LAYER, LARGE)
+        armnn_ep.wait_for_builds()
+
+
+BUILDING = """
+import os, sys, threading, time, armnn_ep
+from armnn_ep.runtime import build_workers
+from tests.engine.test_streams import *
+ours = assert_matches(LAYER, SMALL, rebuilds="background", cache_dir=sys.argv[1])
+build, started = build_workers._Worker.build, threading.Event()
+def stuck(worker, *request):
+    print(worker._process.pid, flush=True)
+    os.kill(worker._process.pid, 19)  # SIGSTOP
+    started.set()
+    return build(worker, *request)
+build_workers._Worker.build = stuck
+check(ours, LAYER, LARGE)
+assert started.wait(100)
+check(ours, LAYER, LARGE)
+"""
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "",
+        "del ours; armnn_ep.wait_for_builds()",
+        "os.fork() or sys.exit(); assert not os.wait()[1]",
+    ],
+    ids=["exit", "free", "fork"],
+)
+def test_a_build_that_never_ends_holds_up_nothing(ending, tmp_path):
+    result = python(BUILDING + ending, tmp_path)
+    assert "Traceback" not in result.stderr
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(result.stdout), 0)
+
+
+def test_each_new_plan_says_why(caplog):
+    caplog.set_level(logging.INFO, "armnn_ep")
+    ours = assert_matches(LAYER, {"x": rand(1, 3, 64)}, SMALL, LARGE)
+    origins = [each.origin for each in ours.provider.partitions[0].executables]
+    assert all(origin in caplog.text for origin in origins)
+    assert "'x' [2, 3, 64]" in origins[1] and "in0.size[0] == 1, for input 'x'" in origins[1]
+    assert "amount of work" in origins[2]
+
+
+def test_a_guard_names_its_node():
+    proto = model("(float[n] x, int64[1] a) => (float[m] y) { y = ReduceSum(x, a) }")
+    ours = assert_matches(proto, *({"x": rand(3), "a": i64(axis)} for axis in (0, -1)))
+    assert "for ReduceSum node 'y'" in ours.provider.partitions[0].executables[1].origin
+
+
+def test_a_long_wait_is_announced_once(monkeypatch, caplog):
+    told, tell, compile_plan = threading.Semaphore(0), notices.Notices._tell, planner.compile_plan
+    monkeypatch.setattr(notices, "PATIENCE", 0)
+    monkeypatch.setattr(notices.Notices, "_tell", lambda self: (tell(self), told.release()))
+    monkeypatch.setattr(planner, "compile_plan", lambda *a: told.acquire() and compile_plan(*a))
+    assert len(plans(assert_matches(LAYER, SMALL, LARGE))) == 2
+    assert caplog.text.count("may take a while") == 1
+
+
+# The option `shapes`
+
+
+def test_no_run_waits_within_the_ranges_given(waits):
+    ours = on_opencl(LAYER, shapes="b=1..4, n=2..4000", rebuilds="background")
+    waits.clear()
+    check(
+        ours, LAYER, *({"x": rand(*s, 64)} for s in ((1, 2), (3, 700), (1, 4000), (4, 1), (0, 9)))
+    )
+    armnn_ep.wait_for_builds()
+    assert not waits
+
+
+def test_listed_sizes_get_ideal_plans_and_no_others(waits):
+    ours = on_opencl(LAYER, shapes="b=1,b=2,n=3")
+    assert kinds(ours) == ["SPECIAL"] * 2
+    check(ours, LAYER, SMALL, {"x": rand(1, 3, 64)})
+    assert len(waits) == 2
+
+
+def test_shapes_reach_partitions_behind_data_and_other_providers(waits):
+    body = "p = Relu(x) q = Sin(p) i = NonZero(q) f = Cast<to=1>(i) y = Exp(f)"
+    proto = model(f"(float[n] x) => (float[1,m] y) {{ {body} }}")
+    ours = on_opencl(proto, ["Sin"], shapes="n=8", exclude="Sin", rebuilds="background")
+    assert len(ours.provider.partitions) == 3
+    waits.clear()
+    check(ours, proto, *({"x": np.float32(np.arange(8) < n)} for n in (5, 0, 1)))
+    armnn_ep.wait_for_builds()
+    assert not waits
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        ("batch=1", "no size named 'batch'. Its sizes are b, n"),
+        ("b=8..1", "NAME=LOW..HIGH"),
+        ("b", "NAME=SIZE"),
+        (",".join(f"b={n}" for n in range(65)), "at most 64"),
+    ],
+)
+def test_bad_shapes_are_an_error(shapes, message):
+    with pytest.raises(armnn_ep.ArmNNError, match=message):
+        on_opencl(LAYER, shapes=shapes)
+
+
+def test_sizes_that_the_model_cannot_take_give_a_warning(caplog):
+    proto = model("(float[n] x) => (float[m,2] y) { r = Reshape(x, s) y = Abs(r) }", s=i64(-1, 2))
+    assert_matches(proto, {"x": rand(4)}, shapes="n=5")
+    assert "not prepared" in caplog.text and "Reshape" in caplog.text
