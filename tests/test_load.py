@@ -125,19 +125,9 @@ def test_memory_stays_flat(what):
 
 
 def test_plans_are_bounded_when_every_run_needs_a_new_one():
-    ours = on_opencl(
-        untyped(
-            "y = Range(zero, x, one)",
-            {"x": np.float32(1)[...]},
-            zero=np.float32(0),
-            one=np.float32(1),
-        )
-    )
-    for n in range(40):
-        assert_close(
-            ours.session.run(None, {"x": np.array(3 + n / 64 + 1e-3, np.float32)})[0],
-            np.float32([0, 1, 2, 3]),
-        )
+    feeds = [{"x": rand(50), "step": np.array([n])} for n in range(1, 41)]
+    bounds = {"start": np.array([0]), "end": np.array([50])}
+    ours = assert_matches(untyped("y = Slice(x, start, end, , step)", feeds[0], **bounds), *feeds)
     assert len(ours.provider.partitions[0].executables) == 32
 
 

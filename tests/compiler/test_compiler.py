@@ -89,25 +89,6 @@ def test_one_plan_serves_many_sizes_and_fed_values():
     assert len(plans(ours)) == 1
 
 
-@pytest.mark.parametrize(
-    ("arithmetic", "number", "most_plans"),
-    [
-        ("q = Div(f, k) r = Ceil(q)", 7, 1),
-        ("q = Mul(f, k) r = Floor(q)", 1.5, 1),
-        ("p = Sub(f, k) r = Div(p, k)", 3, 1),
-        ("r = Mul(f, k)", 0.7, 4),
-    ],
-)
-def test_sizes_computed_in_floats_need_no_plan_each_while_that_is_exact(
-    arithmetic, number, most_plans
-):
-    body = f"s = Shape(x) f = Cast<to=1>(s) {arithmetic} n = Cast<to=7>(r) m = ReduceMax(x) y = Expand(m, n)"
-    assert (
-        len(plans(matches(body, *({"x": rand(n)} for n in (10, 14, 15, 30)), k=np.float32(number))))
-        == most_plans
-    )
-
-
 def test_sizes_that_share_a_name_may_still_differ():
     proto = model("(float[N] a, float[N] b) => (float[?] y) { y = Concat<axis=0>(a, b) }")
     assert_matches(proto, *({"a": rand(n), "b": rand(m)} for n, m in [(3, 3), (3, 5), (4, 4)]))

@@ -55,6 +55,8 @@ def test_a_float_range_has_one_plan(dtype):
         "p = Mul(f, k) r = Ceil(p)",
         "p = Mul(f, k) r = Floor(p)",
         "p = Div(f, two) r = Round(p)",
+        "p = Div(f, two) r = Ceil(p)",
+        "p = Sub(f, two) r = Div(p, two)",
         "p = Mul(f, k) q = Sub(f, p) r = Abs(q)",
         "p = Sqrt(f) q = Mul(p, p) r = Max(q, k)",
         "p = Div(k, f) q = Neg(p) u = Div(two, q) r = Neg(u)",

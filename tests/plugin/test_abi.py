@@ -75,7 +75,7 @@ def test_functions_and_structures_in_c():
 
 
 def test_the_interpreter_numbers_its_operations_as_plans_do():
-    listed = re.search(
-        r"enum \{ (LITERAL.*?) \}", (ROOT / "armnn_ep/runtime/replay.c").read_text()
-    )[1]
-    assert listed.split(", ") == [op.name for op in sorted(Op)]
+    code = (ROOT / "armnn_ep/runtime/size_program.c").read_text()
+    assert re.findall(r"\w+", re.search(r"LITERAL,[^}]*", code)[0]) == [
+        op.name for op in sorted(Op)
+    ]

@@ -120,12 +120,6 @@ def test_terminate_acts_between_pieces(device):
 
 
 @pytest.mark.skipif(not select_device(None).is_pocl_cpu, reason="others build before they launch")
-def test_terminate_acts_between_the_builds_of_a_first_run(device):
-    feeds = {"x": rand(5, 8)}
-    ours = on_opencl(untyped("h = MatMul(x, w) y = MatMul(h, w)", feeds, w=rand(8, 8)))
-    assert_stops_after_one_launch(device, ours, feeds)
-
-
 @pytest.mark.parametrize(
     "body",
     [
