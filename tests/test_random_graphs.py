@@ -12,17 +12,20 @@ from hypothesis import HealthCheck, Phase, assume, given, seed, settings
 from hypothesis import strategies as st
 from onnx import helper
 
+import armnn_ep
 from armnn_ep.capability import loop_bodies
+from armnn_ep.engine.history import MOST_SPECIAL
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ops.registry import OPERATORS
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.sessions import open_observed, open_on_cpu
-from tests.random_graphs import HALF, RandomGraph, bodies, nested
+from tests.random_graphs import HALF, RUNS, RandomGraph, bodies, nested
 from tests.random_steps import RARE_STEPS, STEPS, external
 from tests.support import EP, PROFILES
 
 GRAPHS, FIRST_SEED = int(os.getenv("ARMNN_EP_GRAPHS", "36")), int(os.getenv("ARMNN_EP_SEED", "0"))
 SHARES = 12
+REBUILDS = ("wait", "off", "background")  # The last two run general Plans.
 CONTROL = ("If", "Loop", "Scan")
 
 
@@ -51,11 +54,11 @@ def check_graph(number):
         except ArmNNError:
             return False
         # That pass of ONNX Runtime changes a model's values before any provider sees it.
-        ours = open_observed(
-            model, {"exclude": ",".join(excluded)}, {"session.disable_double_qdq_remover": "1"}
-        )
+        options = {"exclude": ",".join(excluded), "rebuilds": REBUILDS[number % len(REBUILDS)]}
+        ours = open_observed(model, options, {"session.disable_double_qdq_remover": "1"})
         assert_placed(graph, ours, excluded)
-        for run, feeds in enumerate(graph.feeds()):
+        for run, feeds in 2 * list(enumerate(graph.feeds())):
+            armnn_ep.wait_for_builds()
             for value, actual in zip(graph.outputs, ours.session.run(None, feeds), strict=True):
                 expected = value.arrays[run]
                 text = f"graph {number}, run {run}, {value.name}\n{onnx.printer.to_text(outline)}"
@@ -63,7 +66,19 @@ def check_graph(number):
                 np.testing.assert_allclose(
                     actual, expected, rtol=0, atol=value.tolerance(run), err_msg=text
                 )
+        assert_few_compilations(graph, ours)
     return bool(ours.provider.partitions)
+
+
+def assert_few_compilations(graph, ours):
+    """One for each set of inputs and a general one, and as many again for each refuted assumption."""
+    for partition in ours.provider.partitions:
+        lost = ~partition.planner.target.settings.assumptions
+        loops = any(node.op_type in ("Loop", "Scan") for node in nested(graph.nodes))
+        most = (
+            MOST_SPECIAL + 2 if loops else RUNS + 1
+        )  # A body's sizes may change as it goes round.
+        assert partition.planner.compilations <= most * (1 + len(lost))
 
 
 def assert_placed(graph, ours, excluded):

@@ -95,10 +95,10 @@ class Stream:
         self._bindings = {
             e: known.get(e) or self._bind(e) for e in dict.fromkeys([executable, *current])
         }
-        self._provide(self._bindings[executable].native, registers)
         self.native.bindings = ffi.NULL
         for binding in reversed(self._bindings.values()):
             binding.native.next, self.native.bindings = self.native.bindings, binding.native
+        self._provide(self._bindings[executable].native, registers)
 
     def bind_ahead(self, executable: Executable) -> None:
         """From any thread, so that the run which first uses it need not."""
