@@ -14,7 +14,7 @@ from armnn_ep.engine.plan_cache import PlanCache
 from armnn_ep.kernels import gemm, syntax
 from armnn_ep.kernels.gemm.selection import Choice
 from armnn_ep.runtime.devices import select_device
-from armnn_ep.targets import described_device
+from armnn_ep.targets import all_targets, described_device
 from tests.support import PROFILES
 
 
@@ -78,6 +78,12 @@ def impersonate(pretend):
         pretend(**described | {n: min(described[n], getattr(real, n)) for n in limits} | fields)
 
     return change
+
+
+@pytest.fixture
+def half_activations(monkeypatch):
+    """Has even a CPU store them as float16."""
+    monkeypatch.setattr(all_targets()["cpu"], "half_activations_pay", True)
 
 
 @pytest.fixture(params=PROFILES)

@@ -2,7 +2,7 @@
 
 They are the activations of a float16 model or of `precision=fp16`: what GEMMs read and write, and
 what follows from that at a similar size. Statistics, masks, positions and coordinates keep float32's
-range and precision.
+range and precision. So does everything on a target that would only lose time by converting.
 """
 
 from collections.abc import Sequence
@@ -54,7 +54,8 @@ def copy_float16_outputs(graph: TensorGraph, target: Target) -> TensorGraph:
 
 
 def choose_storage(fused: FusedGraph, target: Target) -> FusedGraph:
-    graph, activations = fused.graph, _activations(fused.fusions)
+    graph = fused.graph
+    activations = _activations(fused.fusions) if target.half_activations_pay else set()
     ends = {*graph.inputs, *graph.results}
     # Scores hold masks, which are often at the very end of float16's range.
     scores = {tensor.scores for tensor in graph.tensors if isinstance(tensor, Softmax)}

@@ -153,6 +153,11 @@ class Target(ABC):
         return False
 
     @property
+    def half_activations_pay(self) -> bool:
+        """Whether storing activations as float16 saves more time than converting them takes."""
+        return True
+
+    @property
     def has_fast_local_atomics(self) -> bool:
         return False
 

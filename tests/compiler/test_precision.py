@@ -5,7 +5,7 @@ import numpy as np
 from tests.support import assert_nearly_matches, launches, on_cpu, on_opencl, plans, rand, untyped
 
 
-def test_fp16_halves_the_weights_and_activations_but_not_statistics(every_schedule):
+def test_fp16_halves_the_weights_and_activations_but_not_statistics(every_schedule, half_activations):
     body = (
         "a = MatMul(x, u) n = LayerNormalization(a, g) big = Mul(n, k) "
         "m = ReduceSumSquare(big, last) y = MatMul(n, v)"
@@ -27,7 +27,7 @@ def test_fp16_halves_the_weights_and_activations_but_not_statistics(every_schedu
     assert halved == {"weight:u", "weight:v"}
 
 
-def test_fp16_takes_faster_functions_only_where_no_step_follows(every_schedule):
+def test_fp16_takes_faster_functions_only_where_no_step_follows(every_schedule, half_activations):
     x = np.concatenate([np.arange(-96, 97) / 8, [np.nan, np.inf, 1e4, -1e4]])
     feeds = {
         name: np.float32([values, values]).T.copy()
@@ -46,7 +46,7 @@ def test_fp16_takes_faster_functions_only_where_no_step_follows(every_schedule):
     assert not any("native_" in source and "floor(" in source for source in sources)
 
 
-def test_fp16_stores_a_mean_and_not_its_sum(every_schedule):
+def test_fp16_stores_a_mean_and_not_its_sum(every_schedule, half_activations):
     feeds = {"x": 100 + rand(1, 6, 40, 40)}
     body = "p = GlobalAveragePool(x) f = Flatten(p) y = MatMul(f, w)"
     assert_nearly_matches(untyped(body, feeds, w=rand(6, 4)), feeds, precision="fp16")

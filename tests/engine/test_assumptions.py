@@ -18,6 +18,7 @@ from tests.support import (
 )
 
 HALF = np.float16
+pytestmark = pytest.mark.usefixtures("half_activations")
 
 
 def compilations(ours):

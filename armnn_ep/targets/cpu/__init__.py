@@ -58,5 +58,13 @@ class Cpu(Target):
     def operand_vector(self, dtype: DType) -> int:
         return 1
 
+    @property
+    def half_activations_pay(self) -> bool:
+        return False  # A GEMM would convert each element of A alone, once for every panel.
+
+    @property
+    def preludes(self) -> tuple[str, ...]:
+        return ("targets/cpu/rint",)
+
 
 TARGET = Cpu
