@@ -7,6 +7,7 @@ from armnn_ep.compiler.assembly import assemble
 from armnn_ep.compiler.attention import fuse_attention
 from armnn_ep.compiler.bufferisation import bufferise
 from armnn_ep.compiler.byte_gemms import multiply_bytes
+from armnn_ep.compiler.byte_tables import tabulate_bytes
 from armnn_ep.compiler.codegen import generate_kernels
 from armnn_ep.compiler.fusion import fuse
 from armnn_ep.compiler.generalisation import generalise_kernels
@@ -43,6 +44,7 @@ def compile_plan(
     trace("lower", tensors := lower(graph, samples, target))
     tensors = run(copy_float16_outputs, tensors)
     tensors = run(fuse_attention, tensors)
+    tensors = run(tabulate_bytes, tensors)
     tensors = run(multiply_bytes, tensors)
     fused = run(fuse, tensors)
     fused = run(guard_workload, fused)

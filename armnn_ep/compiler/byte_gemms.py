@@ -4,6 +4,8 @@ Scales and zero points move out of the sum, as in Jacob et al., Quantization and
 Networks for Efficient Integer-Arithmetic-Only Inference (2018):
 
     sum (a - za)(b - zb) = sum ab - za sum b - zb sum a + K za zb
+
+Where bytes cannot be multiplied, the weights' scale still moves out.
 """
 
 import functools
@@ -47,9 +49,28 @@ class _Quantised(NamedTuple):
 
 
 def multiply_bytes(graph: TensorGraph, target: Target) -> TensorGraph:
-    if not (types := target.byte_operands):
-        return graph
-    return graph.with_replacements(functools.partial(_as_bytes, types=types))
+    types = target.byte_operands
+    return graph.with_replacements(
+        lambda tensor: (types and _as_bytes(tensor, types)) or _with_scale_outside(tensor)
+    )
+
+
+def _with_scale_outside(gemm: Tensor) -> Tensor | None:
+    """A sum of floats, for which a weight is only converted, and moved if it has a zero point."""
+    if type(gemm) is not Gemm or gemm.dtype not in (FLOAT32, INT32):
+        return None
+    b = _quantised(gemm.b, gemm.k)
+    # Unsigned weights keep the form in which the matrix-vector kernel finds them.
+    if not (b and b.inside == 1 and b.byte.dtype.kind == "i"):
+        return None
+    level = b.byte.cast(gemm.dtype)
+    level = level if _is_always(b.zero, 0) else level - b.zero
+
+    def at(value: Scalar, index: Index, k: Index = gemm.k) -> Scalar:
+        return Substitution(gemm.axes + gemm.k, index + k)(value)
+
+    sums = Gemm(gemm.shape, gemm.k_shape, *(functools.partial(at, v) for v in (gemm.a, level)))
+    return Computed(gemm.shape, lambda i: sums[i] * at(b.scale, i))
 
 
 def _as_bytes(gemm: Tensor, types: tuple[DType, DType]) -> Tensor | None:

@@ -8,6 +8,7 @@ from typing import TypeAlias, TypeVar
 
 from armnn_ep.ir.scalars import (
     Branch,
+    Cast,
     Checked,
     Iteration,
     Load,
@@ -68,6 +69,16 @@ def alike(lanes: Lanes) -> bool:
         and _share(lanes, lambda lane: lane.children[0].dtype)
         and syntax.has_vector_form(first.op, first.children[0].dtype, first.dtype)
     )
+
+
+def gathered_at(lanes: Lanes) -> Lanes:
+    """If they load at positions that are worked out from data, those, which may be a vector."""
+    if not all(isinstance(lane, Load) and len(lane.operands) == 1 for lane in lanes):
+        return ()
+    wide = [lane.operands[0] for lane in lanes]
+    positions = tuple(each.value if isinstance(each, Cast) else each for each in wide)
+    is_arithmetic = len(set(positions)) == len(lanes) and not isinstance(positions[0], Load)
+    return positions if is_arithmetic and alike(positions) else ()
 
 
 def _share(lanes: Sequence[Node], part: Callable[[Node], object]) -> bool:

@@ -31,7 +31,7 @@ from armnn_ep.ir.scalars import (
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.kernel import Bits, Fault, Integer
-from armnn_ep.kernels.lanes import Lanes, alike, are_consecutive, children
+from armnn_ep.kernels.lanes import Lanes, alike, are_consecutive, children, gathered_at
 from armnn_ep.kernels.long_sums import RUN, is_long
 from armnn_ep.kernels.scopes import ScopeWriter
 
@@ -62,6 +62,8 @@ class Writer(ScopeWriter):
         first, width = lanes[0], len(lanes)
         type_name = syntax.type_name(first.dtype, width)
         if width > 1 and not alike(lanes):
+            if positions := gathered_at(lanes):
+                self.assume(positions, self.value(positions))
             text = f"({type_name})({', '.join(self.value((lane,)) for lane in lanes)})"
         elif isinstance(first, Branch):
             return self._branch(first, lanes, type_name)

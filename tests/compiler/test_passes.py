@@ -56,6 +56,12 @@ SLICES = model(
     "(float[16,4] x) => (float[4,4] a, float[4,4] b, float[4,4] c, float[4,4] d)"
     "{ a, b, c, d = Split<num_outputs=4>(x) }"
 )
+SWISH = model(
+    """(int8[N] x) => (int8[N] y) { a = DequantizeLinear(x, scale, zero) s = Sigmoid(a)
+      m = Mul(a, s) y = QuantizeLinear(m, scale, zero) }""",
+    scale=np.float32(0.125),
+    zero=np.int8(3),
+)
 
 
 class WithDotProducts(Generic):
@@ -66,6 +72,7 @@ CASES = {
     "lower": (LAYERS, IMAGE, {}),
     "copy_float16_outputs": (HALVES, FOUR, {"assumptions": Assumption.FINITE}),
     "fuse_attention": (ATTENTION, TOKENS, {}),
+    "tabulate_bytes": (SWISH, FOUR, {}),
     "multiply_bytes": (QUANTISED, TOKENS, {"target": WithDotProducts(GPU, Settings())}),
     "fuse": (LAYERS, IMAGE, {}),
     "guard_workload": (LAYERS, IMAGE, {}),
