@@ -5,7 +5,9 @@ import numpy as np
 from tests.support import assert_nearly_matches, launches, on_cpu, on_opencl, plans, rand, untyped
 
 
-def test_fp16_halves_the_weights_and_activations_but_not_statistics(every_schedule, half_activations):
+def test_fp16_halves_the_weights_and_activations_but_not_statistics(
+    every_schedule, half_activations
+):
     body = (
         "a = MatMul(x, u) n = LayerNormalization(a, g) big = Mul(n, k) "
         "m = ReduceSumSquare(big, last) y = MatMul(n, v)"
