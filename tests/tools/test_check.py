@@ -61,7 +61,7 @@ def test_a_channel_whose_terms_cancel_may_be_inexact():
         assert check(proto, {"a": x}, options)
 
 
-def test_tiny_probabilities_pass_in_half_precision():
+def test_tiny_probabilities_pass_in_half_precision(half_activations):
     feeds = {"x": rand(12, 64)}
     proto = untyped("m = MatMul(x, w) y = Softmax(m)", feeds, w=rand(64, 100))
     assert check(proto, feeds, HALF)
@@ -174,7 +174,7 @@ SCORES = "a = MatMul(x, eye) r = MatMul(ones, a) s = Mul(r, overlap) "
     ],
     ids=["three outputs", "indices", "one output", "ArgMax", "suppression", "in a branch"],
 )
-def test_ties_may_fall_either_way(body, outputs):
+def test_ties_may_fall_either_way(body, outputs, half_activations):
     feeds = nearly_tied(8) | {"yes": np.array(True)}
     report = check(untyped(SCORES + body, feeds, outputs, **DETECTOR), feeds, HALF)
     assert report and report.outputs[0].measure.endswith("with our order of ties"), report
