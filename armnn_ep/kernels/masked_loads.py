@@ -26,14 +26,16 @@ class _MaskingWriter(Writer):
         if not (is_padded and (mask := self._mask_of([each.condition for each in branches]))):
             return super()._write(lanes)
         type_name, first = syntax.type_name(lanes[0].dtype, width), inside[0]
-        result, test, masking = self.declare(type_name, "0"), f"all({mask})", "{}"
         if isinstance(first, Load) and first.buffer.dtype == FLOAT32:
-            start, end = self.size(first.offset), self.size(first.buffer.count)
-            test = f"{start} >= 0 && {start} <= {end} - {width}"
-            masking = f"{mask} ? {{}} : ({type_name})({syntax.literal(outside[0])})"
+            self.signature.include("kernels/preludes/edge_loads")
+            start, count = self.size(first.offset), self.size(first.buffer.count)
+            load = f"load_at_edge{width}({self.signature.name(first.buffer)}, {start}, {count})"
+            padding = f"({type_name})({syntax.literal(outside[0])})"
+            return self.declare(f"const {type_name}", f"{mask} ? {load} : {padding}")
+        result = self.declare(type_name, "0")
         self.either(
-            test,
-            lambda: self.line(f"{result} = {masking.format(self.value(inside))};"),
+            f"all({mask})",
+            lambda: self.line(f"{result} = {self.value(inside)};"),
             lambda: self.line(f"{result} = {Writer._write(self, lanes)};"),
         )
         return result

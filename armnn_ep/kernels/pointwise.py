@@ -60,7 +60,9 @@ def generate(nest: ParallelNest, target: Target) -> Kernel:
             write_vector(tuple(outer_index), number)
         else:
             end = sizes.minimum(number * run + run, vectors)
-            with writer.repeat(end, writer.size(number * run), loop=sizes.loop(vectors)) as vector:
+            # Unrolled around the unrolled loops of a window, it would take long to build.
+            start, loop = writer.size(number * run), sizes.loop(vectors)
+            with writer.repeat(end, start, loop=loop, unrolls=work_per_row(nest) == 1) as vector:
                 write_vector(tuple(outer_index), vector)
     return writer.signature.finish("pointwise", str(writer.top), groups, target.group_size)
 

@@ -77,14 +77,19 @@ class ScopeWriter(ABC):
 
     @contextmanager
     def repeat(
-        self, extent: Size, start: str = "0", step: int = 1, loop: Size | None = None
+        self,
+        extent: Size,
+        start: str = "0",
+        step: int = 1,
+        loop: Size | None = None,
+        unrolls: bool = True,
     ) -> Iterator[Size]:
         if extent == 1 and start == "0" and loop is None:
             yield 0
             return
         name = self.fresh("i")
         header = f"for (int {name} = {start}; {name} < {self.size(extent)}; {name} += {step})"
-        unrolled = start == "0" and sizes.bounds(extent)[1] <= UNROLLED_STEPS
+        unrolled = unrolls and start == "0" and sizes.bounds(extent)[1] <= UNROLLED_STEPS
         with self.block('_Pragma("unroll") ' * unrolled + header, conditional=False):
             yield self.bind(sizes.loop(extent) if loop is None else loop, name)
 
