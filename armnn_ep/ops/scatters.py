@@ -7,7 +7,7 @@ from armnn_ep.ir.constant_folding import sizes_of
 from armnn_ep.ir.functions import Reducer
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import require, specialise
-from armnn_ep.ir.procedures import Procedure
+from armnn_ep.ir.procedures import Procedure, Write
 from armnn_ep.ir.scalars import (
     INT32,
     INT64,
@@ -22,6 +22,7 @@ from armnn_ep.ir.scalars import (
 )
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Tensor
+from armnn_ep.ir.updates import Update
 from armnn_ep.kernels.target import Target
 from armnn_ep.ops.building import axis_of, expect_shape, filled, replaced, reshaped
 from armnn_ep.ops.gathers import check_elements_fit, located
@@ -194,14 +195,20 @@ def tensor_scatter(node: Node) -> Lowering:
         if starts:
             expect_shape(starts, cache.shape[:1], "write_indices")
 
-        def element(i: Index) -> Scalar:
-            start = starts[i[0]] if starts else constant(0, INT64)
-            offset = i[axis] - (call("fmod", start, sizes.maximum(room, 1)) if circular else start)
-            offset = where(offset < 0, offset + room, offset) if circular else offset
-            new = choose(length > 0, update[replaced(i, axis, position(offset, length))], 0)
-            valid = (start >= 0) if circular else (start >= 0) & (start <= room - length)
-            return _check(node, where((offset >= 0) & (offset < length), new, cache[i]), valid)
+        result = Update(cache, cache.__getitem__, axis, room)
 
-        return Computed(cache.shape, element)
+        def write(i: Index) -> Write:
+            start = starts[i[0]] if starts else constant(0, INT64)
+            valid = (start >= 0) if circular else (start >= 0) & (start <= room - length)
+            row = start + i[axis]
+            if circular:
+                period = sizes.maximum(room, 1)
+                row = call("fmod", call("fmod", start, period) + i[axis], period)
+            at = replaced(i, axis, position(where(valid, row, i[axis]), room))
+            # A run that fails leaves the cache as it was.
+            return at, where(valid, _check(node, update[i], valid), result[at])
+
+        result.each(update.shape, write)
+        return result
 
     return lower

@@ -7,7 +7,7 @@ import pytest
 import armnn_ep
 from benchmarks.decoding import on_host
 from tests.ops.test_microsoft import grouped, step, typed
-from tests.support import assert_close, on_cpu, on_opencl, python
+from tests.support import assert_close, i64, on_cpu, on_opencl, plans, python, rand, untyped
 
 SHARED = {"pk": "nk", "pv": "nv"}
 
@@ -103,6 +103,19 @@ def test_a_run_that_fails_spares_the_past():
     with pytest.raises(Exception, match="seqlens_k is out of range"):
         run_shared(on_opencl(grouped("scale=0.5", feeds)).session, feeds, kept)
     assert_close(caches[0].numpy()[:, :, :5], feeds["pk"][:, :, :5])
+
+
+@pytest.mark.parametrize(("mode", "starts"), [("linear", [0, 3]), ("circular", [11, 3])])
+def test_tensor_scatter_is_in_place_too(mode, starts):
+    feeds = {"past": rand(2, 3, 6, 8), "new": rand(2, 3, 2, 8), "at": i64(*starts)}
+    body = f'present = TensorScatter<mode="{mode}">(past, new, at) y = Neg(new)'
+    proto, shared = untyped(body, feeds, "y present", opset=24), {"past": "present"}
+    ours, cache = on_opencl(proto), on_host(feeds["past"])
+    with pytest.raises(Exception, match="TensorScatter"):
+        run_shared(ours.session, feeds | {"at": i64(-1, -2)}, lambda _: cache, shared)
+    run_shared(ours.session, feeds, lambda _: cache, shared)
+    assert_close(cache.numpy(), on_cpu(proto).run(None, feeds)[1])
+    assert any(output.update for output in plans(ours)[0].outputs)
 
 
 def test_a_cache_on_the_device_has_no_second_copy():
