@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from armnn_ep.kernels.attention import flash_attention
 from tests.support import (
     PROFILES,
     assert_close,
@@ -53,8 +54,9 @@ def test_decoding(ends, count, heads, shared, size, window, dtype, every_schedul
 
 @pytest.mark.parametrize(("size", "window"), [(128, -1), (256, 20), (16, 9)])
 @pytest.mark.parametrize("profile", ["cpu", "desktop"])
-def test_prompts(size, window, profile, pretend):
+def test_prompts(size, window, profile, pretend, monkeypatch):
     pretend(**PROFILES[profile])
+    monkeypatch.setattr(flash_attention, "SCORES_SHARE", 2**60)
     launch = attention_of(assert_matches(*grouped([110], 45, 2, 1, size, window)))
     assert launch.name.startswith("flash_attention")
 

@@ -12,6 +12,10 @@ from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
 
+# Wide heads leave room only for thin tiles, which took 1 to 1.9 times as long on an H200 as separate
+# GEMMs. So they are fused only if their scores would take more than one in this many bytes of memory.
+SCORES_SHARE = 128
+
 
 class Tile(NamedTuple):
     """Of `down` by `across` work-items, each with a thread tile of scores."""
@@ -53,6 +57,10 @@ class FlashAttention(AttentionFamily):
     registers: float = math.inf  # that a work-item may fill; if given, none spills for long sums
 
     def applies(self, heads: Heads, target: Target) -> bool:
+        score_bytes = 4 * heads.batch * heads.queries * heads.keys
+        room = min(target.device.global_memory // SCORES_SHARE, target.device.max_buffer // 4)
+        if heads.are_wide and score_bytes <= room:
+            return False
         return heads.queries >= FEW_QUERIES and bool(choose_tile(heads, target, self.registers))
 
     def emit(self, nest: AttentionNest, target: Target) -> list[Kernel]:
