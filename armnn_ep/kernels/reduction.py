@@ -72,10 +72,10 @@ def generate(nest: ParallelNest, target: Target) -> Kernel:
 def _along_rows(nest: ParallelNest, length: int, target: Target) -> _Shape:
     # With rows enough to fill the device, longer loops and shallower trees are faster.
     busy = sizes.hint(nest.rows.count) * 32 >= target.busy_items
-    size = min(target.group_size, max(8, _power_of_two(length // (16 if busy else 8))))
+    size = min(target.group_size, max(8, power_of_two(length // (16 if busy else 8))))
     # Otherwise each unit gets one group.
     share = size * sizes.hint(nest.rows.count) // target.device.compute_units
-    group = 128 if busy else max(64, _power_of_two(2 * share))
+    group = 128 if busy else max(64, power_of_two(2 * share))
     return _Shape(size, max(size, min(target.group_size, group)))
 
 
@@ -89,20 +89,20 @@ def _across_rows(nest: ParallelNest, length: int, target: Target) -> _Shape | No
     ):
         return None
     # A few idle units cost less than half the span would.
-    span = _power_of_two(sizes.hint(nest.rows.count) * 5 // (4 * device.compute_units))
+    span = power_of_two(sizes.hint(nest.rows.count) * 5 // (4 * device.compute_units))
     room = target.local_memory // (
         target.group_size * sum(max(f.dtype.itemsize, 4) for f in reductions)
     )
-    rows = min(span, _power_of_two(room), _widest(nest, nest.rows.extents[-1], target))
+    rows = min(span, power_of_two(room), _widest(nest, nest.rows.extents[-1], target))
     if not all(syntax.has_vector_form(f.function, f.dtype, f.dtype) for f in reductions):
         rows = 1
     members = max(target.group_size // min(span // rows, MOST_PITCH), 1)
-    size = min(members, _power_of_two(length // 4))
+    size = min(members, power_of_two(length // 4))
     pitch = min(target.group_size // size, MOST_PITCH)
     return _Shape(size, size * pitch, rows, pitch)
 
 
-def _power_of_two(most: int) -> int:
+def power_of_two(most: int) -> int:
     return 1 << max(most, 1).bit_length() - 1
 
 

@@ -139,18 +139,45 @@ static const Transfer *shared_base(const Binding *binding, const Transfer *outpu
   return base;
 }
 
-// Between an updated output's home and the host. Only the start of each run along its axis is live.
-static int32_t copy_live_part(Queue *queue, const Binding *binding, const Transfer *t, bool to_host) {
+// An updated output is so many runs along its axis, of which only the start is live. In bytes.
+typedef struct {
+  const Transfer *transfer;
+  bool to_host;
+  size_t runs, pitch, live, taken;
+} LivePart;
+
+static LivePart live_part(const Binding *binding, const Transfer *t, bool to_host) {
   const int64_t *registers = binding->registers;
   size_t runs = 1;
   for (int32_t axis = 0; axis < t->live_axis; ++axis) runs *= registers[t->shape[axis]];
-  const size_t pitch = registers[t->port->bytes] / runs, live = pitch / registers[t->shape[t->live_axis]] * registers[t->live];
-  if (!live) return 0;
-  const size_t origin[3] = {t->port->offset}, host_origin[3] = {0}, region[3] = {live, runs, 1};
-  __atomic_fetch_add(&replay_bytes_copied[to_host], live * runs, __ATOMIC_RELAXED);
+  const size_t pitch = registers[t->port->bytes] / runs;
+  return (LivePart){t, to_host, runs, pitch, pitch / registers[t->shape[t->live_axis]] * registers[t->live]};
+}
+
+static void stage_runs(void *live_part) {
+  LivePart *part = live_part;
+  for (size_t run; (run = __atomic_fetch_add(&part->taken, 1, __ATOMIC_RELAXED)) < part->runs;) {
+    char *callers = (char *)part->transfer->data + run * part->pitch, *pinned = (char *)part->transfer->staged + run * part->live;
+    memcpy(part->to_host ? callers : pinned, part->to_host ? pinned : callers, part->live);
+  }
+}
+
+// Between the caller's memory and pinned memory, where the runs lie without gaps.
+static void stage_live_part(LivePart part) {
+  if (part.runs * part.live >= LARGE) pool_run(stage_runs, &part);
+  else stage_runs(&part);
+}
+
+// Between its home and the host.
+static int32_t copy_live_part(Queue *queue, LivePart part) {
+  if (!part.live) return 0;
+  const Transfer *t = part.transfer;
+  const size_t origin[3] = {t->port->offset}, host_origin[3] = {0}, region[3] = {part.live, part.runs, 1};
+  __atomic_fetch_add(&replay_bytes_copied[part.to_host], part.live * part.runs, __ATOMIC_RELAXED);
   void *event;
-  const CopyRows copy_rows = to_host ? CL.clEnqueueReadBufferRect : CL.clEnqueueWriteBufferRect;
-  const int32_t error = copy_rows(queue->handle, t->port->memory, 0, origin, host_origin, region, pitch, 0, pitch, 0, t->data, 0, 0, queue_event(queue, &event));
+  const CopyRows copy_rows = part.to_host ? CL.clEnqueueReadBufferRect : CL.clEnqueueWriteBufferRect;
+  const int32_t error = copy_rows(queue->handle, t->port->memory, 0, origin, host_origin, region, part.pitch, 0, t->staged ? part.live : part.pitch, 0,
+                                  t->staged ? t->staged : t->data, 0, 0, queue_event(queue, &event));
   return error ? error : queue_keep(queue, event);
 }
 
@@ -197,8 +224,12 @@ int32_t transfer_in(Stream *stream, Binding *binding, const HostTensor *inputs, 
     char *pinned = from.memory ? NULL : take_pinned(stream, bytes);
     error = pinned ? stage((Staging){pinned, t->data, bytes, &stream->queue, home}) : copy(&stream->queue, home, NULL, from, t->data, bytes);
   }
-  for (const Transfer *t = binding->outputs; !error && t < outputs_end; ++t)
-    if (t->port->is_updated && is_at_home(t->port)) error = copy_live_part(&stream->queue, binding, t, false);
+  for (Transfer *t = binding->outputs; !error && t < outputs_end; ++t) {
+    if (!t->port->is_updated || !is_at_home(t->port)) continue;
+    const LivePart part = live_part(binding, t, false);
+    if ((t->staged = take_pinned(stream, part.runs * part.live))) stage_live_part(part);
+    error = copy_live_part(&stream->queue, part);
+  }
   return error;
 }
 
@@ -257,7 +288,7 @@ int32_t transfer_out(Stream *stream, Binding *binding, MakeOutput make_output, v
     } else if (t->is_direct && t->port->wrapper) {
       error = map_and_unmap(&stream->queue, from.memory, bytes);
     } else if (t->port->is_updated) {
-      if (is_at_home(t->port)) error = copy_live_part(&stream->queue, binding, t, true);
+      if (is_at_home(t->port)) error = copy_live_part(&stream->queue, live_part(binding, t, true));
     } else if (t->data && (to.memory != from.memory || to.offset != from.offset)) {
       t->staged = to.memory ? NULL : take_pinned(stream, bytes);
       // Threads take about as long to wake as this output takes to arrive.
@@ -267,7 +298,8 @@ int32_t transfer_out(Stream *stream, Binding *binding, MakeOutput make_output, v
   }
   if (!error) error = reads_first ? queue_finish(&stream->queue) : finish_and_read_report(stream, binding);
   for (Transfer *t = binding->outputs; !error && t < binding->outputs + binding->output_count; ++t)
-    if (t->staged) stage((Staging){t->data, t->staged, binding->registers[t->port->bytes]});
+    if (t->staged && t->port->is_updated) stage_live_part(live_part(binding, t, true));
+    else if (t->staged) stage((Staging){t->data, t->staged, binding->registers[t->port->bytes]});
   return error;
 }
 

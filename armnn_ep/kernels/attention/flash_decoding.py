@@ -17,6 +17,7 @@ from armnn_ep.kernels.gemm.epilogue import write_epilogue
 from armnn_ep.kernels.gemm.matrix_vector import even_tile, most_rows
 from armnn_ep.kernels.half_range import stored_half
 from armnn_ep.kernels.kernel import Kernel
+from armnn_ep.kernels.reduction import power_of_two
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import render
 from armnn_ep.kernels.writer import Writer
@@ -58,10 +59,6 @@ def _with_shared_heads(nest: AttentionNest) -> AttentionNest:
     return nest
 
 
-def _power_of_two(most: int) -> int:
-    return 1 << max(most, 1).bit_length() - 1
-
-
 def _tiles(nest: AttentionNest, sums: Buffer, softmaxes: Buffer, target: Target) -> Kernel:
     heads = Heads.of(nest)
     rows = even_tile(max(heads.queries, 1), most_rows(target))
@@ -81,7 +78,7 @@ def _tiles(nest: AttentionNest, sums: Buffer, softmaxes: Buffer, target: Target)
         fetch=scaffold.fetch_floats(key_width, value_width), rows=rows, tile=KEYS,
         key_width=key_width, value_width=value_width, score_width=target.vector,
         lanes=math.gcd(max(items // KEYS, 1), heads.head_size // key_width),
-        shares=min(_power_of_two(items * value_width // heads.value_size), MOST_SHARES),
+        shares=min(power_of_two(items * value_width // heads.value_size), MOST_SHARES),
         unrolled=8 if target.has_registers_to_spare else 2,
         first=writer.size(scaffold.split * KEYS), queries=writer.size(nest.rows.count),
         first_part=writer.size(first_part), splits=writer.size(splits),
@@ -93,8 +90,8 @@ def _tiles(nest: AttentionNest, sums: Buffer, softmaxes: Buffer, target: Target)
 def _merge(nest: AttentionNest, sums: Buffer, softmaxes: Buffer, target: Target) -> Kernel:
     writer, value_size = Writer(), sizes.hint(nest.columns.count)
     width, groups = math.gcd(value_size, target.vector), (nest.batch + nest.rows).count
-    shares = min(_power_of_two(target.group_size * width // value_size), MOST_SHARES)
-    items = min(target.group_size, _power_of_two(2 * shares * value_size // width - 1))
+    shares = min(power_of_two(target.group_size * width // value_size), MOST_SHARES)
+    items = min(target.group_size, power_of_two(2 * shares * value_size // width - 1))
     batch, row = sizes.unflatten(
         writer.variable(groups, "group_id"), (nest.batch.count, nest.rows.count)
     )
