@@ -47,6 +47,7 @@ from armnn_ep.ops.normalisation import softmax
 from armnn_ep.ops.registry import Lowering
 from armnn_ep.ops.schemas import Schema
 from armnn_ep.ops.views import narrowed
+from armnn_ep.ops.windowed_cache import with_windowed_cache
 
 
 def _is_on(node: Node, switch: str) -> bool:
@@ -245,14 +246,13 @@ def attention(node: Node) -> Lowering:
         "cos_cache sin_cache position_ids attention_bias head_sink",
         "output present_key present_value",
         "causal do_rotary kv_num_heads local_window_size num_heads rotary_interleaved scale "
-        "smooth_softmax softcap",
+        "sliding_window_cache smooth_softmax softcap",
         inert="k_norm_epsilon q_norm_epsilon qk_norm_epsilon",  # without the weights of those norms
         only={
             "k_quant_type": "NONE",
             "v_quant_type": "NONE",
             "kv_cache_bit_width": 0,
             "qk_output": 0,
-            "sliding_window_cache": 0,
         },
     ),
 )
@@ -382,4 +382,4 @@ def group_query_attention(node: Node) -> Lowering:
         y = attended(weights, narrowed(v, 2, 0, total), lambda row: position(ends[row], total))
         return joined_heads(y), k, v
 
-    return lower
+    return with_windowed_cache(node, lower) if get("sliding_window_cache") else lower
