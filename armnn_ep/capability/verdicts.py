@@ -1,5 +1,6 @@
 """A reason for every node that is left to the next provider."""
 
+import math
 from collections.abc import Collection
 
 from armnn_ep import ops
@@ -24,10 +25,21 @@ def refusal(
             return f"{value.type_name} values stay on the CPU"
         if value.dtype == FLOAT64 and not device.float64:
             return "the device has no float64"
-        if value.load and value.stored_bytes > device.max_buffer:
-            return f"its weight {value.name!r} exceeds the device's largest buffer"
+        if value.load and value.stored_bytes > device.max_buffer and _outgrows(node, device):
+            return f"its weight {value.name!r} and its result exceed the device's largest buffer"
     try:
         ops.define(node)
     except Unsupported as reason:
         return str(reason)
     return None
+
+
+def _outgrows(node: Node, device: DeviceInfo) -> bool:
+    """A weight is cut into parts, but a result is not. One of weights alone is seldom stored."""
+    return not all(value.load for value in node.inputs if value) and any(
+        value.shape is None
+        or math.prod(n for n in value.shape if isinstance(n, int)) * value.dtype.itemsize
+        > device.max_buffer
+        for value in node.outputs
+        if value and value.dtype is not None
+    )

@@ -158,7 +158,8 @@ class Weights:
     def move_to_device(self, names: Iterable[str]) -> None:
         """Those that are there only transformed or in parts, since a later Plan may need another form."""
         for name in names:
-            if constant := self._large_on_host(name):
+            constant, most = self._large_on_host(name), self._allocator.device.info.max_buffer
+            if constant and math.prod(constant.shape) * constant.dtype.itemsize <= most:
                 content = self._content(constant)
                 weight = Weight(name, 0, (content.size,), (1,))
                 constant.home = weight, self.upload(weight, partial(pack, content=content))

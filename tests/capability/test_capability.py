@@ -131,10 +131,3 @@ def test_partitions_are_convex_acyclic_and_as_few_as_can_be(shape):
                 for s in sources
             )
     assert len(groups) == max(stretches.values(), default=0)
-
-
-def test_a_weight_beyond_the_largest_buffer_stays_on_the_cpu(pretend):
-    pretend(max_buffer=2**16)
-    feeds = {"i": np.array([3, 999])}
-    proto = untyped("g = Gather(table, i) y = Relu(g)", feeds, table=rand(1000, 32))
-    assert_matches(proto, feeds, left_to_cpu=["Gather"])
