@@ -1,4 +1,5 @@
 import dataclasses
+import math
 import os
 import tempfile
 
@@ -8,7 +9,7 @@ os.environ["ARMNN_EP_CACHE_DIR"] = (CACHE := tempfile.TemporaryDirectory()).name
 import pytest
 
 import armnn_ep
-from armnn_ep.engine import planner
+from armnn_ep.engine import calibration, planner
 from armnn_ep.engine.fallbacks import REFUSED
 from armnn_ep.engine.plan_cache import PlanCache
 from armnn_ep.kernels import gemm, syntax
@@ -40,6 +41,12 @@ def plans_are_compiled(request, monkeypatch):
     if not request.node.get_closest_marker("caches_plans"):
         monkeypatch.setattr(PlanCache, "drafts", lambda *_: [])
         monkeypatch.setattr(PlanCache, "keep", lambda *_: None)
+
+
+@pytest.fixture(autouse=True)
+def costs_stay_guessed(monkeypatch):
+    """Timing a CPU that pretends to be a GPU would make the choice of kernels a matter of chance."""
+    monkeypatch.setattr(calibration, "LEAST_WORK", math.inf)
 
 
 @pytest.fixture

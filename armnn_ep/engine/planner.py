@@ -5,11 +5,13 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from armnn_ep.compiler import compile_plan
 from armnn_ep.engine import notices
 from armnn_ep.engine.background import yielding_often
+from armnn_ep.engine.calibration import calibrated
 from armnn_ep.engine.fallbacks import report_fallback
 from armnn_ep.engine.host_tensors import host_tensors
 from armnn_ep.engine.plan_cache import Draft, PlanCache, noting_reads
@@ -149,6 +151,8 @@ class Planner:
                         return self._loaded(draft), target
                 with noting_reads() as reads:
                     plan, constants = self._compiled(samples, target)
+                if self._calibrated(plan, usual):
+                    continue
                 if not (failed := failing_families(plan, target, self.resources, self._run)):
                     executable = self._loaded(Draft.of(plan, constants))
                     self._cache.keep(plan, constants, reads, usual)
@@ -158,6 +162,14 @@ class Planner:
                     self.target = self.target.with_settings(without_families=left_out)
             except KernelRefused as refusal:
                 self.fall_back(refusal)
+
+    def _calibrated(self, plan: Plan, target: Target) -> bool:
+        """Whether the costs of the Plan's GEMMs have just been corrected."""
+        cache_dir, new_stream = self.resources.options.cache_dir, self.resources.new_stream
+        if timed := calibrated(plan, target, cache_dir, self.load, new_stream):
+            with self._changing:
+                self.target = replace(self.target, corrections=timed.corrections)
+        return timed is not None
 
     def _compiled(
         self, samples: Sequence[Sample], target: Target

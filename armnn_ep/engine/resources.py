@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from armnn_ep import targets
 from armnn_ep.engine.background import Background
+from armnn_ep.engine.calibration import with_stored_corrections
 from armnn_ep.engine.kernel_library import KernelLibrary
 from armnn_ep.engine.notices import Notices
 from armnn_ep.engine.options import Options
@@ -57,7 +58,8 @@ class Resources:
             options.debug,
             self.tuning.schedules,
         )
-        self.target = targets.target_for(device.info, settings, device.query, options.target)
+        target = targets.target_for(device.info, settings, device.query, options.target)
+        self.target = with_stored_corrections(target, options.cache_dir)
         self.allocator = PoolAllocator(
             device, source, options.memory_limit, self.target.shares_only_its_own_memory
         )

@@ -14,11 +14,10 @@ from armnn_ep import targets
 from armnn_ep.engine.fallbacks import report_fallback
 from armnn_ep.engine.release import code_hash
 from armnn_ep.engine.resources import Resources
-from armnn_ep.ir.assumptions import Assumption
+from armnn_ep.engine.samples import exact_matmul
 from armnn_ep.ir.errors import ArmNNError, KernelRefused
-from armnn_ep.ir.graph import Array, Graph, Node, Value
+from armnn_ep.ir.graph import Array, Graph
 from armnn_ep.ir.plan import Plan
-from armnn_ep.ir.settings import Settings
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.target import Target
 from armnn_ep.runtime.program_stores import CacheFolder
@@ -52,9 +51,7 @@ def _passes(family: GemmFamily, target: Target, resources: Resources, run: Run) 
 
 
 def _matches_generic(family: GemmFamily, target: Target, resources: Resources, run: Run) -> bool:
-    graph, x = _sample(family)
-    is_relaxed = family.operand_type in ("float16", "tf32")
-    settings = Settings(fast_math=is_relaxed, assumptions=~Assumption.SHORT_WAITS)
+    graph, x, _, settings = exact_matmul(family.operand_type, ROWS, COLUMNS, K)
     generic = targets.target_for(target.device, settings, resources.device.query, "generic")
     _, expected = run(graph, x, generic)
     try:
@@ -67,20 +64,3 @@ def _matches_generic(family: GemmFamily, target: Target, resources: Resources, r
     has_run = any(schedule.startswith(f"{family.name}-") for schedule in plan.choices.values())
     # A fault is off by a whole number, whereas sound float16 dot products may be off by a last bit.
     return has_run and np.array_equal(np.rint(actual), expected)
-
-
-def _sample(family: GemmFamily) -> tuple[Graph, Array]:
-    """Of whole numbers whose sums every type holds exactly, so that a difference is a fault."""
-    random = np.random.default_rng(0)
-    is_integer = family.operand_type == "int8"
-    dtype = np.dtype(
-        family.operand_type if is_integer or family.operand_type == "float16" else "f4"
-    )
-    reach = 127 if is_integer else 3
-    x, w = (random.integers(-reach, reach + 1, n).astype(dtype) for n in ((ROWS, K), (K, COLUMNS)))
-    result = np.dtype("int32") if is_integer else dtype
-    a = Value("a", dtype.name, dtype, x.shape)
-    b = Value("b", dtype.name, dtype, w.shape, lambda: w, f"self-test:{dtype}")
-    y = Value("y", result.name, result, (ROWS, COLUMNS))
-    node = Node("self-test", "MatMulInteger" if is_integer else "MatMul", "", 13, [a, b], [y])
-    return Graph([node], [a], [y]), x

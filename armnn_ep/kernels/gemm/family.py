@@ -49,6 +49,11 @@ class Schedule(NamedTuple):
         return "{}-{}x{}x{}-{}x{}-{}-{}".format(*self) + stages
 
     @property
+    def tile(self) -> str:
+        """Its name without split-K, which does not change how fast a step is."""
+        return self._replace(split_k=1).name
+
+    @property
     def items(self) -> int:
         subtiles = self.rows // self.subtile_rows * (self.columns // self.subtile_columns)
         return subtiles * self.sliced_k * self.subtile_items
@@ -76,7 +81,7 @@ class GemmFamily(ABC):
 
     @abstractmethod
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
-        """In microseconds, unless no other family competes with it."""
+        """In microseconds, or in any other unit of time that its competitors share."""
 
     @abstractmethod
     def emit(

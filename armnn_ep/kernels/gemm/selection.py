@@ -36,4 +36,15 @@ def ranked(nest: GemmNest, shape: GemmShape, target: Target) -> list[Choice]:
         if family.operand_type == first.operand_type
         for schedule in family.schedules(nest, shape, target)
     )
-    return sorted(choices, key=lambda each: each.family.cost(each.schedule, shape, target))
+    corrections = target.corrections.get(first.operand_type, {})
+
+    def cost(each: Choice) -> float:
+        factor = corrections.get(each.schedule.tile, 1)
+        return factor * each.family.cost(each.schedule, shape, target)
+
+    return sorted(choices, key=cost)
+
+
+def multiplications_of(problem: str) -> int:
+    """Roughly, as its name has them."""
+    return math.prod(map(int, problem.split()[2].split("x")))

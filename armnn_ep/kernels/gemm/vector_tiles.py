@@ -58,7 +58,7 @@ class VectorTiles(GemmFamily):
         return [tile for tile in self.tiles if tile.columns == WIDTH]  # Only these can move back.
 
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
-        return self.tiles.index(schedule)
+        return 1 + self.tiles.index(schedule) / 16  # Only their order is known.
 
     def vectors_of_b(self, writer: Writer, cursor: Cursor, width: int) -> Iterator[str] | None:
         """One after another, if the family has a better way to read them than a pointer."""
