@@ -22,6 +22,7 @@ from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.writer import Writer
 
 MOST_TAPS = 9  # along the tile; they are written out
+LENGTHS = (4, 3, 2)
 
 
 class RegisterTile(NamedTuple):
@@ -44,7 +45,10 @@ def choose_tile(nest: ParallelNest, target: Target) -> RegisterTile | None:
         return None
     width = vector_width(channels, target)
     spare = sizes.hint(nest.rows.count) // (width * target.busy_items)
-    lengths = [n for n in range(min(target.most_windows, spare), 1, -1) if may_rely_on(extent >= n)]
+    # It holds a line of its windows and their totals. A quarter of the registers hold addresses.
+    step, room = stride(reduction, along) / stride(reduction, tap), target.item_registers * 3 / 4
+    fitting = (n for n in LENGTHS if ((n - 1) * step + taps + n) * width <= room)
+    lengths = [n for n in fitting if n <= spare and may_rely_on(extent >= n)]
     length = min(lengths, key=lambda n: -(-sizes.hint(extent) // n) * (n + taps), default=None)
     return RegisterTile(length, width) if length else None
 

@@ -61,7 +61,6 @@ class Target(ABC):
     unit: ClassVar[ComputeUnit]
     vector: ClassVar[int] = 4  # elements that one work-item handles at once
     item_registers: ClassVar[int] = 128  # that a work-item is sure to get
-    most_windows: ClassVar[int] = 4  # that overlap, in one work-item of a depthwise convolution
 
     @property
     @abstractmethod

@@ -35,7 +35,7 @@ class Intel(Featured):
 
     name = "intel"
     unit = costs.UNIT
-    most_windows = 3  # With four, its compiler spills at SIMD16.
+    item_registers = 64  # at SIMD16, which its compiler takes even if that spills a little
     local_tiles: ClassVar = LocalTiles(costs.LOCAL_TILES, costs.LOCAL_RATES)
 
     @classmethod
