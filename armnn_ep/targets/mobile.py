@@ -8,6 +8,8 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from armnn_ep.ir.graph import DType
+from armnn_ep.kernels.attention.family import AttentionFamily
+from armnn_ep.kernels.attention.vector_attention import VectorAttention
 from armnn_ep.kernels.gemm.arithmetic import Arithmetic, DotProducts, PackedHalves
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.vector_tiles import Tiles, VectorTiles
@@ -69,6 +71,10 @@ class Mobile(Generic):
     @property
     def gemm_families(self) -> Sequence[GemmFamily]:
         return [VectorTiles(*kind, self.hides_strides) for kind in self.arithmetics]
+
+    @property
+    def attention_families(self) -> Sequence[AttentionFamily]:
+        return (*super().attention_families, VectorAttention())
 
     @property
     def byte_operands(self) -> tuple[DType, DType] | None:

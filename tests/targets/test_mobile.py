@@ -16,6 +16,8 @@ from armnn_ep.runtime.programs import Programs
 from armnn_ep.targets import described_device
 from tests.engine.test_assumptions import compilations
 from tests.kernels.test_gemm_schedules import BODY, FEEDS, WEIGHTS
+from tests.kernels.test_kernels import ATTENTION, attention_feeds
+from tests.kernels.test_long_sums import assert_exact, attention
 from tests.support import (
     assert_matches,
     assert_nearly_matches,
@@ -23,6 +25,7 @@ from tests.support import (
     ints,
     launches,
     on_opencl,
+    plans,
     rand,
     untyped,
 )
@@ -271,3 +274,46 @@ def test_images_that_are_refused_or_wrong_give_way_to_buffers(
 @pytest.mark.parametrize(("gpu", "first"), [("mali-g610", 0), ("adreno-660", 15)], indirect=["gpu"])
 def test_random_graphs(gpu, first):
     assert sum(map(check_graph, range(first, first + 15))) >= 10
+
+
+def fused_attention(ours):
+    return [[each.name.rpartition("_")[0] for each in plan.launches] for plan in plans(ours)]
+
+
+@pytest.mark.parametrize(("head_size", "width"), [(4, 4), (32, 32), (12, 44), (8, 256)])
+def test_attention_at_the_edges_of_its_tiles(head_size, width, gpu):
+    """The later inputs have fewer than a work-item's four queries or keys."""
+    lengths = [(9, 10), (35, 11), (8, 13), (13, 3), (3, 13)]
+    feeds = [attention_feeds(2, 3, *each, head_size, width) for each in lengths]
+    proto = untyped(ATTENTION.format("", "p"), feeds[0], scale=np.float32(0.25))
+    for value in proto.graph.input[:3]:
+        value.type.tensor_type.shape.dim[3].dim_value = feeds[0][value.name].shape[3]
+    assert fused_attention(assert_matches(proto, *feeds))[0] == ["vector_attention"]
+
+
+def test_attention_over_many_keys(gpu):
+    assert fused_attention(assert_exact(*attention(9, 300_007))) == [["vector_attention"]]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+def test_causal_attention_with_shared_heads_and_a_past(dtype, gpu):
+    shapes = {"q": (4, 70), "k": (2, 70), "v": (2, 70), "pk": (2, 33), "pv": (2, 33)}
+    feeds = {n: rand(1, *s, 16, seed=i, dtype=dtype) for i, (n, s) in enumerate(shapes.items())}
+    body = 'y, nk, nv = Attention<is_causal=1>(q, k, v, "", pk, pv)'
+    ours = assert_matches(untyped(body, feeds, "y nk nv", opset=23, dynamic=False), feeds)
+    assert "vector_attention" in fused_attention(ours)[0]
+
+
+def test_attention_of_rotated_queries(gpu):
+    body = """y, nk, nv = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2, do_rotary=1>(
+                  q, k, v, pk, pv, last, total, cos, sin)"""
+    shapes = {"q": (1, 34, 64), "k": (1, 34, 32), "v": (1, 34, 32)}
+    shapes |= dict.fromkeys(("pk", "pv"), (1, 2, 7, 16))
+    feeds = {name: rand(*shape, seed=n) for n, (name, shape) in enumerate(shapes.items())}
+    feeds |= {"last": np.int32([40]), "total": np.array(41, np.int32)}
+    tables = {"cos": np.cos(rand(41, 8)), "sin": np.sin(rand(41, 8))}
+    proto = untyped(body, feeds, "y nk nv", dynamic=False, **tables)
+    for value in proto.graph.input[:3]:
+        value.type.tensor_type.shape.dim[1].dim_param = "length"
+    ours = assert_matches(proto, feeds)
+    assert any("query_tile" in launch.source for launch in launches(ours))

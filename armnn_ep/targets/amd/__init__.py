@@ -7,9 +7,12 @@ from typing import Self
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.settings import Settings
+from armnn_ep.kernels.attention.family import AttentionFamily
+from armnn_ep.kernels.attention.flash_attention import FlashAttention
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.target import Query
 from armnn_ep.targets.amd import costs, instructions
+from armnn_ep.targets.amd.attention import RoomyAttention
 from armnn_ep.targets.amd.dot_tiles import DotTiles, HalfTiles
 from armnn_ep.targets.amd.features import Feature, features_of, isa_version
 from armnn_ep.targets.amd.plain_tiles import PlainTiles
@@ -56,6 +59,11 @@ class Amd(Featured):
         if not self.uses_local_memory:
             return super().gemm_families
         return (*self._packed_families, PlainTiles(self.device.compute_units))
+
+    @property
+    def attention_families(self) -> Sequence[AttentionFamily]:
+        shared = super().attention_families
+        return [RoomyAttention() if isinstance(f, FlashAttention) else f for f in shared]
 
     @property
     def byte_operands(self) -> tuple[DType, DType] | None:
