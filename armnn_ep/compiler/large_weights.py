@@ -9,11 +9,13 @@ import math
 from collections.abc import Sequence
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.graph import Array
 from armnn_ep.ir.rewriting import Replacement, Rewriter, Substitution
 from armnn_ep.ir.scalars import Read, Scalar, find
 from armnn_ep.ir.sizes import Index
 from armnn_ep.ir.tensor_graph import TensorGraph
 from armnn_ep.ir.tensors import Computed, Concatenation, Constant, Gemm, Tensor
+from armnn_ep.ir.weight_forms import weight_form
 from armnn_ep.kernels.gemm.operands import HALF_PANEL
 from armnn_ep.kernels.target import Target
 
@@ -25,7 +27,11 @@ def split_weights(graph: TensorGraph, target: Target) -> TensorGraph:
     if not any(_is_large(tensor, room) for tensor in graph.tensors):
         return graph
     graph = graph.with_replacements(functools.partial(_by_columns, room=room))
-    return graph.with_replacements(functools.partial(_in_parts, room=room))
+    graph = graph.with_replacements(functools.partial(_in_parts, room=room))
+    for reader in graph.tensors:  # No node made a weight, so its first reader takes the credit.
+        for source in reader.sources:
+            source.take_name(reader.node)
+    return graph
 
 
 def _bytes(weight: Constant) -> int:
@@ -47,10 +53,14 @@ def _spans(weight: Constant, axis: int, room: float) -> list[range]:
     return [range(start, min(start + length, extent)) for start in range(0, extent, length)]
 
 
+@weight_form
+def _slice(weight: Array, axis: int, start: int, stop: int) -> Array:
+    return weight[(*[slice(None)] * axis, slice(start, stop))]
+
+
 def _part(weight: Constant, axis: int, span: range) -> Constant:
     shape = (*weight.extents[:axis], len(span), *weight.extents[axis + 1 :])
-    index = (*[slice(None)] * axis, slice(span.start, span.stop))
-    return Constant.derived(weight, f"{span} along {axis}", shape, lambda: weight.array[index])
+    return weight.derived(_slice, shape, axis, span.start, span.stop)
 
 
 def _in_parts(weight: Tensor, room: float) -> Tensor | None:

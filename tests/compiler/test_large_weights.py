@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.engine.test_assumptions import compilations
 from tests.support import PROFILES, assert_matches, families, ints, plans, rand, untyped
 
 LARGEST = 2**16
@@ -63,3 +64,11 @@ def test_a_node_whose_result_is_too_large_too_stays_on_the_cpu():
     feeds = {"x": rand(1, 32), "z": rand(3)}
     proto = untyped("y = Add(x, w) r = Relu(z)", feeds, "y r", dynamic=False, w=rand(1000, 32))
     assert_matches(proto, feeds, left_to_cpu=["Add"])
+
+
+@pytest.mark.caches_plans
+def test_a_cached_plan_cuts_the_weight_again(tmp_path):
+    feeds = {"x": rand(5, 40)}
+    for seed, count in enumerate((1, 0)):
+        proto = untyped("y = MatMul(x, w)", feeds, w=rand(40, 900, seed=seed) / 8)
+        assert compilations(assert_matches(proto, feeds, cache_dir=tmp_path)) == count

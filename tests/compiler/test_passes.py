@@ -62,6 +62,11 @@ SWISH = model(
     scale=np.float32(0.125),
     zero=np.int8(3),
 )
+TIED = model(
+    "(int64[L] ids) => (float[L,128] y) { x = Gather(w, ids) y = Gemm<transB=1>(x, w) }",
+    w=rand(128, 16),
+)
+SMALL_BUFFERS = Generic(dataclasses.replace(GPU, max_buffer=8192), Settings())
 
 
 class WithDotProducts(Generic):
@@ -74,6 +79,7 @@ CASES = {
     "fuse_attention": (ATTENTION, TOKENS, {}),
     "tabulate_bytes": (SWISH, FOUR, {}),
     "multiply_bytes": (QUANTISED, TOKENS, {"target": WithDotProducts(GPU, Settings())}),
+    "split_weights": (TIED, {"ids": i64(1, 2)}, {"target": SMALL_BUFFERS}),
     "fuse": (LAYERS, IMAGE, {}),
     "guard_workload": (LAYERS, IMAGE, {}),
     "choose_storage": (LAYERS, IMAGE, {"half": True}),
