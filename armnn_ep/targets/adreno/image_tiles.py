@@ -1,7 +1,7 @@
 """Vector tiles that read their weights through an image.
 
-Only images pass through Adreno's L1 cache: see Qualcomm's Snapdragon Mobile Platform OpenCL
-General Programming and Optimization guide (80-NB295-11).
+On Adreno an image passes through the texture cache, which a buffer does not. ggml's kernels for
+Adreno read their weights in the same way.
 """
 
 import itertools
