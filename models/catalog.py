@@ -16,7 +16,7 @@ from filelock import FileLock
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
-from models import builder, conversions, inputs
+from models import builder, conversions, inputs, synthetic
 
 CACHE = Path(os.getenv("ARMNN_EP_MODELS") or Path(__file__).with_name("cache"))
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -161,6 +161,13 @@ MODELS = {
     ),
 }
 
+# Only `streams` has inputs for these.
+_STREAMED = {
+    "kokoro": _hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    "detector-nms": _converted(conversions.with_suppression, "detector"),
+    "experts": _saved(synthetic.mixture_of_experts),
+}
+
 
 def path(name: str) -> Path:
     """The model's file, which is fetched or made on first use."""
@@ -169,5 +176,6 @@ def path(name: str) -> Path:
     done = folder / "path"
     with FileLock(folder / ".lock"):
         if not done.exists() or not Path(done.read_text()).exists():
-            done.write_text(str(MODELS[name].make(folder)))
+            make = MODELS[name].make if name in MODELS else _STREAMED[name]
+            done.write_text(str(make(folder)))
         return Path(done.read_text())

@@ -1,4 +1,4 @@
-"""Smaller forms of a model, made with ONNX Runtime's own tools."""
+"""Other forms of a model. The smaller ones are made with ONNX Runtime's own tools."""
 
 import tempfile
 from pathlib import Path
@@ -51,3 +51,24 @@ def to_fused_int8(source: Path) -> onnx.ModelProto:
         options.optimized_model_filepath = str(Path(folder, "fused.onnx"))
         onnxruntime.InferenceSession(quantised, options, providers=["CPUExecutionProvider"])
         return onnx.load(options.optimized_model_filepath)
+
+
+def with_suppression(source: Path) -> onnx.ModelProto:
+    """A YOLOv8 that gives the boxes which NonMaxSuppression keeps."""
+    model = onnx.load(source)
+    tail = onnx.parser.parse_graph("""
+        tail () => (float[found,4] kept)
+        <int64[1] zero = {0}, int64[1] one = {1}, int64[1] four = {4}, int64[1] end = {1000},
+         int64[2] image_and_box = {0, 2}, float[1] overlap = {0.45}, float[1] least = {0.0005}> {
+            places = Slice(output0, zero, four, one)
+            boxes = Transpose<perm=[0,2,1]>(places)
+            scores = Slice(output0, four, end, one)
+            chosen = NonMaxSuppression<center_point_box=1>(boxes, scores, four, overlap, least)
+            rows = Gather<axis=1>(chosen, image_and_box)
+            kept = GatherND(boxes, rows)
+        }""")
+    model.graph.node.extend(tail.node)
+    model.graph.initializer.extend(tail.initializer)
+    del model.graph.output[:]
+    model.graph.output.extend(tail.output)
+    return model

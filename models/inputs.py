@@ -43,20 +43,24 @@ def square_images() -> list[Feeds]:
     return [image(1), image(2)]
 
 
-def pages() -> list[Feeds]:
+def page(batch: int, height: int, width: int) -> Feeds:
     """White, with lines of dark marks, so that the detector finds something."""
-    found = []
-    for batch, height, width in ((1, 256, 320), (2, 96, 160)):
-        marks = (noise(batch, 1, height // 2, width // 2) > 0.3).repeat(2, 2).repeat(2, 3)
-        lines = (np.arange(height)[:, None] % 48 > 32) & (np.arange(width) > 16)
-        found.append({"x": np.where(marks & lines, -1, 1).repeat(3, 1).astype(np.float32)})
-    return found
+    marks = (noise(batch, 1, height // 2, width // 2) > 0.3).repeat(2, 2).repeat(2, 3)
+    lines = (np.arange(height)[:, None] % 48 > 32) & (np.arange(width) > 16)
+    return {"x": np.where(marks & lines, -1, 1).repeat(3, 1).astype(np.float32)}
+
+
+def pages() -> list[Feeds]:
+    return [page(1, 256, 320), page(2, 96, 160)]
+
+
+def scene(batch: int, height: int, width: int) -> Feeds:
+    """With values from 0 to 1, as the detector takes them."""
+    return {"images": (noise(batch, 3, height, width) / 4 + 0.5).clip(0, 1)}
 
 
 def scenes() -> list[Feeds]:
-    """With values from 0 to 1, as the detector takes them."""
-    shapes = (1, 3, 320, 320), (2, 3, 96, 160)
-    return [{"images": (noise(*shape) / 4 + 0.5).clip(0, 1)} for shape in shapes]
+    return [scene(1, 320, 320), scene(2, 96, 160)]
 
 
 def phonemes() -> list[Feeds]:
@@ -78,12 +82,12 @@ def sound() -> list[Feeds]:
     ]
 
 
-def prompt(token_ids: Any, past: int = 0) -> Feeds:
-    """For SmolLM2."""
+def prompt(token_ids: Any, past: int = 0, layers: int = 30, heads: int = 3) -> Feeds:
+    """For SmolLM2, by default."""
     batch, length = token_ids.shape
     cache = {
-        f"past_key_values.{n}.{kind}": noise(batch, 3, past, 64)
-        for n in range(30)
+        f"past_key_values.{n}.{kind}": noise(batch, heads, past, 64)
+        for n in range(layers)
         for kind in ("key", "value")
     }
     positions = np.tile(np.arange(past, past + length), (batch, 1))
@@ -110,16 +114,9 @@ def prompts(model: Path) -> list[Feeds]:
     return [prompt(ids(49000, 1, 11)), continued(1, 11, 1), continued(2, 5, 3)]
 
 
-def opening(token_ids: Any) -> Feeds:
-    """For distilgpt2, with an empty cache."""
-    batch, length = token_ids.shape
-    kinds = [f"past_key_values.{n}.{kind}" for n in range(6) for kind in ("key", "value")]
-    return {
-        "input_ids": token_ids,
-        "attention_mask": np.ones_like(token_ids),
-        "position_ids": np.tile(np.arange(length), (batch, 1)),
-        **dict.fromkeys(kinds, noise(batch, 12, 0, 64)),
-    }
+def opening(token_ids: Any, past: int = 0) -> Feeds:
+    """For distilgpt2."""
+    return prompt(token_ids, past, layers=6, heads=12)
 
 
 def openings() -> list[Feeds]:
@@ -130,20 +127,21 @@ def spectrograms() -> list[Feeds]:
     return [{"input_features": noise(batch, 80, 3000) / 2} for batch in (1, 2)]
 
 
+def transcript(length: int, past: int = 0) -> Feeds:
+    return {
+        "input_ids": ids(50000, 1, length),
+        "encoder_hidden_states": noise(1, 1500, 384),
+        "use_cache_branch": np.array([past > 0]),
+        "cache_position": np.arange(past, past + length),
+        **{
+            f"past_key_values.{n}.{side}.{kind}": noise(1, 6, size, 64)
+            for n in range(4)
+            for side, size in (("decoder", past), ("encoder", 1500 * (past > 0)))
+            for kind in ("key", "value")
+        },
+    }
+
+
 def transcripts() -> list[Feeds]:
     """Both branches of Whisper's merged decoder: without a cache, and with one."""
-    return [
-        {
-            "input_ids": ids(50000, 1, length),
-            "encoder_hidden_states": noise(1, 1500, 384),
-            "use_cache_branch": np.array([past > 0]),
-            "cache_position": np.arange(past, past + length),
-            **{
-                f"past_key_values.{n}.{side}.{kind}": noise(1, 6, size, 64)
-                for n in range(4)
-                for side, size in (("decoder", past), ("encoder", 1500 * (past > 0)))
-                for kind in ("key", "value")
-            },
-        }
-        for length, past in ((4, 0), (1, 4))
-    ]
+    return [transcript(4), transcript(1, 4)]

@@ -63,9 +63,7 @@ class Partition:
 
     def generalise(self) -> None:
         """Before any run, so that none waits for a build."""
-        executable = self.supply.generalise(at_once=True)
-        if executable and self._unused:
-            self._unused.bind_ahead(executable)
+        self.supply.generalise("it must serve all other sizes")
 
     def new_stream(self) -> Any:
         with self._taking:

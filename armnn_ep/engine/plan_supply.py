@@ -1,5 +1,6 @@
 """Finds a Plan for a run's inputs, and decides what is built, and whether the run waits for it."""
 
+import contextlib
 import functools
 import logging
 import threading
@@ -13,11 +14,11 @@ from armnn_ep.engine.planner import Planner
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.example import Example, Generality, NeedsData, Sample
 from armnn_ep.runtime.executable import Executable
+from armnn_ep.runtime.jobs import current_job
 from armnn_ep.runtime.stream import Stream
 
 FIRST, FAR = "it had none", "the amount of work is far from that of its Plans"
 STOPGAP, SIBLING = "only a general one fits", "another partition needed a general one"
-RANGES = "it must serve all other sizes"
 
 
 class Fit(NamedTuple):
@@ -72,21 +73,15 @@ class PlanSupply:
         with self._resources.notices.blocking():
             self._planner.compile(samples, FIRST)
 
-    def generalise(self, at_once: bool = False) -> Executable | None:
+    def generalise(self, cause: str) -> None:
         """Makes a stopgap from the newest Plan's inputs, unless it has one or needs none."""
         examples = [executable.plan.example for executable in tuple(self._planner.executables)]
         is_fixed = all(value.fixed_shape is not None for value in self._planner.graph.inputs)
         if not examples or is_fixed or any(e.generality == Generality.STOPGAP for e in examples):
-            return None
+            return
         samples = [Sample(sample.shape, sample.element) for sample in examples[-1].samples]
-        cause = RANGES if at_once else SIBLING
-        work = functools.partial(self._planner.compile, samples, cause, Generality.STOPGAP)
-        if at_once:
-            with self._resources.notices.blocking():
-                return work()
-        if not self.lock.locked():  # Otherwise a run is seeing to it.
-            self._in_background(work)
-        return None
+        with self._resources.notices.blocking(), contextlib.suppress(ArmNNError, NeedsData):
+            self._announce(self._planner.compile(samples, cause, Generality.STOPGAP))
 
     def _supply(
         self, stream: Stream, inputs: Any, samples: list[Sample], fit: Fit | None, waits: bool
@@ -100,10 +95,15 @@ class PlanSupply:
             samples, generality = self._next(samples, fit)
             planner.compile(samples, cause, generality, inputs)
         else:
-            planner.compile(samples, cause, Generality.STOPGAP)
-            for sibling in self._resources.on_miss if self._rebuilds == "background" else ():
-                if generalise := sibling():
-                    generalise()
+            # One wait for the whole session, not one for each partition as it comes to miss.
+            siblings = (each() for each in self._resources.on_miss)
+            others = [
+                functools.partial(each, SIBLING)
+                for each in siblings
+                if each and each != self.generalise
+            ]
+            with current_job().alongside(others):
+                planner.compile(samples, cause, Generality.STOPGAP)
 
     def _improve(self, stream: Stream, inputs: Any, samples: list[Sample], fit: Fit) -> None:
         is_allowed = (
@@ -125,22 +125,24 @@ class PlanSupply:
             self._in_background(functools.partial(planner.compile, kept, cause, generality))
 
     def _in_background(self, work: Callable[[], Executable]) -> None:
-        def bound() -> None:
+        def attempt() -> None:
             try:
-                executable = work()
-                for stream in self._streams():
-                    stream.bind_ahead(executable)
+                self._announce(work())
             except Exception as error:  # Runs go on with the Plans that they have.
                 level = logging.INFO if isinstance(error, ArmNNError | NeedsData) else logging.ERROR
                 logging.getLogger("armnn_ep").log(
                     level, "armnn_ep: a better Plan could not be built.", exc_info=True
                 )
 
-        def announce() -> None:
+        def listen() -> None:
             for stream in self._streams():
                 stream.native.reports_misfit = True
 
-        self._resources.background.add(self, bound, announce)
+        self._resources.background.add(self, attempt, listen)
+
+    def _announce(self, executable: Executable) -> None:
+        for stream in self._streams():
+            stream.bind_ahead(executable)
 
     def _next(self, samples: list[Sample], fit: Fit | None) -> tuple[list[Sample], Generality]:
         generality = Generality(fit.executable.plan.example.generality) if fit else None

@@ -49,8 +49,7 @@ class Preparation:
             )
         is_foreseen = self._wanted.keys() >= set(shapes.open_names(partition.graph.inputs))
         if self._cases and (shapes.has_ranges(self._wanted) or not is_foreseen):
-            with contextlib.suppress(ArmNNError):
-                partition.generalise()
+            partition.generalise()
 
     def finish(self) -> None:
         """Lets go of the made-up tensors."""

@@ -40,7 +40,7 @@ class Resources:
     ) -> None:
         self.on_compile = on_compile
         self.background, self.notices = Background(), Notices(device.info.name)
-        self.on_miss: list[weakref.WeakMethod[Callable[[], object]]] = []  # one for each partition
+        self.on_miss: list[weakref.WeakMethod[Callable[[str], None]]] = []  # one for each partition
         self.options, self.device, self.progress = options, device, progress
         source = registered_allocator(options.allocator) if options.allocator else None
         self.stores: list[ProgramStore] = [CacheFolder(options.cache_dir)]

@@ -5,7 +5,7 @@ import contextvars
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TypeVar
@@ -60,6 +60,17 @@ class Job:
         thread.start()
         _threads[thread] = self
         return future
+
+    @contextmanager
+    def alongside(self, works: Iterable[Callable[[], object]]) -> Iterator[None]:
+        """Does these in turn on another thread, and waits for them at the end."""
+        future = self.start(lambda: [work() for work in works])
+        try:
+            yield
+            future.result()
+        except BaseException:
+            self.cancel()
+            raise
 
 
 _current: contextvars.ContextVar[Job | None] = contextvars.ContextVar("job", default=None)

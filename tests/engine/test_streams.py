@@ -124,12 +124,12 @@ def test_the_empty_experts_of_a_mixture_do_not_multiply_its_plans(rebuilds, wait
     ours, runs_that_waited = on_opencl(proto, rebuilds=rebuilds), 0
     for seed in range(60):
         before = len(waits)
-        check(ours, proto, {"x": rand(3, 16, seed=seed)})
+        check(ours, proto, {"x": rand(1 if seed % 9 == 8 else 3, 16, seed=seed)})
         runs_that_waited += len(waits) > before
-        armnn_ep.wait_for_builds()
+    armnn_ep.wait_for_builds()
     most = {"background": 5, "wait": 6, "off": 2}[rebuilds]
     assert max(p.planner.compilations for p in ours.provider.partitions) <= most
-    assert rebuilds != "background" or runs_that_waited == 2
+    assert rebuilds == "wait" or runs_that_waited == 2
 
 
 def test_sizes_that_roam_stop_being_followed(monkeypatch):
