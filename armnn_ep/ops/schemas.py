@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import onnx
 from onnxruntime.capi._pybind_state import get_all_operator_schema
 
 from armnn_ep.ir.errors import Unsupported
@@ -55,6 +54,8 @@ def _name_of(node: Node, kind: str, position: int) -> str:
 
 
 def _default_of(node: Node, name: str) -> int | float | str | None:
+    import onnx  # here, since that takes half a second
+
     known = _installed(node, "attributes")
     default = onnx.AttributeProto.FromString(known[name]._default_value if name in known else b"")
     by_type = {default.INT: default.i, default.FLOAT: default.f, default.STRING: default.s.decode()}

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import cffi
+
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.runtime.native import declare, ffi, library
 
@@ -96,6 +98,9 @@ _C_TYPES = {"p": "void *", "s": "void *", "n": "size_t", "i": "uint32_t", "b": "
 API_VERSION = 24
 ORT_FAIL = 1
 
+# To parse a type's name, an FFI first parses all that it has been told. This one knows nothing.
+_plain: Any = cffi.FFI()
+
 
 class _Api:
     """`ort.Name(...)` calls that function, and raises if it returns a status."""
@@ -108,7 +113,7 @@ class _Api:
             )
         slot, signature = (ORT_API | EP_API | MODEL_EDITOR_API)[name]
         result, parameters = signature.split(" ")
-        function = ffi.cast(
+        function = _plain.cast(
             f"{_C_TYPES[result]} (*)({', '.join(_C_TYPES[p] for p in parameters) or 'void'})",
             table[slot],
         )
@@ -137,7 +142,7 @@ def text(pointer: Any) -> str:
 
 def get(function: Callable[..., Any], *arguments: Any, kind: str = "void *") -> Any:
     """Calls a function whose last parameter receives the result."""
-    result = ffi.new(f"{kind} *")
+    result = _plain.new(f"{kind} *")
     function(*arguments, result)
     return result[0]
 
@@ -145,7 +150,7 @@ def get(function: Callable[..., Any], *arguments: Any, kind: str = "void *") -> 
 def get_all(
     count: Callable[..., Any], fill: Callable[..., Any], owner: Any, kind: str = "void *"
 ) -> list[Any]:
-    items = ffi.new(f"{kind}[]", get(count, owner, kind="size_t"))
+    items = _plain.new(f"{kind}[]", get(count, owner, kind="size_t"))
     if len(items):
         fill(owner, items, len(items))
     return list(items)

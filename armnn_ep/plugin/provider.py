@@ -25,7 +25,6 @@ from armnn_ep.plugin import contexts, loading
 from armnn_ep.plugin.api import API_VERSION, ort
 from armnn_ep.plugin.graphs import GraphReader, enclosing_operators
 from armnn_ep.plugin.observer import Observer, observer
-from armnn_ep.plugin.saving import Saving
 from armnn_ep.plugin.supplied import SuppliedNames
 from armnn_ep.runtime.devices import GPU_DRIVERS, select_device
 from armnn_ep.runtime.native import ffi
@@ -59,7 +58,11 @@ class Provider:
         self._error: BaseException | None = None
         self._with_tensors, self._expansion = with_tensors, Expansion()
         self._supplied = SuppliedNames(session_options)
-        self._saving = Saving(config, self._supplied) if contexts.is_being_written(config) else None
+        self._saving = None
+        if contexts.is_being_written(config):
+            from armnn_ep.plugin.saving import Saving  # here, since onnx is slow to import
+
+            self._saving = Saving(config, self._supplied)
         self.resources: Resources | None = None
         try:
             self.resources = self._open(offered_device, with_tensors)

@@ -15,7 +15,6 @@ import onnxruntime
 from armnn_ep.engine.options import Options
 from armnn_ep.engine.partition import Partition
 from armnn_ep.ir.errors import ArmNNError, InvalidInput
-from armnn_ep.plugin import plain_copy
 from armnn_ep.plugin.observer import Observer, observer
 from armnn_ep.plugin.preference import PlainSession
 from armnn_ep.plugin.provider import EP_NAME
@@ -94,6 +93,8 @@ def as_onnx_file(model: Model) -> Iterator[Path]:
 
 def _name_graphs(path: Path) -> None:
     """Names each graph, since ONNX requires that and the .ort format keeps no such names."""
+    from armnn_ep.plugin import plain_copy  # here, since onnx is slow to import
+
     model = plain_copy.without_weights(path)
     for number, graph in enumerate((model.graph, *plain_copy.bodies(model.graph.node))):
         graph.name = f"graph{number}"

@@ -4,7 +4,7 @@ import pytest
 
 import armnn_ep
 from armnn_ep.engine import plan_cache
-from tests.support import assert_matches, f32, i64, model, plans, rand
+from tests.support import assert_matches, f32, i64, model, plans, python, rand
 
 pytestmark = pytest.mark.caches_plans
 
@@ -83,3 +83,14 @@ def test_a_graph_keeps_only_so_many_plans(start, tmp_path, monkeypatch):
     for bias in (0.1, 0.2, 0.3, 0.4):
         start(network(bias=bias), FEEDS[0])
     assert len(list((tmp_path / "plans").iterdir())) == 2
+
+
+def test_a_start_does_not_import_onnx(tmp_path):
+    (path := tmp_path / "model.onnx").write_bytes(network().SerializeToString())
+    code = """
+    import sys, armnn_ep, numpy, onnxruntime
+    armnn_ep.register()
+    session = onnxruntime.InferenceSession(sys.argv[1], providers=[armnn_ep.get_ep_name()])
+    session.run(None, {"x": numpy.ones((1, 3, 24, 24), "float32")})
+    assert session.get_providers()[0] == armnn_ep.get_ep_name() and "onnx" not in sys.modules"""
+    python(code, path)
