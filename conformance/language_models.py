@@ -4,6 +4,7 @@ It needs onnxruntime-genai, torch and transformers 5. Each model must run whole,
 provider's logits for a prompt and for the tokens after it, which outgrow every sliding window.
 """
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -44,8 +45,9 @@ def build(name: str, precision: str, folder: Path) -> Path:
     config = transformers.AutoConfig.for_model(name, **SMALL | MODELS[name])
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(source)
     words = tokenizers.models.BPE({f"t{n}": n for n in range(VOCABULARY)}, [])
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizers.Tokenizer(words))
-    tokenizer.save_pretrained(source)
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer(words), eos_token="t2"
+    ).save_pretrained(source)
     builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-e", "cpu"]
     paths = ["-i", str(source), "-o", str(result), "-c", str(folder / "cache")]
     # By default the CPU provider may round activations to 8 bits.
@@ -61,6 +63,8 @@ def logits_of(folder: Path, provider: str | None) -> Any:
     config.clear_providers()
     if provider:
         config.append_provider(provider)
+        options = {"session.disable_cpu_ep_fallback": "1"}
+        config.overlay(json.dumps({"model": {"decoder": {"session_options": options}}}))
     model = genai.Model(config)
     generator, found = genai.Generator(model, genai.GeneratorParams(model)), []
     tokens = np.random.default_rng(0).integers(3, VOCABULARY, LENGTH)
@@ -81,13 +85,11 @@ def main(names: tuple[str, ...], precision: str) -> None:
     for name in names or MODELS:
         with tempfile.TemporaryDirectory() as scratch:
             folder = build(name, precision, Path(scratch))
-            before = armnn_ep.memory_usage().bytes_from_device
             ours, cpu = logits_of(folder, EP_NAME), logits_of(folder, None)
-            has_run = armnn_ep.memory_usage().bytes_from_device >= before + ours.nbytes
             found = armnn_ep.get_capabilities(folder / "model.onnx")
         error = abs(ours - cpu).max() / abs(cpu).max()
         click.echo(f"{name}: {len(found.partitions)} partition(s), error {error:.1e}")
-        if found.refused or not (has_run and error <= TOLERANCE):
+        if found.refused or not error <= TOLERANCE:
             failed.append(f"{name} fails; its declined nodes are {found.refused}")
     sys.exit("\n".join(failed) or None)
 
