@@ -52,6 +52,12 @@ def test_decoding(ends, count, heads, shared, size, window, dtype, every_schedul
     assert heads != 8 or "for 4 queries" in launch.source
 
 
+def test_few_queries_and_few_keys(every_schedule):
+    feeds = {name: rand(3, 2, 5, 32, seed=seed) for seed, name in enumerate("qkv")}
+    proto = untyped("y = Attention<is_causal=1>(q, k, v)", feeds, opset=23, dynamic=False)
+    assert "of 16 keys" in attention_of(assert_matches(proto, feeds)).source
+
+
 @pytest.mark.parametrize(("size", "window"), [(128, -1), (256, 20), (16, 9)])
 @pytest.mark.parametrize("profile", ["cpu", "desktop"])
 def test_prompts(size, window, profile, pretend, monkeypatch):

@@ -22,7 +22,7 @@ from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import render
 from armnn_ep.kernels.writer import Writer
 
-KEYS = 64  # in a tile
+KEYS, FEW_KEYS = 64, 16  # in a tile
 MOST_HEADS = 64  # that nearly any model gives one key head
 MOST_ITEMS, MOST_SHARES = 128, 16
 
@@ -33,9 +33,12 @@ class FlashDecoding(AttentionFamily):
 
     def emit(self, nest: AttentionNest, target: Target) -> list[Kernel]:
         nest = _with_shared_heads(nest)
-        parts = (nest.batch + nest.rows).count * sizes.ceil_div(nest.k.count, KEYS)
+        parts = (nest.batch + nest.rows).count * sizes.ceil_div(nest.k.count, _tile(nest))
         sums, softmaxes = Buffer(FLOAT32, parts * nest.columns.count), Buffer(FLOAT32, parts * 2)
-        return [_tiles(nest, sums, softmaxes, target), _merge(nest, sums, softmaxes, target)]
+        return [
+            _partial_softmaxes(nest, sums, softmaxes, target),
+            _merge(nest, sums, softmaxes, target),
+        ]
 
 
 def _with_shared_heads(nest: AttentionNest) -> AttentionNest:
@@ -59,8 +62,15 @@ def _with_shared_heads(nest: AttentionNest) -> AttentionNest:
     return nest
 
 
-def _tiles(nest: AttentionNest, sums: Buffer, softmaxes: Buffer, target: Target) -> Kernel:
+def _tile(nest: AttentionNest) -> int:
     heads = Heads.of(nest)
+    return KEYS if heads.only_keys_grow or heads.keys > FEW_KEYS else FEW_KEYS
+
+
+def _partial_softmaxes(
+    nest: AttentionNest, sums: Buffer, softmaxes: Buffer, target: Target
+) -> Kernel:
+    heads, tile = Heads.of(nest), _tile(nest)
     rows = even_tile(max(heads.queries, 1), most_rows(target))
     items = min(target.group_size, MOST_ITEMS)
     # Eight halves make a load of 16 bytes, if the registers can take that many sums.
@@ -69,18 +79,18 @@ def _tiles(nest: AttentionNest, sums: Buffer, softmaxes: Buffer, target: Target)
     value_width = math.gcd(
         heads.value_size, max(target.vector, values * (2 * rows <= most_rows(target)))
     )
-    splits = sizes.opaque(sizes.ceil_div(nest.k.count, KEYS))
+    splits = sizes.opaque(sizes.ceil_div(nest.k.count, _tile(nest)))
     scaffold = Scaffold(nest, rows, splits)
     writer = scaffold.writer
     first_part = (scaffold.batch * nest.rows.count + scaffold.first_row) * splits + scaffold.split
     return scaffold.kernel(
         "flash_decoding", "kernels/attention/flash_decoding", items,
-        fetch=scaffold.fetch_floats(key_width, value_width), rows=rows, tile=KEYS,
+        fetch=scaffold.fetch_floats(key_width, value_width), rows=rows, tile=tile,
         key_width=key_width, value_width=value_width, score_width=target.vector,
-        lanes=math.gcd(max(items // KEYS, 1), heads.head_size // key_width),
+        lanes=math.gcd(max(items // tile, 1), heads.head_size // key_width),
         shares=min(power_of_two(items * value_width // heads.value_size), MOST_SHARES),
         unrolled=8 if target.has_registers_to_spare else 2,
-        first=writer.size(scaffold.split * KEYS), queries=writer.size(nest.rows.count),
+        first=writer.size(scaffold.split * tile), queries=writer.size(nest.rows.count),
         first_part=writer.size(first_part), splits=writer.size(splits),
         part_sums=writer.signature.name(sums, writes=True),
         softmaxes=writer.signature.name(softmaxes, writes=True),
@@ -97,7 +107,7 @@ def _merge(nest: AttentionNest, sums: Buffer, softmaxes: Buffer, target: Target)
     )
     body = render(
         "kernels/attention/merge", items=items, shares=shares, width=width, value_size=value_size,
-        splits=writer.size(sizes.ceil_div(nest.k.count, KEYS)), row=writer.size(row),
+        splits=writer.size(sizes.ceil_div(nest.k.count, _tile(nest))), row=writer.size(row),
         part_sums=writer.signature.name(sums), softmaxes=writer.signature.name(softmaxes),
         epilogue=write_epilogue(writer, nest, batch, width), is_void=IS_VOID[nest.mode],
         setup=str(writer.top), reserve=writer.signature.reserve,
