@@ -18,7 +18,7 @@ def without_extensions(impersonate):
 
 def assert_fused(ours, queries):
     (launch,) = launches(ours)
-    assert ("for one query" if queries < 8 else "FlashAttention") in launch.source
+    assert ("Flash decoding" if queries < 8 else "FlashAttention") in launch.source
     assert "volatile" not in launch.source
 
 
