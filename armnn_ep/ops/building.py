@@ -11,11 +11,12 @@ from armnn_ep.ir.graph import DType, Node
 from armnn_ep.ir.guards import holds, require, same
 from armnn_ep.ir.scalars import Operand, Scalar, choose, identity, reduce, scalar
 from armnn_ep.ir.sizes import Index, Shape, Size
-from armnn_ep.ir.tensors import Computed, Concatenation, Tensor
+from armnn_ep.ir.tensors import Computed, Concatenation, Materialised, Tensor
 
 T = TypeVar("T")
 
 LONG_SUM, LONG_REDUCTION, PART = 8192, 65536, 1024  # elements
+FEW_ROWS = 8
 LONGEST_UNSPLIT = 2**22
 
 
@@ -207,7 +208,10 @@ def _reduced_in_parts(
         (sizes.ceil_div(count, PART), *shape),
         lambda i: reduce(function, [PART], lambda k: term(i, k[0])),
     )
-    return reshaped(reduced(parts, [0], function), shape)
+    result = reshaped(reduced(parts, [0], function), shape)
+    # Fused into what reads it, it would leave that kernel one work-group for each long row.
+    is_few = sizes.hint(result.count) < FEW_ROWS
+    return Materialised(result.shape, result.__getitem__) if is_few else result
 
 
 def mean(
