@@ -1,11 +1,11 @@
 """An OpenCL execution provider for ONNX Runtime."""
 
 from armnn_ep.capability.backend import backend_capabilities
-from armnn_ep.engine.background import wait_for_builds
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.plugin.preference import follow_environment, prefer
 from armnn_ep.plugin.registration import get_ep_name, get_ep_names, get_library_path, register
 from armnn_ep.runtime.allocator import memory_usage
+from armnn_ep.runtime.jobs import wait_for_builds
 from armnn_ep.runtime.memory_sources import register_allocator
 from armnn_ep.tools import tensors
 from armnn_ep.tools.capabilities import devices, get_capabilities

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
@@ -14,14 +13,7 @@ _Task: TypeAlias = tuple[Callable[[], None], Callable[[], None], Job]
 # A run needs the GIL to return, and Python's own interval would make it wait 5 ms for the compiler.
 SWITCH_SECONDS = 1e-4
 
-_sessions: weakref.WeakSet["Background"] = weakref.WeakSet()
 _compiler = threading.Lock()
-
-
-def wait_for_builds() -> None:
-    """Returns when no session is building in the background."""
-    for background in list(_sessions):
-        background.wait()
 
 
 @contextmanager
@@ -39,15 +31,14 @@ def yielding_often() -> Iterator[None]:
 class Background:
     def __init__(self) -> None:
         self._tasks: dict[Hashable, _Task] = {}  # The first is under way.
-        self._changed, self._is_closed = threading.Condition(), False
-        _sessions.add(self)
+        self._lock, self._is_closed = threading.Lock(), False
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._tasks
 
     def add(self, key: Hashable, work: Callable[[], None], after: Callable[[], None]) -> None:
         """Unless a task has this key. `after` follows, whatever became of the work."""
-        with self._changed:
+        with self._lock:
             if key not in self._tasks and not self._is_closed:
                 self._tasks[key] = work, after, Job(is_urgent=False)
                 if len(self._tasks) == 1:
@@ -63,10 +54,6 @@ class Background:
         for key in tuple(self._tasks):
             self.cancel(key)
 
-    def wait(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._tasks)
-
     def _start_first(self) -> None:
         key, (work, after, job) = next(iter(self._tasks.items()))
 
@@ -75,13 +62,12 @@ class Background:
                 job.check()
                 work()
             finally:
-                with self._changed:
+                with self._lock:
                     del self._tasks[key]
                     after()
                     if self._is_closed:
                         self._tasks.clear()
                     if self._tasks:
                         self._start_first()
-                    self._changed.notify_all()
 
         job.start(run)

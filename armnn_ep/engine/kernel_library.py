@@ -43,8 +43,7 @@ class KernelLibrary:
             for part, build in zip(parts, builds, strict=True):
                 found.update(dict.fromkeys((kernel.name for kernel in part), build.result()))
             self._holders.update({keys[name]: program for name, program in found.items()})
-            is_one_program = len(parts) == 1 and len(missing) == len(kernels)
-            self._save(found, None if is_one_program else listing)
+            self._save(found, listing)
             return found
 
         return finish
@@ -64,13 +63,13 @@ class KernelLibrary:
         programs = {name: self._programs.find(name, stores, options) for name in sorted(names)}
         return {kernel: p for kernel, name in holders.items() if (p := programs.get(name))}
 
-    def _save(self, found: dict[str, Program], listing: str | None) -> None:
+    def _save(self, found: dict[str, Program], listing: str) -> None:
         content = listing_of(found)
         with self._saving:
             for program in dict.fromkeys(found.values()):
                 program.save(self._stores)
             for store in self._stores:
-                if listing and found and (store.lacks(listing) or store.get(listing) != content):
+                if found and (store.lacks(listing) or store.get(listing) != content):
                     store.put(listing, content)
 
 

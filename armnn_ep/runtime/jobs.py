@@ -1,10 +1,8 @@
 """Work on other threads, which can be called off."""
 
 import atexit
-import contextvars
 import os
 import threading
-import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -50,15 +48,12 @@ class Job:
         future: Future[T] = Future()
 
         def run() -> None:
-            _current.set(self)
             try:
                 future.set_result(work())
             except BaseException as error:
                 future.set_exception(error)
 
-        thread = threading.Thread(target=run, name="armnn_ep build", daemon=True)
-        thread.start()
-        _threads[thread] = self
+        _Thread(self, run).start()
         return future
 
     @contextmanager
@@ -73,19 +68,32 @@ class Job:
             raise
 
 
-_current: contextvars.ContextVar[Job | None] = contextvars.ContextVar("job", default=None)
-_threads: weakref.WeakKeyDictionary[threading.Thread, Job] = weakref.WeakKeyDictionary()
+class _Thread(threading.Thread):
+    def __init__(self, job: Job, run: Callable[[], None]) -> None:
+        super().__init__(target=run, name="armnn_ep build", daemon=True)
+        self.job = job
+
+
+def _threads() -> list[_Thread]:
+    return [each for each in threading.enumerate() if isinstance(each, _Thread) and each.is_alive()]
 
 
 def current_job() -> Job:
     """A caller's own thread gets a new, urgent one."""
-    return _current.get() or Job(is_urgent=True)
+    thread = threading.current_thread()
+    return thread.job if isinstance(thread, _Thread) else Job(is_urgent=True)
+
+
+def wait_for_builds() -> None:
+    """Returns when no session is building in the background."""
+    while threads := [thread for thread in _threads() if not thread.job.is_urgent]:
+        threads[0].join()
 
 
 @atexit.register
 def _stop_all() -> None:
     """A driver must not be torn down under a thread that is inside it."""
-    for job in list(_threads.values()):
-        job.cancel()
-    for thread in list(_threads):
-        thread.join()
+    while threads := _threads():
+        for thread in threads:
+            thread.job.cancel()
+        threads[0].join()

@@ -162,6 +162,7 @@ def test_unusable_input_gets_one_line(path, tmp_path):
     assert "No such file" in one_line("inspect", tmp_path / "absent.onnx")
     assert "Its sizes are batch, length" in one_line("check", path, "--dim", "lenght=3")
     assert "whole number" in one_line("check", path, "--dim", "length=many")
+    assert "only `compile`" in one_line("check", path, "--dim", "length=3", "--dim", "length=4")
     assert "The options are" in one_line("check", path, "-O", "speed=max")
     assert "not a whole .npy" in one_line("check", path, "-i", tmp_path / "page")
     assert "is a model" in one_line("profile", path, "--html", path)

@@ -15,10 +15,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from armnn_ep import ArmNNError
-from armnn_ep.engine import archive, planner, tuner
+from armnn_ep.engine import archive, kernel_library, planner, tuner
 from armnn_ep.engine.tuning_file import TuningFile
 from armnn_ep.kernels.gemm import register_tiles
 from armnn_ep.runtime import clcontext, program_stores
+from armnn_ep.runtime.build_workers import BuildWorkers, _Worker
 from armnn_ep.runtime.devices import select_device
 from armnn_ep.tools.compiling import compile_model
 from armnn_ep.tools.sessions import open_observed
@@ -109,30 +110,50 @@ def test_processes_share_a_private_cache(tmp_path):
 )
 def test_a_damaged_cache_is_rebuilt_with_a_warning(damage, tmp_path, caplog):
     assert (builds(cache_dir=tmp_path), builds(cache_dir=tmp_path)) == (1, 0)
-    (file,) = tmp_path.rglob("*.armnn")
+    file = max(tmp_path.rglob("*.armnn"), key=os.path.getsize)
     file.write_bytes(damage(file.read_bytes()))
     assert (builds(cache_dir=tmp_path), builds(cache_dir=tmp_path)) == (1, 0)
     assert "rebuilding" in caplog.text
 
 
-@pytest.mark.slow
-def test_a_binary_taken_while_the_drivers_own_cache_changed_does_not_crash_later_starts(tmp_path):
+def test_a_binary_taken_while_the_drivers_own_cache_changed_is_taken_again(tmp_path, monkeypatch):
     """When two processes build one program, PoCL's file of it is missing for a moment."""
-    folders = {"ARMNN_EP_CACHE_DIR": str(tmp_path), "POCL_CACHE_DIR": str(tmp_path / "pocl")}
-    code = """
-    import pathlib, sys
-    from armnn_ep.runtime.programs import Program
-    from tests.engine.test_caches import MODEL, check, open_observed
-    binary = Program.binary
-    def racing(self):
-        for file in pathlib.Path(sys.argv[1]).rglob("program.bc"):
-            file.unlink()
-        return binary(self)
-    Program.binary = racing
-    check(open_observed(MODEL))"""
-    python(code, tmp_path, **folders)
-    builds_in_a_new_process(environment=folders)  # checks the outputs, and mends the cache
-    assert builds_in_a_new_process(environment=folders) == 0
+    workers, answers = select_device(None).programs.workers, [b"poclbin without its program"]
+    build = Mock(side_effect=lambda *a, real=workers.build: answers.pop() if answers else real(*a))
+    monkeypatch.setattr(workers, "build", build)
+    assert (builds(cache_dir=tmp_path), builds(cache_dir=tmp_path), build.call_count) == (1, 0, 2)
+
+
+def test_a_start_with_other_cores_finds_the_kernels(tmp_path, monkeypatch):
+    monkeypatch.setattr(kernel_library, "PROGRAM_COST", 1)
+    monkeypatch.setattr(BuildWorkers, "count", 2)
+    assert builds(cache_dir=tmp_path) == 2
+    monkeypatch.setattr(BuildWorkers, "count", 1)
+    assert builds(cache_dir=tmp_path) == 0
+
+
+def test_a_program_that_cannot_start_python_builds_for_itself(tmp_path):
+    code = "import sys; sys.executable = sys.argv.pop()\n" + CHILD
+    for n, executable in enumerate(("/bin/false", str(tmp_path / "python"))):
+        options = json.dumps({"cache_dir": str(tmp_path / str(n))})
+        assert int(python(code, "", options, executable).stdout) == 1
+
+
+@pytest.mark.falls_back
+def test_a_compiler_that_dies_does_not_take_the_process(tmp_path, monkeypatch, caplog):
+    build, deaths = _Worker.build, [True]
+
+    def dying(worker, *request):
+        answer = build(worker, *request)
+        if deaths and deaths.pop():
+            worker.kill()
+            return build(worker, *request)
+        return answer
+
+    monkeypatch.setattr(_Worker, "build", dying)
+    with pytest.raises(Exception, match="compiler died"):
+        builds(cache_dir=tmp_path)
+    assert builds(cache_dir=tmp_path) == 1
 
 
 def test_another_driver_does_not_use_the_cache(tmp_path, monkeypatch):

@@ -160,9 +160,6 @@ def test_freeing_a_session_calls_off_its_build(gate):
     del ours, p
     armnn_ep.wait_for_builds()
     assert len(executables) == 1
-    for thread in threading.enumerate():
-        if thread.name == "armnn_ep build":
-            thread.join()
     gc.collect()
     assert resources() is None
 

@@ -8,11 +8,12 @@ import onnxruntime as ort
 import pytest
 
 from armnn_ep import get_capabilities
+from armnn_ep.engine import shapes
 from armnn_ep.plugin import saving
 from armnn_ep.tools.compiling import compile_model
 from armnn_ep.tools.sessions import open_observed
 from tests.plugin.test_bodies import BODIES, FEEDS, assert_runs_like, branch, graph, loop, saved
-from tests.support import EP, rand
+from tests.support import EP, assert_close, model, on_cpu, rand
 
 WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 PRODUCT = "f (p, q) => (s) { s = MatMul(p, q) }"
@@ -200,3 +201,19 @@ def test_a_compiled_model_can_be_compiled_again(target, tmp_path):
     compile_model(MODELS["plain"], tmp_path / "first.onnx")
     compile_model(tmp_path / "first.onnx", target, {"x": np.float32(FEEDS[0]["x"])})
     assert_runs_like(open_observed(target), MODELS["plain"])
+
+
+def test_a_model_compiled_for_a_range_and_a_list_builds_nothing(tmp_path):
+    proto = model(
+        "(float[b,n,8] x) => (float[b,n,8] y) { m = MatMul(x, w) y = Relu(m) }", w=rand(8, 8)
+    )
+    report = compile_model(
+        proto, tmp_path / "out.onnx", dims=shapes.parse(["b=1", "b=2", "n=2..9"])
+    )
+    assert report.plans == 3
+    ours = open_observed(tmp_path / "out.onnx", {"rebuilds": "off", "cache_dir": tmp_path})
+    (partition,) = ours.provider.partitions
+    builds = partition.device.programs.builds
+    for feeds in ({"x": rand(b, n, 8)} for b, n in ((1, 5), (2, 9), (3, 1))):
+        assert_close(ours.session.run(None, feeds)[0], on_cpu(proto).run(None, feeds)[0])
+    assert (partition.planner.compilations, partition.device.programs.builds) == (0, builds)

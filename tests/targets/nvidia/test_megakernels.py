@@ -220,7 +220,8 @@ def test_a_driver_that_builds_no_megakernel_gets_single_launches(monkeypatch):
     assert megakernel_names(assert_matches(proto, *feeds)) == [None] * 4
 
 
-def test_a_wait_that_expires_gives_way_to_single_launches_for_good(monkeypatch, caplog):
+def test_a_wait_that_expires_gives_way_to_single_launches_for_good(monkeypatch, caplog, tmp_path):
+    monkeypatch.setenv("ARMNN_EP_CACHE_DIR", str(tmp_path))
     get = Programs.get
 
     def never_released(self, source, *others):
