@@ -41,6 +41,11 @@ def is_general(*sizes: Size) -> bool:
     return any(atom.guards and atom.guards.is_general for size in sizes for atom in atoms(size))
 
 
+def specially(condition: Size) -> bool:
+    """`holds`, for a faster way that works only then. A general Plan takes the other way."""
+    return not is_general(condition) and holds(condition)
+
+
 def may_rely_on(condition: Size) -> bool:
     """Whether a kernel may be made faster at the price of this guard."""
     return hint(condition) != 0 and not is_general(condition)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.guards import holds
+from armnn_ep.ir.guards import specially
 from armnn_ep.ir.procedures import Procedure
 from armnn_ep.ir.scalars import INT32, Scalar, choose, constant, position, reduce, scalar, where
 from armnn_ep.ir.sizes import Index, Size
@@ -53,7 +53,7 @@ class Tiles:
 
 def tiles_of(ranks: Tensor, count: int) -> Tiles:
     tokens, experts = ranks.shape
-    if holds(tokens * count >= SHARED_FROM * experts):
+    if not specially(tokens * count < SHARED_FROM * experts):
         return _shared_tiles(ranks, count)
     chosen = by_choice(ranks, count, lambda _, expert: scalar(expert, INT32))
     return Tiles(

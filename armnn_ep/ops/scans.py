@@ -7,7 +7,7 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.constant_folding import numbers_of
 from armnn_ep.ir.functions import Reducer
 from armnn_ep.ir.graph import Node
-from armnn_ep.ir.guards import holds, require
+from armnn_ep.ir.guards import require, specially
 from armnn_ep.ir.procedures import Procedure
 from armnn_ep.ir.scalars import (
     BOOL,
@@ -39,7 +39,7 @@ def scanned(x: Tensor, axis: int, function: Reducer) -> Tensor:
     dtype, length = arithmetic_type(x.dtype), x.shape[axis]
     run = FLOAT_RUN if dtype.kind == "f" else INTEGER_RUN
     # A scan in runs is right for any length, so only a whole one needs a guard.
-    is_whole = sizes.hint(length) <= 8 * run and holds(length <= 32 * run)
+    is_whole = sizes.hint(length) <= 8 * run and specially(length <= 32 * run)
     runs = 1 if is_whole else sizes.ceil_div(length, run)
     local, start = Procedure(x.shape, dtype), identity(function, dtype)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.functions import Reducer
-from armnn_ep.ir.guards import holds
+from armnn_ep.ir.guards import specially
 from armnn_ep.ir.procedures import Procedure, Write
 from armnn_ep.ir.scalars import (
     BOOL,
@@ -45,7 +45,7 @@ def combined(
     def needs_no_sort(slack: int) -> Size:
         return sizes.maximum(count <= FEW * slack, free * 8 * slack >= target.busy_items)
 
-    if target.is_serial or (sizes.hint(needs_no_sort(1)) and holds(needs_no_sort(16))):
+    if target.is_serial or (sizes.hint(needs_no_sort(1)) and specially(needs_no_sort(16))):
         return scatter.one_by_one()
     return scatter.by_sorting()
 

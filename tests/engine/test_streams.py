@@ -112,6 +112,12 @@ def test_a_general_slice_clamps():
     assert kinds(ours) == ["SPECIAL", "STOPGAP"]
 
 
+def test_a_general_scan_serves_any_length():
+    proto = model("(int64[n] x) => (int64[n] y) { y = CumSum(x, axis) }", axis=np.int64(0))
+    ours = assert_matches(proto, *({"x": np.arange(n)} for n in (1, 9, 0, 70_000)), rebuilds="off")
+    assert kinds(ours) == ["SPECIAL", "STOPGAP"]
+
+
 def test_sizes_that_never_change_stay_literals_when_the_rest_are_general(monkeypatch):
     monkeypatch.setattr(history, "MOST_SPECIAL", 1)
     ours = assert_matches(LAYER, *({"x": rand(1, n, 64)} for n in (5, 1, 0, 7)))
