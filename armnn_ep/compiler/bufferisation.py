@@ -92,7 +92,9 @@ class _Nests:
     def _gemm(self, fusion: Fusion, gemm: Gemm) -> Nest:
         domains = (*gemm_domains(fusion, gemm), Domain.of(gemm.k, gemm.k_shape))
         if not isinstance(gemm, Attention):
-            a, b = map(_Loads(self, halves_weights=self._halves_weights), fusion.operands)
+            a, b = map(
+                _Loads(self, (), self._halves_weights, domains[2][-1:].loops), fusion.operands
+            )
             return GemmNest(*domains, a, b, gemm.total, self._store(fusion))
         score, value, query, key = map(_Loads(self), fusion.operands)
         features = Domain.of([gemm.dot.feature], [gemm.dot.head_size])
@@ -138,14 +140,24 @@ class _Nests:
 
 
 class _Loads(Rewriter):
-    def __init__(self, nests: _Nests, innermost: Index = (), halves_weights: bool = False) -> None:
+    def __init__(
+        self,
+        nests: _Nests,
+        innermost: Index = (),
+        halves_weights: bool = False,
+        columns: Index = (),
+    ) -> None:
         super().__init__()
+        self._columns = columns  # of a GEMM
         self._nests, self._innermost, self._halves_weights = nests, innermost, halves_weights
 
     def rewrite(self, value: Scalar) -> Scalar:
         # Only an operand that is nothing but weights is rounded. Scales of quantised ones can be tiny.
         if self._halves_weights and not isinstance(value, Read | Branch):
-            return _Loads(self._nests, self._innermost)(value)
+            return _Loads(self._nests, self._innermost, columns=self._columns)(value)
         if isinstance(value := super().rewrite(value), Read):
-            return self._nests.load(value, self._innermost, self._halves_weights)
+            # Weights that data picks, such as an expert's, are never packed into panels.
+            is_picked = self._columns and sizes.reads_data(*value.index)
+            innermost = self._columns if is_picked else self._innermost
+            return self._nests.load(value, innermost, self._halves_weights)
         return value
