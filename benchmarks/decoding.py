@@ -50,6 +50,9 @@ class Decoder:
 
     def rates(self, context: int) -> tuple[float, float]:
         """Tokens a second, of a prompt and after it."""
+        for past, count in ((0, context), (context, 1)):
+            self.seconds(past, count)
+            armnn_ep.wait_for_builds()
         prompt = min(self.seconds(0, context) for _ in range(3))
         token = statistics.median(self.seconds(context + n, 1) for n in range(TOKENS))
         return context / prompt, 1 / token

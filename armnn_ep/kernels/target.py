@@ -141,7 +141,7 @@ class Target(ABC):
 
         Staged tiles soon make up for that traffic. Register tiles are only a little faster.
         """
-        return 16 if self.stages_operands else 128
+        return 8 if self.stages_operands else 128
 
     @property
     def scratch_bytes(self) -> int:
