@@ -35,7 +35,7 @@ class _Worker:
         self._process = subprocess.Popen(
             [*script, OPENCL_LIBRARY, device.platform.name, device.name],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
-            env=os.environ | pocl.cache_environment(), start_new_session=True,
+            env=os.environ | pocl.cache_environment(), process_group=0,
         )  # fmt: skip
         if not is_urgent:
             with contextlib.suppress(OSError):  # It is nicer than that already.
