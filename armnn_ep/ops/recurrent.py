@@ -37,7 +37,7 @@ from armnn_ep.ops.schemas import Schema
 
 Function = Callable[[Scalar], Scalar]
 Gates = Callable[[int, Size], Scalar]  # by gate and unit
-# The recurrent weights that one work-group reads in about the time of a launch. On an H200, a step
+# The recurrent weights that one work-group reads in about the time of a launch. On a server GPU, a step
 # with 64 for each work-item takes 1.7 µs, one with 256 takes 9, and a launch for it about 3.
 SMALL_FOR_AN_ITEM, SMALL_ON_A_CPU = 100, 2**18
 STRETCH = 1024  # steps of a small layer in one launch

@@ -1,6 +1,6 @@
 """Processes that build programs.
 
-Within one process, drivers build one program at a time, and PoCL and NVIDIA's also stop all
+Within one process, drivers build one program at a time, and some also stop all
 kernels meanwhile. Another process does neither, and can be killed.
 """
 

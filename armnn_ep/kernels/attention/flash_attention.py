@@ -12,7 +12,7 @@ from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
 
-# Wide heads leave room only for thin tiles, which took 1 to 1.9 times as long on an H200 as separate
+# Wide heads leave room only for thin tiles, which took 1 to 1.9 times as long on a server GPU as separate
 # GEMMs. So they are fused only if their scores would take more than one in this many bytes of memory.
 SCORES_SHARE = 128
 

@@ -24,7 +24,7 @@ from armnn_ep.kernels.templates import render
 from armnn_ep.kernels.writer import Writer
 
 MOST_ROWS = 8
-MOST_PLAIN_ROWS = 2  # With 8, tiles took two thirds of the time on an H200.
+MOST_PLAIN_ROWS = 2  # With 8, tiles took two thirds of the time on a server GPU.
 MANY_ROWS = 512  # as of a prompt
 LEAST_WEIGHTS = 2**18  # Plain ones that are fewer stay in a cache, and any family will do.
 BLOCK_STEP, PLAIN_STEP = 32, 8  # terms
