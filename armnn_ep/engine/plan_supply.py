@@ -34,9 +34,8 @@ class PlanSupply:
         self._history = History()
         self.lock = threading.Lock()  # Runs that cannot go on without a new Plan take it.
         options = self._resources.options
-        self._rebuilds = (
-            "wait" if options.tuning_level else options.rebuilds
-        )  # It needs real inputs.
+        # The tuner needs real inputs.
+        self._rebuilds = "wait" if options.tuning_level else options.rebuilds
         self._resources.on_miss.append(weakref.WeakMethod(self.generalise))
 
     def best(self, stream: Stream, inputs: Any) -> Fit | None:
