@@ -54,7 +54,7 @@ def force(monkeypatch):
     """Gives every GEMM one family and schedule."""
     monkeypatch.setattr(planner, "failing_families", lambda *_: set())  # It would be forced too.
     return lambda *choice: monkeypatch.setattr(
-        gemm, "choose_schedule", lambda *_: Choice("forced", *choice)
+        gemm, "choose_schedule", lambda *_: Choice("forced float32 1 in 1", *choice)
     )
 
 

@@ -46,8 +46,11 @@ def test_whatever_the_compiler_read_is_part_of_the_key(change, start):
 
 
 def test_so_are_the_settings(start):
-    switches = ("off", "on", "off")
-    assert [start(network(), FEEDS[0], fast_math=switch) for switch in switches] == [1, 1, 0]
+    assert [start(network(), FEEDS[0], debug=switch) for switch in ("off", "on", "off")] == [
+        1,
+        1,
+        0,
+    ]
 
 
 def test_results_that_must_repeat_take_only_the_plan_that_they_would_have_compiled(start):

@@ -146,10 +146,13 @@ def test_sizes_that_roam_stop_being_followed(monkeypatch):
 
 
 def test_a_new_plan_builds_only_its_new_kernels(monkeypatch, tmp_path):
+    """Profiling keeps the two out of one megakernel."""
     proto = model(
         "(float[a] p, float[b] q) => (float[a] r, float[b] s) { r = Sinh(p) s = Cosh(q) }"
     )
-    ours = assert_matches(proto, {"p": rand(5), "q": rand(6)}, cache_dir=tmp_path)
+    ours = assert_matches(
+        proto, {"p": rand(5), "q": rand(6)}, cache_dir=tmp_path, kernel_profiling=1
+    )
     sources, get = [], Programs.get
     monkeypatch.setattr(Programs, "get", lambda *all: sources.append(all[1]) or get(*all))
     check(ours, proto, {"p": rand(5), "q": rand(1)})
