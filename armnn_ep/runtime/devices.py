@@ -85,7 +85,7 @@ class Device:
         queue = cl.CommandQueue(self.context)
         memory = cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=number)
         stores = [CacheFolder(default_cache_dir())]
-        program = self.programs.get(_PROBE, stores, "-w")
+        program = self.programs.get(_PROBE, stores, "-w", is_tiny=True)
         kernel, one = program.kernel("probe"), ffi.new("size_t *", 1)
         opencl.clSetKernelArg(kernel, 0, ffi.sizeof("void *"), ffi.new("void **", handle(memory)))
         opencl.clEnqueueNDRangeKernel(

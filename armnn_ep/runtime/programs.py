@@ -71,7 +71,9 @@ class Programs:
         stores: Sequence[ProgramStore],
         options: str = "",
         patch: Patch | None = None,
+        is_tiny: bool = False,
     ) -> Program:
+        """A tiny one is built here, since a worker takes longer to start."""
         name = self.name_of(source, options)
         with self._lock:  # Equal builds wait for each other, but never for one at a low priority.
             claim = self._claims.setdefault((name, current_job().is_urgent), threading.Semaphore())
@@ -79,7 +81,7 @@ class Programs:
             if program := self.find(name, stores, options):
                 return program
             try:
-                return self._compile(name, source, options, patch)
+                return self._compile(name, source, options, patch, is_tiny)
             except DriverError as error:
                 raise KernelRefused(str(error)) from None
 
@@ -97,10 +99,12 @@ class Programs:
                     store.discard(name)
         return None
 
-    def _compile(self, name: str, source: str, options: str, patch: Patch | None) -> Program:
+    def _compile(
+        self, name: str, source: str, options: str, patch: Patch | None, is_tiny: bool
+    ) -> Program:
         with self._lock:
             self.builds += 1
-        binary = self.workers.build(source, options)
+        binary = None if is_tiny else self.workers.build(source, options)
         if binary and is_incomplete(binary):
             binary = self.workers.build(source, options)
         if binary:
