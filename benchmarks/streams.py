@@ -1,6 +1,7 @@
 """Streams requests of changing sizes through a model, from empty caches, and reports the stalls.
 
 A run waits if it makes a Plan on its own thread. Each other run is set against its later time.
+With ARMNN_EP_SHOW_PLANS set, it also prints each new Plan's cause and each run's ratio.
 """
 
 import argparse

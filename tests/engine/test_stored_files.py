@@ -26,7 +26,7 @@ def test_a_stored_cache_opens_and_keeps_its_program_when_another_is_added(tmp_pa
     (warning,) = (message for message in caplog.messages if str(file) in message)
     assert "is for another model, size, device or driver" in warning
     programs = clcontext.decode(file.read_bytes())
-    assert len(programs) == 2
+    assert len(programs) == 3  # the old one, the new one and its listing
     assert hashlib.sha256(programs[PROGRAM]).hexdigest() == BINARY_SHA256
 
 
