@@ -25,8 +25,6 @@ def main() -> None:
         "--record", action="store_true", help="rewrite results.json and docs/operators.md"
     )
     arguments = parser.parse_args()
-    # Otherwise PoCL compiles each kernel twice: once to launch it, and once for the cached binary.
-    os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
     options = {"device": os.getenv("ARMNN_EP_DEVICE", "0"), "target": arguments.target}
     results = list(judge_all(list(cases()), arguments.workers, options))
