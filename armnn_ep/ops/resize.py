@@ -201,7 +201,7 @@ class _Resize:
 
     def _nearest(self, x: Tensor, axis: _Axis) -> Tensor:
         scale = axis.scale.literal
-        rounding = ("ceil" if scale < 1 else "floor") if self.is_old else self.rounding
+        rounding = "floor" if self.is_old else self.rounding
 
         def source(output: Size) -> Size:
             if (
@@ -210,9 +210,11 @@ class _Resize:
                 and (self.coordinates, rounding) == ("asymmetric", "floor")
             ):
                 return output // int(scale)  # a plain view, which fuses into anything
-            return position(
-                _ROUNDINGS[rounding](axis.source(output, self.coordinates)), axis.before
-            )
+            place = axis.source(output, self.coordinates)
+            rounded = _ROUNDINGS[rounding](place)
+            if self.is_old:  # It rounds up when it shrinks.
+                rounded = where(axis.scale < 1, call("ceil", place), rounded)
+            return position(rounded, axis.before)
 
         return Computed(
             replaced(x.shape, axis.number, axis.after),

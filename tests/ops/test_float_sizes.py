@@ -40,6 +40,13 @@ def test_scales_that_are_fed_are_not_pinned(mode):
     assert len(plans(assert_matches(model(text, 11, roi=f32()), *feeds))) == 1
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_nor_are_those_of_opset_10(mode):
+    text = f'(float[1,2,h,w] x, float[4] k) => (float[1,2,a,b] y) {{ y = Resize<mode="{mode}">(x, k) }}'
+    feeds = [IMAGES[0] | {"k": f32(1, 1, k, 1.7)} for k in (0.7, 1, 2, 1 / 3, 2.9)]
+    assert len(plans(assert_matches(model(text, 10), *feeds))) == 1
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_float_range_has_one_plan(dtype):
     kind = "float" if dtype == np.float32 else "double"
