@@ -174,12 +174,13 @@ class Planner:
     def _compiled(
         self, samples: Sequence[Sample], target: Target
     ) -> tuple[Plan, Mapping[str, Constant]]:
-        self.compilations += 1
         job = current_job()
         if job.is_urgent:
             self.resources.device.programs.workers.start(len(self.graph.nodes) // NODES_PER_WORKER)
         with contextlib.nullcontext() if job.is_urgent else yielding_often():
-            return compile_plan(self.graph, samples, target, lambda *_: job.check())
+            compiled = compile_plan(self.graph, samples, target, lambda *_: job.check())
+        self.compilations += 1
+        return compiled
 
     def _run(self, graph: Graph, x: Array, target: Target) -> tuple[Plan, Array]:
         """Another graph than the partition's, once."""
