@@ -4,7 +4,6 @@ The graph is the lasting part, which every later release must open. Plans and bi
 time, and are used only by the same code on the same device with the same settings.
 """
 
-import dataclasses
 import hashlib
 import io
 import json
@@ -18,7 +17,7 @@ from armnn_ep.engine import plan_codec
 from armnn_ep.engine.fallbacks import report_fallback
 from armnn_ep.engine.kernel_library import listing_name, listing_of
 from armnn_ep.engine.partition import Partition
-from armnn_ep.engine.release import code_hash
+from armnn_ep.engine.release import code_hash, lasting_facts
 from armnn_ep.engine.resources import Resources
 from armnn_ep.ir.errors import ArmNNError, KernelRefused
 from armnn_ep.ir.graph import Array, Graph, Node, Value
@@ -186,7 +185,7 @@ class _Reader:
 
 def _made_for(resources: Resources) -> str:
     target, settings = resources.target, resources.target.settings
-    device = dataclasses.replace(target.device, index=0, global_memory=0)
+    device = lasting_facts(target.device)
     return hashlib.sha256(
         repr(
             (code_hash(), device, target.name, settings.half, settings.fast_math, settings.debug)

@@ -48,17 +48,13 @@ class Partition:
         """Readies an ideal Plan and its memory, before any run. The result runs it on the arrays."""
         stream = self._unused = self._unused or self._add_stream()
 
-        def prepared(inputs: Any) -> Stream:
-            _, executable, registers, among = self.supply.fit_for(stream, inputs, may_wait=True)
-            stream.prepare(executable, registers, among)
-            return stream
-
         def run() -> list[Array]:
             with host_tensors(arrays) as inputs:
-                return prepared(inputs).run(inputs, self.graph.output_types)
+                self.supply.prepare(stream, inputs, may_wait=True)
+                return stream.run(inputs, self.graph.output_types)
 
         with host_tensors(arrays) as inputs:
-            prepared(inputs)
+            self.supply.prepare(stream, inputs, may_wait=True)
         return run
 
     def generalise(self) -> None:
@@ -78,9 +74,7 @@ class Partition:
 
     def prepare(self, native_stream: Any, inputs: Any) -> None:
         """The stream has no ideal Plan, or too little memory, for these inputs."""
-        stream = self._streams[native_stream]
-        _, executable, registers, among = self.supply.fit_for(stream, inputs)
-        stream.prepare(executable, registers, among)
+        self.supply.prepare(self._streams[native_stream], inputs)
 
     def after_run(self, native_stream: Any, binding: Any) -> None:
         """Called after a binding's first run, and after every one under the debug option."""

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from armnn_ep.engine import plan_codec
-from armnn_ep.engine.release import code_hash
+from armnn_ep.engine.release import code_hash, lasting_facts
 from armnn_ep.ir.graph import Array, Graph, Value
 from armnn_ep.ir.plan import Plan
 from armnn_ep.ir.tensors import Constant
@@ -116,7 +116,7 @@ class PlanCache:
         return digest.hexdigest()
 
     def _slots(self, target: Target) -> list[str]:
-        device = dataclasses.replace(target.device, index=0, global_memory=0)
+        device = lasting_facts(target.device)
         facts = code_hash(), dataclasses.replace(target, device=device), self._graph_key
         key = hashlib.sha256(ascii(facts).encode()).hexdigest()
         return [f"{key}-{slot}" for slot in range(SLOTS)]

@@ -47,8 +47,8 @@ class PlanSupply:
         )
         return min(fits, key=lambda fit: fit.misfit, default=None)
 
-    def fit_for(self, stream: Stream, inputs: Any, may_wait: bool = False) -> Fit:
-        """With `may_wait`, a Plan that is not ideal is replaced at once."""
+    def prepare(self, stream: Stream, inputs: Any, may_wait: bool = False) -> None:
+        """Gives the stream a Plan. With `may_wait`, one that is not ideal is replaced at once."""
         waits = may_wait or self._rebuilds == "wait"
         samples = self._samples(stream, inputs)
         self._history.note([sample.shape for sample in samples])
@@ -65,7 +65,7 @@ class PlanSupply:
         stream.native.reports_misfit = waits or not fit.misfit
         if fit.misfit and not waits:
             self._improve(stream, inputs, samples, fit)
-        return fit
+        stream.prepare(fit.executable, fit.registers, fit.among)
 
     def compile_for(self, samples: Sequence[Sample]) -> None:
         """Before any run."""
