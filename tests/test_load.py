@@ -231,11 +231,21 @@ assert_close(session.run(None, FEEDS[2])[0], EXPECTED[2])"""
     )
 
 
+def slow_model():
+    """With a short input, and a long one that would take many minutes.
+
+    That one takes 2.5 billion steps, each of which needs the result of the one before.
+    """
+    short, long = ({"x0": np.zeros((n, 1, 1), np.float32)} for n in (100, 40_000_000))
+    layers = (
+        f"h{i} = LSTM<hidden_size=1>(x{i}, w, w) x{i + 1} = Squeeze(h{i}, a)" for i in range(64)
+    )
+    return untyped(" ".join(layers), short, "x64", w=rand(1, 4, 1), a=np.array([1])), short, long
+
+
 def slow_session():
-    """With a short input, and a long one that would take many minutes."""
-    short, long = ({"x": np.zeros((n, 1, 1), np.float32)} for n in (2000, 40_000_000))
-    session = on_opencl(untyped("y = LSTM<hidden_size=1>(x, w, w)", short, w=rand(1, 4, 1))).session
-    return session, short, long
+    proto, short, long = slow_model()
+    return on_opencl(proto).session, short, long
 
 
 def test_ctrl_c_interrupts_a_run():

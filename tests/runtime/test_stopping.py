@@ -10,7 +10,7 @@ import armnn_ep
 from armnn_ep import tensors
 from armnn_ep.runtime.native import ffi
 from tests.support import EP, assert_close, assert_matches, i64, on_cpu, rand, untyped
-from tests.test_load import slow_session
+from tests.test_load import slow_model, slow_session
 
 
 @pytest.mark.parametrize("victim", [0, 1])
@@ -92,10 +92,9 @@ def test_terminate_stops_its_own_run_only():
 
 
 def test_terminate_stops_a_run_in_parallel_execution():
-    _, short, long = slow_session()
+    proto, _, long = slow_model()
     options = ort.SessionOptions()
     options.execution_mode = ort.ExecutionMode.ORT_PARALLEL
-    proto = untyped("y = LSTM<hidden_size=1>(x, w, w)", short, w=rand(1, 4, 1))
     session = ort.InferenceSession(proto.SerializeToString(), options, providers=[EP])
     with pytest.raises(Exception, match="armnn_ep: exiting due to the terminate flag"):
         session.run(None, long, terminated_after(2))
