@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 NATIVE := $(wildcard armnn_ep/*/*.c armnn_ep/*/*.h)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow test-without test-features gpus gpus-quick wheels aarch64 lint conformance conformance-all soak oclgrind versions abi pipelines driver
+.PHONY: demo test test-slow test-without test-features gpus gpus-quick wheels aarch64 lint conformance conformance-all soak soak-targets oclgrind versions abi pipelines driver
 
 demo: driver
 	$(BIN)/python -m examples.demo
@@ -73,6 +73,12 @@ conformance-all: driver
 GRAPHS ?= 3000
 soak: driver
 	ARMNN_EP_GRAPHS=$(GRAPHS) ARMNN_EP_SOAK=1 $(BIN)/python -m pytest -q -n 2 -m 'slow or not slow' tests/test_random_graphs.py tests/test_load.py
+
+# All node cases and 1,000 random graphs for each of Mali, Adreno, Intel and AMD, on Intel's CPU runtime.
+soak-targets: $(VENV)/installed
+	$(BIN)/python -m gpus.setup intel-cpu
+	ARMNN_EP_GRAPHS=1000 ARMNN_EP_SOAK=1 $(BIN)/python -m gpus.on_intel_cpu $(BIN)/python -m pytest -q -n 2 \
+	  -m needs_features -k 'random_graphs or node_cases' tests/targets
 
 # Needs Debian's oclgrind.
 oclgrind: $(VENV)/installed

@@ -138,14 +138,6 @@ def test_random_graphs(share, pretend):
     check_share(share)
 
 
-@pytest.mark.needs_features
-@pytest.mark.parametrize("share", range(SHARES))
-@pytest.mark.parametrize("device", ["mali-g610", "adreno-660"])
-def test_random_graphs_with_a_targets_own_kernels(device, share, impersonate):
-    impersonate(device)
-    check_share(share)
-
-
 def check_share(share):
     @seed(FIRST_SEED * SHARES + share)
     @settings(

@@ -14,7 +14,7 @@ class Settings:
     debug: bool = False  # keep every stored tensor until the run ends
     tuned: Mapping[str, str] = field(default_factory=dict)  # a schedule's name for each problem
     trial: int | None = None  # for the tuner: give every problem the candidate of this rank
-    without_families: frozenset[str] = frozenset()  # of GEMM kernels, which failed their self-test
+    without_families: frozenset[str] = frozenset()  # of kernels, which failed their self-test
     preferred_family: str | None = None  # for that test
     assumptions: Assumption = ~Assumption(0)  # those that no run has refuted
     generality: Generality = Generality.SPECIAL

@@ -8,7 +8,7 @@ from armnn_ep.ir.nests import Domain, ParallelNest
 from armnn_ep.ir.rewriting import Substitution
 from armnn_ep.ir.scalars import FLOAT16, Load, Reduction, find, identity
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.kernels import syntax
+from armnn_ep.kernels import sub_group_reduction, syntax
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.lanes import all_of
 from armnn_ep.kernels.long_sums import RUN
@@ -30,6 +30,7 @@ class _Shape(NamedTuple):
     # If neighbours in memory belong to different rows:
     rows: int = 1  # how many a team takes, as the lanes of its vectors
     pitch: int = 1  # how many teams are interleaved among the work-items
+    in_sub_groups: bool = False  # Then the team is the whole group.
 
 
 def suits(nest: ParallelNest, target: Target) -> bool:
@@ -66,10 +67,15 @@ def generate(nest: ParallelNest, target: Target) -> Kernel:
         # Teams past the last row repeat it, because every work-item must reach the barriers.
         team = writer.variable(teams, f"min(team, {writer.size(teams)} - 1)")
         _Team(writer, nest, target, shape).write(team, f"team < {writer.size(teams)}")
-    return writer.signature.finish("reduction", str(writer.top), groups, shape.group)
+    family = sub_group_reduction.FAMILY if shape.in_sub_groups else "reduction"
+    return writer.signature.finish(family, str(writer.top), groups, shape.group)
 
 
 def _along_rows(nest: ParallelNest, length: int, target: Target) -> _Shape:
+    fills_group = length >= target.group_size * target.vector
+    can_combine = all(map(sub_group_reduction.applies, outer_reductions(nest.store.value)))
+    if target.reduces_in_sub_groups and fills_group and can_combine:
+        return _Shape(target.group_size, target.group_size, in_sub_groups=True)
     # With rows enough to fill the device, longer loops and shallower trees are faster.
     busy = sizes.hint(nest.rows.count) * 32 >= target.busy_items
     size = min(target.group_size, max(8, power_of_two(length // (16 if busy else 8))))
@@ -211,9 +217,11 @@ class _Team:
 
     def _pool(self, wave: Sequence[Reduction], own: Sequence[str]) -> Sequence[str]:
         """Gives every member the results of all."""
-        writer, (left, group, rows, pitch) = self.writer, self.shape
+        writer, (left, group, rows, pitch, in_sub_groups) = self.writer, self.shape
         if left == 1:
             return own
+        if in_sub_groups:
+            return sub_group_reduction.pool(writer, wave, own, group)
         arrays = {writer.fresh("shared"): reduction for reduction in wave}
         for (shared, reduction), value in zip(arrays.items(), own, strict=True):
             writer.signature.reserve(syntax.type_name(reduction.dtype, rows), shared, group)

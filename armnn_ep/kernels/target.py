@@ -162,6 +162,11 @@ class Target(ABC):
     def has_fast_local_atomics(self) -> bool:
         return False
 
+    @property
+    def reduces_in_sub_groups(self) -> bool:
+        """Whether it has cl_khr_subgroups, and that beats a tree in local memory."""
+        return False
+
     def operand_vector(self, dtype: DType) -> int:
         """How many neighbours along K a GEMM loads at once."""
         return 4

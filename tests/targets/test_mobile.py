@@ -29,7 +29,7 @@ from tests.support import (
     rand,
     untyped,
 )
-from tests.test_random_graphs import check_graph
+from tests.targets.suite import Suite
 
 FLOATS, HALVES, BYTES = "tiles", "tiles_f16", "tiles_i8"
 needs_features = pytest.mark.needs_features
@@ -48,17 +48,35 @@ def arithmetics(ours):
     return [re.sub("^(vector|image)_", "", family) for family in families(ours)]
 
 
+@pytest.fixture
+def become(impersonate, monkeypatch):
+    """With those of its extensions that the driver has, and dot products in any case."""
+    real, get = set(select_device(None).info.extensions), Programs.get
+    if "cl_intel_subgroups" in real:  # It has the same functions.
+        real.add("cl_khr_subgroups")
+
+    def change(name):
+        extensions = [e for e in described_device(name)[0].extensions if e in real or "dot" in e]
+        if not set(extensions) <= real:
+            monkeypatch.setattr(
+                Programs, "get", lambda self, text, *rest: get(self, DOT_PRODUCTS + text, *rest)
+            )
+        impersonate(name, extensions=tuple(extensions))
+
+    return change
+
+
 @pytest.fixture(params=["mali-g610", "adreno-660"])
-def gpu(request, impersonate, monkeypatch):
-    real, get = select_device(None).info.extensions, Programs.get
-    extensions = [
-        e for e in described_device(request.param)[0].extensions if e in real or "dot" in e
-    ]
-    if not {e for e in extensions if "dot" in e} <= set(real):
-        monkeypatch.setattr(
-            Programs, "get", lambda self, text, *rest: get(self, DOT_PRODUCTS + text, *rest)
-        )
-    impersonate(request.param, extensions=tuple(extensions))
+def gpu(request, become):
+    become(request.param)
+
+
+class TestMali(Suite):
+    devices = "mali-g610", "mali-g610-libmali", "mali-g52"
+
+
+class TestAdreno(Suite):
+    devices = "adreno-660", "adreno-660-qualcomm"
 
 
 @pytest.fixture(params=range(4))
@@ -268,12 +286,6 @@ def test_images_that_are_refused_or_wrong_give_way_to_buffers(
     proto = untyped("y = MatMul(x, w)", feeds, w=rand(40, 16))
     assert families(assert_matches(proto, feeds, cache_dir=tmp_path)) == ["vector_tiles"]
     assert "image_tiles failed its test" in caplog.text
-
-
-@needs_features
-@pytest.mark.parametrize(("gpu", "first"), [("mali-g610", 0), ("adreno-660", 15)], indirect=["gpu"])
-def test_random_graphs(gpu, first):
-    assert sum(map(check_graph, range(first, first + 15))) >= 10
 
 
 def fused_attention(ours):

@@ -6,6 +6,7 @@ from typing import Self
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.settings import Settings
+from armnn_ep.kernels import sub_group_reduction
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.vector_tiles import VectorTiles
 from armnn_ep.kernels.target import ComputeUnit, Query
@@ -49,6 +50,17 @@ class Adreno(Mobile):
     def dot(self) -> Dot | None:
         """Mesa emulates the signed one."""
         return MIXED_DOT if self.has("cl_khr_integer_dot_product") else None
+
+    @property
+    def reduces_in_sub_groups(self) -> bool:
+        is_left_out = sub_group_reduction.FAMILY in self.settings.without_families
+        return self.has("cl_khr_subgroups") and not is_left_out
+
+    @property
+    def build_options(self) -> str:
+        """Sub-groups need OpenCL C 2.0 or later, which dot products have already asked for."""
+        needs_version = self.reduces_in_sub_groups and not self.dot
+        return super().build_options + " -cl-std=CL2.0" * needs_version
 
     def without_a_feature(self) -> Self | None:
         return replace(self, most_texels=0) if self.most_texels else super().without_a_feature()

@@ -1,0 +1,11 @@
+import pytest
+
+from tests.targets.suite import Suite
+
+
+class TestIntel(Suite):
+    devices = "xe", "arc"
+
+    @pytest.fixture
+    def become(self, request):
+        return request.getfixturevalue
