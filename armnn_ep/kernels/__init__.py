@@ -11,6 +11,13 @@ from armnn_ep.kernels.target import Target
 
 def generate(nest: Nest, target: Target, copies: int = 1) -> list[Kernel]:
     """`copies` is how many such nests will share the launch."""
+    kernels = _generate(nest, target, copies)
+    if target.needs_group_sizes:
+        return [replace(kernel, states_group_size=True) for kernel in kernels]
+    return kernels
+
+
+def _generate(nest: Nest, target: Target, copies: int) -> list[Kernel]:
     if nest.store.min_max:
         target = replace(target, reserved_local_bytes=min_max.LOCAL_BYTES)
     if isinstance(nest, AttentionNest):

@@ -61,6 +61,8 @@ class Target(ABC):
     unit: ClassVar[ComputeUnit]
     vector: ClassVar[int] = 4  # elements that one work-item handles at once
     item_registers: ClassVar[int] = 128  # that a work-item is sure to get
+    # Those left for the rows of a product with quantised weights, if too few for a full tile.
+    matrix_vector_registers: ClassVar[int | None] = None
 
     @property
     @abstractmethod
@@ -186,6 +188,8 @@ class Target(ABC):
         return launches
 
     # Building and running
+
+    needs_group_sizes: ClassVar[bool] = False  # whether each kernel must state its own
 
     @property
     def has_native_half(self) -> bool:

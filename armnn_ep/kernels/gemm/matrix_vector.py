@@ -53,7 +53,11 @@ class MatrixVector(GemmFamily):
             return [self._for_one_item(shape, step, target)]
         if weights and shape.rows > 1 and not target.has_registers_to_spare:
             step = weights.per_word  # Compilers unroll a step, and would spill.
-        return self._for_groups(shape, step, target)
+        most = most_rows(target)
+        if weights and (room := target.matrix_vector_registers):
+            # A row holds its sums, and a term for each field of a word.
+            most = min(most, room // (target.float_lanes + weights.per_word))
+        return self._for_groups(even_tile(shape.rows, most), step, target)
 
     def _for_one_item(self, shape: GemmShape, step: int, target: Target) -> Schedule:
         """The sums take up to half the vector registers: AVX2 has 16, AVX-512 and NEON 32."""
@@ -63,8 +67,8 @@ class MatrixVector(GemmFamily):
         columns = min(PANEL, width * (4 if 4 * rows <= sums // 2 else 2))
         return Schedule(self.name, rows, columns, step, rows, columns)
 
-    def _for_groups(self, shape: GemmShape, step: int, target: Target) -> Iterator[Schedule]:
-        rows, width = even_tile(shape.rows, most_rows(target)), target.float_lanes
+    def _for_groups(self, rows: int, step: int, target: Target) -> Iterator[Schedule]:
+        width = target.float_lanes
         room = min(target.local_memory, MOST_LOCAL_BYTES) // (4 * rows * width)
         for columns in (PANEL, PANEL // 2, PANEL // 4, width):
             for slices in (2**n for n in range(8)):

@@ -12,7 +12,6 @@ from armnn_ep.kernels.attention.flash_attention import FlashAttention
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.target import Query
 from armnn_ep.targets.amd import costs, instructions
-from armnn_ep.targets.amd.attention import RoomyAttention
 from armnn_ep.targets.amd.dot_tiles import DotTiles, HalfTiles
 from armnn_ep.targets.amd.features import Feature, features_of, isa_version
 from armnn_ep.targets.amd.plain_tiles import PlainTiles
@@ -20,6 +19,9 @@ from armnn_ep.targets.amd.wmma import Wmma
 from armnn_ep.targets.featured import Featured
 
 AMD = 0x1002  # its PCI vendor number
+# It keeps its totals in registers, since ROCm puts `volatile` ones in scratch memory. Of a
+# work-item's 256, the rest hold addresses.
+_ATTENTION = FlashAttention(registers=128)
 _FAMILIES = (
     (Feature.WMMA, Wmma(instructions.WMMA_F16)),
     (Feature.WMMA, Wmma(instructions.WMMA_I8)),
@@ -37,6 +39,7 @@ class Amd(Featured):
 
     name = "amd"
     unit = costs.UNIT
+    needs_group_sizes = True  # Otherwise Mesa shares the registers out for a group of 1,024.
 
     @classmethod
     def recognises(cls, device: DeviceInfo) -> bool:
@@ -63,7 +66,7 @@ class Amd(Featured):
     @property
     def attention_families(self) -> Sequence[AttentionFamily]:
         shared = super().attention_families
-        return [RoomyAttention() if isinstance(f, FlashAttention) else f for f in shared]
+        return [_ATTENTION if isinstance(f, FlashAttention) else f for f in shared]
 
     @property
     def byte_operands(self) -> tuple[DType, DType] | None:

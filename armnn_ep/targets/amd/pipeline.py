@@ -1,7 +1,6 @@
 """What the GEMM templates share through pipeline.cl."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from armnn_ep.ir import sizes
 from armnn_ep.kernels import syntax
@@ -27,6 +26,4 @@ def pipelined(
         template, **transfers, **staging.template_values(out), **values, out=out, parts=parts,
         scalar=syntax.type_name(nest.total.dtype), opaque_zero=OPAQUE_ZERO,
     )  # fmt: skip
-    kernel = signature.finish(f"gemm_{schedule.family}", body, staging.groups, schedule.items)
-    # Otherwise Mesa shares the registers out for a group of 1,024.
-    return replace(kernel, states_group_size=True)
+    return signature.finish(f"gemm_{schedule.family}", body, staging.groups, schedule.items)

@@ -36,6 +36,7 @@ class Intel(Featured):
     name = "intel"
     unit = costs.UNIT
     item_registers = 64  # at SIMD16, which its compiler takes even if that spills a little
+    matrix_vector_registers = 64  # at SIMD8. With 72, `make gpus` finds spills.
     local_tiles: ClassVar = LocalTiles(costs.LOCAL_TILES, costs.LOCAL_RATES)
 
     @classmethod

@@ -21,6 +21,7 @@ class Mali(Mobile):
     # A G610's core: clpeak finds 470 GFLOP/s on four at 1 GHz. It runs 1,024 threads of 64 registers.
     unit = ComputeUnit(multiply_adds=64, busy_items=512, registers=65536, local_bytes=0)
     item_registers = 64
+    matrix_vector_registers = 40  # With 48, `make gpus` finds spills.
     # The first of each has the shape that Arm Compute Library uses, and fills the registers.
     float_tiles = ((4, 4, 8), (4, 4, 4), (2, 8, 8), (1, 8, 8))
     half_tiles = ((4, 8, 8), (4, 8, 4), (2, 8, 8), (1, 16, 8))
