@@ -18,7 +18,7 @@ import pyopencl as cl
 import armnn_ep
 from armnn_ep import tensors
 from armnn_ep.runtime.devices import select_device
-from benchmarks.llama import CONTEXT, MODELS, Llama, build
+from benchmarks.llama import CONTEXT, MODELS, Llama, build, unrounded
 
 TOKENS, COPY_BYTES = 24, 2**28
 
@@ -65,6 +65,10 @@ def on_host(array: Any) -> Any:
     return value
 
 
+def on_cpu(path: Path, llama: Llama) -> Decoder:
+    return Decoder(ort.InferenceSession(path, providers=["CPUExecutionProvider"]), llama, on_host)
+
+
 def bandwidth() -> float:
     """Bytes that the device reads and writes in a second."""
     context = select_device(None).context
@@ -101,12 +105,10 @@ def race(llama: Llama, folder: Path, contexts: Sequence[int], host: bool, cpu: b
     held = armnn_ep.memory_usage().current_bytes
     print(f"  device memory: {held / 1e9:.2f} GB, {held / needed:.2f} times what it must hold")
     if cpu:
-        peer = Decoder(
-            ort.InferenceSession(path, providers=["CPUExecutionProvider"]), llama, on_host
-        )
-        expected = peer.logits()
-        error = np.abs(logits - expected).max() / np.abs(expected).max()
-        print(f"  the logits differ from the CPU provider's by {error:.1e} of their scale")
+        expected, peer = on_cpu(unrounded(path), llama).logits(), on_cpu(path, llama)
+        for whose, found in (("our", logits), ("its own rounded", peer.logits())):
+            error = np.abs(found - expected).max() / np.abs(expected).max()
+            print(f"  {whose} logits differ from the CPU provider's by {error:.1e} of their scale")
         for context in contexts:
             prompt, decoding = peer.rates(context)
             print(

@@ -126,3 +126,14 @@ def build(llama: Llama, folder: Path) -> tuple[Path, int]:
     model.graph.initializer.extend(builder.weights)
     onnx.save(model, path := folder / "model.onnx")
     return path, builder.matrix_bytes
+
+
+def unrounded(path: Path) -> Path:
+    """A copy whose `accuracy_level` does not let the CPU provider round activations to 8 bits."""
+    model = onnx.load(path, load_external_data=False)
+    for node in model.graph.node:
+        for attribute in node.attribute:
+            if attribute.name == "accuracy_level":
+                attribute.i = 1
+    onnx.save(model, copy := path.with_stem("unrounded"))
+    return copy
