@@ -9,7 +9,7 @@ os.environ["ARMNN_EP_CACHE_DIR"] = (CACHE := tempfile.TemporaryDirectory()).name
 import pytest
 
 import armnn_ep
-from armnn_ep.engine import calibration, planner
+from armnn_ep.engine import calibration, notices, planner
 from armnn_ep.engine.fallbacks import REFUSED
 from armnn_ep.engine.plan_cache import PlanCache
 from armnn_ep.kernels import gemm, syntax
@@ -47,6 +47,12 @@ def plans_are_compiled(request, monkeypatch):
 def costs_stay_guessed(monkeypatch):
     """Timing a CPU that pretends to be a GPU would make the choice of kernels a matter of chance."""
     monkeypatch.setattr(calibration, "LEAST_WORK", math.inf)
+
+
+@pytest.fixture(autouse=True)
+def builds_are_quiet(monkeypatch):
+    """Otherwise what a test finds in the log would depend on the machine's speed."""
+    monkeypatch.setattr(notices, "PATIENCE", 3600)
 
 
 @pytest.fixture

@@ -85,7 +85,7 @@ def test_an_unmodified_detector_finds_the_same_faces(library, tmp_path):
         for prefix in ([Path(sys.executable).with_name("armnn-ep"), "run"], [])
     ]
     (ours, device_bytes), (theirs, _) = (json.loads(r.stdout.splitlines()[-1]) for r in results)
-    assert ours and device_bytes > 10**7 and results[0].stderr.count("armnn_ep: ") == 1
+    assert ours and device_bytes > 10**7 and results[0].stderr.count("sessions run on") == 1
     np.testing.assert_allclose(ours, theirs, rtol=1e-3)
 
 

@@ -171,7 +171,7 @@ def test_run_starts_a_script_a_module_or_a_command(program, start, tmp_path):
     )
     result = start("-O", "cache_dir=my cache", *program, "-O", "--help", "-m")
     assert result.stdout == f"customised\n['-O', '--help', '-m'] {EP} True\n", result.stderr
-    assert result.returncode == 7 and result.stderr.count("armnn_ep: ") == 1
+    assert result.returncode == 7 and result.stderr.count("sessions run on") == 1
     assert any((tmp_path / "my cache").iterdir())
 
 
