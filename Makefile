@@ -129,7 +129,9 @@ $(VENV)/wheel-tools: $(VENV)/installed
 	$(BIN)/pip install -q -e '.[wheels]'
 	touch $@
 
+# onnxruntime-genai's builder needs a newer transformers than optimum-onnx allows, so that lies apart.
 .venv-pipelines/installed: examples/pipelines/requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv-pipelines
 	.venv-pipelines/bin/pip install -q -r examples/pipelines/requirements.txt -e .
+	.venv-pipelines/bin/pip install -q --upgrade --target .venv-pipelines/builder 'transformers>=5'
 	touch $@

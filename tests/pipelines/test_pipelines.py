@@ -59,6 +59,29 @@ def test_whisper_writes_down_what_piper_says(tmp_path):
     assert ours == theirs and "graphics card" in ours
 
 
+def test_genai_chats_with_its_builders_default_model(tmp_path):
+    example = importlib.import_module("examples.pipelines.with_genai")
+    python(
+        "import runpy; runpy.run_module('onnxruntime_genai.models.builder', run_name='__main__', alter_sys=True)",
+        *("-m", "HuggingFaceTB/SmolLM2-135M-Instruct", "-e", "cpu", "-p", "int4", "-o", tmp_path),
+        *("-c", tmp_path / "cache", "--extra_options", "hf_token=false"),
+        PYTHONPATH=str(Path(sys.prefix, "builder")),
+    )
+
+    def answers(model):
+        chat = example.Chat(model)
+        questions = "I am Ada. What is the capital of France? Answer briefly.", "What is my name?"
+        return [list(chat.answer(question)) for question in questions]
+
+    token = observer.set(seen := Observer())
+    city, name = answers(example.load(str(tmp_path)))
+    observer.reset(token)
+    assert len(seen.partitions) == 1 and seen.partitions[0].has_run and not seen.refusals
+    assert " Paris" in city and "Ada" in "".join(name)
+    # Only a short answer is compared, since the CPU provider rounds activations to 8 bits.
+    assert city == answers(example.genai.Model(str(tmp_path)))[0]
+
+
 UNMODIFIED = {
     "ultralytics": """
 from ultralytics import YOLO
