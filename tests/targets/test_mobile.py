@@ -24,6 +24,7 @@ from tests.support import (
     families,
     ints,
     launches,
+    model,
     on_opencl,
     plans,
     rand,
@@ -94,6 +95,15 @@ def test_floats(gpu, each_tile):
     assert (
         arithmetics(assert_matches(untyped(BODY, FEEDS, "y z", **WEIGHTS), FEEDS)) == [FLOATS] * 3
     )
+
+
+@pytest.mark.parametrize("driver", ["any", pytest.param("real", marks=needs_features)])
+def test_a_gemm_of_one_tile_takes_one_work_item(gpu, driver):
+    feeds = {"a": rand(4, 1030, dtype="f2") / 32, "b": rand(1030, 4, dtype="f2")}
+    ours = assert_matches(
+        model("(float16[4, k] a, float16[k, 4] b) => (float16[4, 4] y) { y = MatMul(a, b) }"), feeds
+    )
+    assert [each.group_size for each in launches(ours) if "tiles" in each.name] == [1]
 
 
 def test_a_last_vector_of_b_moves_back_until_there_is_no_room(gpu):

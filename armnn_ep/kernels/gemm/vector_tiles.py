@@ -98,6 +98,10 @@ class _Tile:
         tiles = sizes.opaque(sizes.ceil_div(nest.rows.count, self.rows))
         panels = sizes.opaque(sizes.ceil_div(nest.columns.count, self.columns))
         all_tiles = nest.batch.count * tiles
+        if (
+            all_tiles * panels == 1
+        ):  # Intel's CPU compiler crashes if all work-items but one return.
+            self.group_size = 1
         across = _across(sizes.hint(all_tiles), sizes.hint(panels), self.group_size)
         down = self.group_size // across
         grid = [sizes.opaque(sizes.ceil_div(*n)) for n in ((all_tiles, down), (panels, across))]
