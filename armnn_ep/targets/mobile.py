@@ -33,6 +33,7 @@ MIXED_DOT = Dot("kernels/preludes/mixed_dot", "uint8", "int8", " -cl-std=CL3.0")
 class Mobile(Generic):
     may_use_local_memory: bool = False
     may_use_extensions: bool = True
+    may_use_vector_tiles: bool = True
 
     float_tiles: ClassVar[Tiles]
     half_tiles: ClassVar[Tiles]
@@ -69,12 +70,16 @@ class Mobile(Generic):
         return [*kinds, (Arithmetic(), self.float_tiles)]
 
     @property
-    def gemm_families(self) -> Sequence[GemmFamily]:
+    def vector_tiles(self) -> Sequence[GemmFamily]:
         return [VectorTiles(*kind, self.hides_strides) for kind in self.arithmetics]
 
     @property
+    def gemm_families(self) -> Sequence[GemmFamily]:
+        return self.vector_tiles if self.may_use_vector_tiles else super().gemm_families
+
+    @property
     def attention_families(self) -> Sequence[AttentionFamily]:
-        return (*super().attention_families, VectorAttention())
+        return (*super().attention_families, *[VectorAttention()] * self.may_use_vector_tiles)
 
     @property
     def byte_operands(self) -> tuple[DType, DType] | None:
@@ -89,4 +94,6 @@ class Mobile(Generic):
         return super().build_options + (self.dot.build_options if self.dot else "")
 
     def without_a_feature(self) -> Self | None:
-        return replace(self, may_use_extensions=False) if self.may_use_extensions else None
+        if self.may_use_extensions:
+            return replace(self, may_use_extensions=False)
+        return replace(self, may_use_vector_tiles=False) if self.may_use_vector_tiles else None

@@ -252,6 +252,13 @@ def test_a_family_that_fails_its_self_test_is_left_out_and_not_tested_again(
         monkeypatch.setattr(self_test, "_matches_generic", None)
 
 
+@pytest.mark.falls_back
+def test_vector_tiles_that_the_driver_cannot_build_give_way_to_generic_ones(gpu, monkeypatch):
+    monkeypatch.setattr(arithmetic.Arithmetic, "multiply_add", lambda *_: "junk")
+    feeds = {"x": rand(21, 40), "b": rand(40, 16)}
+    assert families(assert_matches(untyped("y = MatMul(x, b)", feeds), feeds)) == ["register_tiles"]
+
+
 on_adreno = pytest.mark.parametrize("gpu", ["adreno-660"], indirect=True)
 
 

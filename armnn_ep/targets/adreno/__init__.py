@@ -37,7 +37,7 @@ class Adreno(Mobile):
         return cls(device, settings, most_texels=query("image_max_buffer_size") or 0)
 
     @property
-    def gemm_families(self) -> Sequence[GemmFamily]:
+    def vector_tiles(self) -> Sequence[GemmFamily]:
         pairs = ((ImageTiles(*k, self.most_texels), VectorTiles(*k)) for k in self.arithmetics)
         return [family for pair in pairs for family in pair]
 
