@@ -1,4 +1,4 @@
-"""Combines the results of a whole work-group with cl_khr_subgroups, as ggml's norms do on Adreno.
+"""Combines the results of a whole work-group with cl_khr_subgroups, as ggml's OpenCL norms do.
 
 That takes one barrier and no tree. It is right for any size of sub-group, which the driver chooses.
 """

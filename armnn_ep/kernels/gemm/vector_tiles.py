@@ -100,7 +100,7 @@ class _Tile:
         all_tiles = nest.batch.count * tiles
         if (
             all_tiles * panels == 1
-        ):  # Intel's CPU compiler crashes if all work-items but one return.
+        ):  # One CPU driver's compiler crashes if all work-items but one return.
             self.group_size = 1
         across = _across(sizes.hint(all_tiles), sizes.hint(panels), self.group_size)
         down = self.group_size // across
