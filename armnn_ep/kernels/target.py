@@ -166,7 +166,7 @@ class Target(ABC):
 
     @property
     def reduces_in_sub_groups(self) -> bool:
-        """Whether it has cl_khr_subgroups, and that beats a tree in local memory."""
+        """Whether long rows combine their sums by cl_khr_subgroups, and not in a tree."""
         return False
 
     def operand_vector(self, dtype: DType) -> int:

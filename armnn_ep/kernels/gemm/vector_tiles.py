@@ -98,9 +98,8 @@ class _Tile:
         tiles = sizes.opaque(sizes.ceil_div(nest.rows.count, self.rows))
         panels = sizes.opaque(sizes.ceil_div(nest.columns.count, self.columns))
         all_tiles = nest.batch.count * tiles
-        if (
-            all_tiles * panels == 1
-        ):  # One CPU driver's compiler crashes if all work-items but one return.
+        # One CPU driver's compiler crashes if all work-items but one return.
+        if all_tiles * panels == 1:
             self.group_size = 1
         across = _across(sizes.hint(all_tiles), sizes.hint(panels), self.group_size)
         down = self.group_size // across
