@@ -1,78 +1,50 @@
-"""Turns the rows of `benchmarks.speed --pytorch --json FILE` into the docs' table and chart.
+"""Turns the files of `benchmarks.race --json FILE`, one for each precision, into the docs' table and chart."""
 
-A row that is in several files gets the geometric means of its figures.
-"""
-
+import itertools
 import json
 import sys
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-# The ceilings of an H100 or H200, from their data sheets. Transfers and launches are as measured.
-OPERATIONS_PER_MS = {"fp32": 67e9, "fp16": 989e9}
-BYTES_PER_MS = {"H100": 3.35e9, "H200": 4.8e9}
-TRANSFERRED_PER_MS, MS_PER_LAUNCH, MS_PER_KERNEL = 50e6, 0.0055, 0.002
-ROW, LEFT, UNIT = 20, 190, 130  # pixels; UNIT is a speed of 1
+Row = dict[str, Any]
+
+BAR, LEFT, UNIT = 9, 150, 160  # pixels; UNIT is a speed of 1
 COLOURS = {"fp32": "#3567b5", "fp16": "#d9822b"}
 
 
-def merged(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    repeats: dict[tuple[str, str, int], list[dict[str, Any]]] = {}
-    for row in rows:
-        repeats.setdefault((row["model"], row["precision"], row["batch"]), []).append(row)
-    return [
-        runs[0]
-        | {"speed": geometric_mean(run["speed"] for run in runs)}
-        | {"ms": {peer: geometric_mean(run["ms"][peer] for run in runs) for peer in runs[0]["ms"]}}
-        for runs in repeats.values()
-    ]
+def table(lines: list[tuple[Row, ...]]) -> str:
+    """A line has a row for each precision."""
+    heads = (f"{row['precision']}: ours | PyTorch | Speed" for row in lines[0])
+    text = [f"| Model | Batch | {' | '.join(heads)} |", "|---|---:|" + "---:|" * 3 * len(lines[0])]
+    for line in lines:
+        times = ((row["ms"]["armnn_ep"], row["speed"]) for row in line)
+        cells = (f"{ms:.2f} | {ms * speed:.2f} | {speed:.2f}" for ms, speed in times)
+        text.append(f"| {line[0]['model']} | {line[0]['batch']} | {' | '.join(cells)} |")
+    means = (geometric_mean(row["speed"] for row in rows) for rows in zip(*lines, strict=True))
+    return "\n".join([*text, "| Geometric mean | |" + "".join(f" | | {m:.2f} |" for m in means)])
 
 
-def table(rows: list[dict[str, Any]]) -> str:
-    lines = [
-        "| Model | Precision | Batch | armnn_ep | Eager | Graph | CPU provider | Speed "
-        "| Floors: arithmetic, bytes, launches | Over floor |",
-        "|---" * 10 + "|",
-    ]
-    for row in rows:
-        copying = row["transferred"] / TRANSFERRED_PER_MS
-        floors = (
-            row["operations"] / OPERATIONS_PER_MS[row["precision"]],
-            row["bytes"] / BYTES_PER_MS[row["device"].split()[1]] + copying,
-            max(row["launches"] * MS_PER_LAUNCH, row["kernels"] * MS_PER_KERNEL),
-        )
-        times = (f"{row['ms'][peer]:.2f}" for peer in ("armnn_ep", "eager", "graph", "cpu"))
-        over = row["ms"]["armnn_ep"] / max(floors)
-        cells = (
-            row["model"],
-            row["precision"],
-            row["batch"],
-            *times,
-            f"{row['speed']:.2f}",
-            ", ".join(f"{floor:.2f}" for floor in floors),
-            f"{over:.1f}",
-        )
-        lines.append(f"| {' | '.join(map(str, cells))} |")
-    return "\n".join(lines)
-
-
-def chart(rows: list[dict[str, Any]]) -> str:
-    width, bottom = LEFT + UNIT * max(row["speed"] for row in rows) + 60, 34 + ROW * len(rows)
+def chart(lines: list[tuple[Row, ...]]) -> str:
+    rows, pitch = [*itertools.chain(*lines)], BAR * len(lines[0]) + 5
+    width, bottom = LEFT + UNIT * max(row["speed"] for row in rows) + 20, 34 + pitch * len(lines)
+    legend = ", ".join(
+        f'<tspan fill="{COLOURS[row["precision"]]}">{row["precision"]}</tspan>' for row in lines[0]
+    )
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{bottom + 24}" '
         'font-family="sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
         '<text x="8" y="18" font-weight="bold">'
-        f"Speed against the faster of PyTorch eager and CUDA graph, {rows[0]['device']}</text>",
+        f"Speed against PyTorch's best mode, {rows[0]['device']}: {legend}</text>",
     ]
-    for number, row in enumerate(rows):
-        y, length = 32 + ROW * number, UNIT * row["speed"]
+    for number, line in enumerate(lines):
+        top, label = 32 + pitch * number, f"{line[0]['model']}, batch {line[0]['batch']}"
+        parts.append(f'<text x="{LEFT - 8}" y="{top + 13}" text-anchor="end">{label}</text>')
         parts += [
-            f'<text x="{LEFT - 8}" y="{y + 12}" text-anchor="end">'
-            f"{row['model']}, {row['precision']}, batch {row['batch']}</text>",
-            f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="15" fill="{COLOURS[row["precision"]]}"/>',
-            f'<text x="{LEFT + max(length, UNIT) + 6:.0f}" y="{y + 12}">{row["speed"]:.2f}</text>',
+            f'<rect x="{LEFT}" y="{top + BAR * place}" width="{UNIT * row["speed"]:.0f}" '
+            f'height="{BAR}" fill="{COLOURS[row["precision"]]}"/>'
+            for place, row in enumerate(line)
         ]
     parts.append(f'<path d="M{LEFT + UNIT} 28V{bottom}" stroke="black" stroke-dasharray="3"/>')
     parts.append(
@@ -82,10 +54,6 @@ def chart(rows: list[dict[str, Any]]) -> str:
 
 
 if __name__ == "__main__":
-    measured = sorted(
-        merged([row for name in sys.argv[1:] for row in json.loads(Path(name).read_text())]),
-        key=lambda row: row["precision"],
-        reverse=True,
-    )
+    measured = [*zip(*(json.loads(Path(name).read_text()) for name in sys.argv[1:]), strict=True)]
     Path(__file__).parents[1].joinpath("docs/speed.svg").write_text(chart(measured))
     print(table(measured))
