@@ -9,7 +9,7 @@ from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.ir.functions import Reducer
 from armnn_ep.ir.graph import DType, Node
 from armnn_ep.ir.guards import holds, require, same
-from armnn_ep.ir.scalars import Operand, Scalar, choose, identity, reduce, scalar
+from armnn_ep.ir.scalars import Operand, Read, Scalar, choose, identity, reduce, scalar
 from armnn_ep.ir.sizes import Index, Shape, Size
 from armnn_ep.ir.tensors import Computed, Concatenation, Materialised, Tensor
 
@@ -125,6 +125,14 @@ def reshaped(x: Tensor, shape: Sequence[Size]) -> Tensor:
         f"a tensor does not fit the shape {[sizes.hint(s) for s in shape]}",
     )
     return Computed(shape, lambda i: x[sizes.unflatten(sizes.flatten(i, shape), x.shape)])
+
+
+def before_reshape(x: Tensor) -> Tensor:
+    """What `x` is a reshape of, or else `x`."""
+    if type(x) is not Computed or not isinstance(read := x.value, Read):
+        return x
+    is_in_order = sizes.flatten(read.index, read.tensor.shape) == sizes.flatten(x.axes, x.shape)
+    return read.tensor if is_in_order and read.tensor.count == x.count else x
 
 
 def transposed(x: Tensor, order: Sequence[int]) -> Tensor:

@@ -114,33 +114,6 @@ def layer_normalization(node: Node) -> Lowering:
     return lower
 
 
-@operator("InstanceNormalization", since=6)
-def instance_normalization(node: Node) -> Lowering:
-    def lower(x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
-        result = standardised(x, range(2, x.rank), node.attributes.get("epsilon", 1e-5))[0]
-        return scaled(result, per_channel(scale, x), per_channel(bias, x))
-
-    return lower
-
-
-@operator("GroupNormalization")
-def group_normalization(node: Node) -> Lowering:
-    groups = node.attributes["num_groups"]
-
-    def lower(x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
-        require(x.rank >= 2 and groups > 0, "the input must have channels, in one group or more")
-        require(sizes.equal(x.shape[1] % groups, 0), "num_groups must divide the channels")
-        apart = reshaped(x, replaced(x.shape, 1, groups, x.shape[1] // groups))
-        result = standardised(apart, range(2, apart.rank), node.attributes.get("epsilon", 1e-5))[0]
-        if node.version < 21:  # Scale and bias are per group.
-            return reshaped(
-                scaled(result, per_channel(scale, apart), per_channel(bias, apart)), x.shape
-            )
-        return scaled(reshaped(result, x.shape), per_channel(scale, x), per_channel(bias, x))
-
-    return lower
-
-
 @operator("BatchNormalization", since=7)
 def batch_normalization(node: Node) -> Lowering:
     if node.attributes.get("training_mode") or any(node.outputs[1:]):
