@@ -46,6 +46,7 @@ DEEPEST = 96  # operations, one inside the other; the generators recurse along t
 MOST_PATHS = 4096  # from a result to one value; the time that LLVM takes can grow with them
 MOST_COPIES = 4  # of one tensor's expression in one kernel
 MOST_REDUCTIONS = 8
+MOST_CHOICES = 4  # A mask that is put together from more pieces is worth a kernel.
 
 CHEAP: set[Op] = {
     Read, Branch, Const, Param, SizeValue, Cast, Select, AssumeFinite,
@@ -121,11 +122,15 @@ class _Fuser:
         self.min_max: dict[Tensor, MinMax] = {}  # of tensors whose own kernels find it
         self.constant: set[Tensor] = set()  # made of weights and sizes alone
         self.reduced: set[Tensor] = set()  # made of reductions' results and no larger
+        choices: dict[Tensor, int] = defaultdict(int)  # on the longest way to a constant's element
         for tensor in self.tensors:
             sources = tensor.sources
             if isinstance(tensor, Computed):
                 if not tensor.reduces and all(source in self.constant for source in sources):
-                    self.constant.add(tensor)
+                    choices[tensor] = max((choices[source] for source in sources), default=0)
+                    choices[tensor] += Branch in tensor.operations and sizes.hint(tensor.count) > 8
+                    if choices[tensor] <= MOST_CHOICES:
+                        self.constant.add(tensor)
                 if tensor.reduces or any(
                     s in self.reduced and s.count == tensor.count for s in sources
                 ):

@@ -24,6 +24,7 @@ from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Tensor
 from armnn_ep.ir.updates import Update
 from armnn_ep.kernels.target import Target
+from armnn_ep.ops.boxes import with_box
 from armnn_ep.ops.building import axis_of, expect_shape, filled, replaced, reshaped
 from armnn_ep.ops.gathers import check_elements_fit, located
 from armnn_ep.ops.registry import Lowering, choice, operator
@@ -143,6 +144,8 @@ def scatter_nd(node: Node) -> Lowering:
         )
         count, index_length = sizes.product(indices.shape[:-1]), specialise(indices.shape[-1])
         expect_shape(updates, indices.shape[:-1] + x.shape[index_length:], "updates")
+        if not function and (result := with_box(x, indices, updates)):
+            return result
         places, rest = (
             _slice_places(node, x, reshaped(indices, (count, index_length))),
             x.shape[index_length:],
