@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 BOOL, INT32, INT64 = np.dtype("bool"), np.dtype("int32"), np.dtype("int64")
 FLOAT16, FLOAT32, FLOAT64 = np.dtype("float16"), np.dtype("float32"), np.dtype("float64")
 
+# Of literals. Every device gives what NumPy does.
+_FOLDED = {"absolute", "floor", "multiply", "equal", "less", "less_equal"}
+
 _known: ContextVar[dict[tuple[Any, ...], Any]] = ContextVar("known")
 _depth = operator.attrgetter("depth")
 
@@ -344,12 +347,20 @@ def call(function: Function, *operands: Operand) -> Scalar:
     arguments = tuple(scalar(operand, dtype) for operand in operands)
     if function in ("multiply", "divide") and arguments[1].literal == 1:
         return arguments[0]
-    return Call(BOOL if function in PREDICATES else dtype, function, arguments)
+    result = BOOL if function in PREDICATES else dtype
+    if function in _FOLDED and all(isinstance(each, Const) for each in arguments):
+        numbers = (np.array(each.literal, arithmetic_type(dtype)) for each in arguments)
+        with np.errstate(all="ignore"):
+            return constant(getattr(np, function)(*numbers), result)
+    return Call(result, function, arguments)
 
 
 def where(condition: Scalar, then: Operand, otherwise: Operand) -> Scalar:
     dtype = next(side.dtype for side in (then, otherwise) if isinstance(side, Scalar))
-    return Select(dtype, condition, scalar(then, dtype), scalar(otherwise, dtype))
+    sides = scalar(then, dtype), scalar(otherwise, dtype)
+    if isinstance(condition, Const) and not find(Checked, *sides):
+        return sides[not condition.literal]
+    return Select(dtype, condition, *sides)
 
 
 def choose(condition: Size, then: Scalar, otherwise: Operand) -> Scalar:
