@@ -9,6 +9,7 @@ from tests.support import (
     assert_close,
     assert_matches,
     launches,
+    model,
     on_cpu,
     on_opencl,
     rand,
@@ -84,6 +85,29 @@ def test_keys_after_a_tile_of_queries_are_not_read(node, pretend):
     pretend(**PROFILES["desktop"])
     feeds = {name: rand(1, 200, 8, seed=seed) for seed, name in enumerate("qkv")}
     proto = untyped(f"y = {node}(q, k, v)", feeds, opset=23, dynamic=False)
+    (expected,), session = on_cpu(proto).run(None, feeds), on_opencl(proto).session
+    assert_close(session.run(None, feeds)[0], expected)
+    feeds["v"][:, -1] = np.nan
+    assert_close(session.run(None, feeds)[0][:, :80], expected[:, :80])
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [
+        "o = Expand(one, square) t = Trilu<upper=0>(o) e = Equal(t, zero) m = Where(e, never, zero)",
+        "o = Expand(never, square) m = Trilu(o, diagonal)",
+        "o = Expand(yes, square) t = Trilu<upper=0>(o) e = Not(t) m = Where(e, never, zero)",
+        "o = Expand(yes, square) t = Trilu<upper=0>(o) m = Where(t, zero, never)",
+    ],
+)
+def test_keys_that_an_added_causal_mask_hides_are_not_read(mask, pretend):
+    pretend(**PROFILES["desktop"])
+    feeds = {"q": rand(1, 200, 8), "k": rand(1, 8, 200), "v": rand(1, 200, 8, seed=1)}
+    body = f"""s = MatMul(q, k) square = Shape<start=1>(s) {mask}
+      a = Add(s, m) p = Softmax(a) y = MatMul(p, v)"""
+    numbers = {name: np.float32(n) for name, n in (("zero", 0), ("one", 1), ("never", -np.inf))}
+    ends = "(float[1,L,8] q, float[1,8,L] k, float[1,L,8] v) => (float[1,L,8] y)"
+    proto = model(f"{ends} {{ {body} }}", yes=np.bool_(True), diagonal=np.int64(1), **numbers)
     (expected,), session = on_cpu(proto).run(None, feeds), on_opencl(proto).session
     assert_close(session.run(None, feeds)[0], expected)
     feeds["v"][:, -1] = np.nan

@@ -67,7 +67,7 @@ class FlashAttention(AttentionFamily):
         heads = Heads.of(nest)
         tile = choose_tile(heads, target, self.registers)
         assert tile
-        scaffold = Scaffold(nest, tile.rows)
+        scaffold = Scaffold(nest, tile.rows, units=target.device.compute_units)
         kernel = scaffold.kernel(
             "flash_attention", "kernels/attention/flash_attention", tile.items,
             fetch=scaffold.fetch_floats(), **scaffold.ending(RUN - RUN % tile.keys), tile=tile,

@@ -27,6 +27,23 @@ if (start >= end) {  // The mask hides the whole tile.
   return;
 }
 
+{% set early_keys = tile * lanes == items and head_size // lanes <= spare %}
+{% set early_values = early_keys and shares * w == items and head_size // lanes + each * value_width <= spare %}
+{% set key_place = "token = clamp(%s + i / %d, start, end - 1), vector = step * %d + i %% %d" % (first, lanes, lanes, lanes) %}
+{% set value_place = "key = i / %d * %d + step, token = clamp(%s + key, start, end - 1), vector = i %% %d" % (w, each, first, w) %}
+{# Loads that are under way together wait for memory once. #}
+{% macro fetch_early(name, vector, steps, place) %}
+{{ vector }} {{ name }}s[{{ steps }}];
+#pragma unroll
+for (int step = 0; step < {{ steps }}; ++step) {
+  const int i = get_local_id(0), {{ place }};
+  {{ vector }} fetched;
+  {{ fetch[name] | indent(2) }}
+  {{ name }}s[step] = fetched;
+}
+{%- endmacro %}
+{{ fetch_early("key", key_vector, d // lanes, key_place) if early_keys }}
+{{ fetch_early("value", value_vector, each, value_place) if early_values }}
 {{ for_each(rows * d) }} {
   const int token = {{ first_row }} + i / {{ d }}, vector = i % {{ d }};
   {{ key_vector }} fetched;
@@ -37,15 +54,14 @@ barrier(CLK_LOCAL_MEM_FENCE);
 
 // {{ lanes }} work-items share a key. Hidden keys may hold anything, so the nearest visible one is read.
 {{ for_each(tile * lanes) }} {
-  const int token = clamp({{ first }} + i / {{ lanes }}, start, end - 1);
   {{ key_vector }} fetched;
   {{ key_vector if items == 1 else "float" }} sums[{{ rows }}];
 #pragma unroll
   for (int r = 0; r < {{ rows }}; ++r) sums[r] = 0;
-#pragma unroll {{ unrolled }}
+#pragma unroll {{ d // lanes if early_keys else unrolled }}
   for (int step = 0; step < {{ d // lanes }}; ++step) {
-    const int vector = step * {{ lanes }} + i % {{ lanes }};
-    {{ fetch.key | indent(4) }}
+    const int {{ key_place }};
+    {{ "fetched = keys[step];" if early_keys else fetch.key | indent(4) }}
 #pragma unroll
     for (int r = 0; r < {{ rows }}; ++r) {
       const {{ key_vector }} q = query[r * {{ d }} + vector];
@@ -91,10 +107,10 @@ local {{ value_vector }} *share_sums = (local {{ value_vector }} *)shared;
   {{ value_vector }} fetched, sums[{{ rows }}];
 #pragma unroll
   for (int r = 0; r < {{ rows }}; ++r) sums[r] = 0;
-#pragma unroll {{ unrolled }}
+#pragma unroll {{ each if early_values else unrolled }}
   for (int step = 0; step < {{ each }}; ++step) {
-    const int key = share * {{ each }} + step, token = clamp({{ first }} + key, start, end - 1);
-    {{ fetch.value | indent(4) }}
+    const int {{ value_place }};
+    {{ "fetched = values[step];" if early_values else fetch.value | indent(4) }}
 #pragma unroll
     for (int r = 0; r < {{ rows }}; ++r) sums[r] += weights[r * {{ tile }} + key] * fetched;
   }

@@ -25,6 +25,7 @@ from armnn_ep.kernels.writer import Writer
 KEYS, FEW_KEYS = 64, 16  # in a tile
 MOST_HEADS = 64  # that nearly any model gives one key head
 MOST_ITEMS, MOST_SHARES = 128, 16
+EARLY_FLOATS = 64  # of keys and values, that a work-item fetches before it needs them
 
 
 class FlashDecoding(AttentionFamily):
@@ -90,6 +91,7 @@ def _partial_softmaxes(
         lanes=math.gcd(max(items // tile, 1), heads.head_size // key_width),
         shares=min(power_of_two(items * value_width // heads.value_size), MOST_SHARES),
         unrolled=8 if target.has_registers_to_spare else 2,
+        spare=EARLY_FLOATS * target.has_registers_to_spare,
         first=writer.size(scaffold.split * tile), queries=writer.size(nest.rows.count),
         first_part=writer.size(first_part), splits=writer.size(splits),
         part_sums=writer.signature.name(sums, writes=True),

@@ -8,7 +8,7 @@ from armnn_ep.ir.rewriting import Replacement, Substitution
 from armnn_ep.ir.scalars import FLOAT32
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.attention.family import Heads
-from armnn_ep.kernels.attention.visibility import visible_keys
+from armnn_ep.kernels.attention.visibility import is_masked, visible_keys
 from armnn_ep.kernels.gemm.epilogue import write_epilogue
 from armnn_ep.kernels.gemm.operands import Operand
 from armnn_ep.kernels.kernel import Kernel
@@ -18,12 +18,17 @@ from armnn_ep.kernels.templates import render
 from armnn_ep.kernels.writer import Writer
 
 IS_VOID = {"plain": "false", "zero if empty": "weight == 0", "zero if nan": "!(weight > 0)"}
+AT_ONCE = 4  # work-groups on a compute unit
 
 
 class Scaffold:
     """For work-groups that each take `rows` queries, and one of `splits` parts of the keys."""
 
-    def __init__(self, nest: AttentionNest, rows: int, splits: Size = 1) -> None:
+    def __init__(self, nest: AttentionNest, rows: int, splits: Size = 1, units: int = 0) -> None:
+        """The tiles of a head are neighbours, and share its keys in the cache.
+
+        If all run at once on these compute `units`, equal tiles are, so that each gets long and short ones.
+        """
         self.nest, self.writer = nest, Writer()
         self.sides = {
             "query": Operand(nest.query, nest.batch, nest.rows, nest.features),
@@ -35,18 +40,25 @@ class Scaffold:
         self.groups = sizes.product(grid)
         group = self.writer.variable(self.groups, "group_id")
         self.batch, self.split, number = sizes.unflatten(group, grid)
+        if sizes.hint(self.groups) <= AT_ONCE * units and is_masked(nest):
+            number, self.batch, self.split = sizes.unflatten(group, (tiles, *grid[:2]))
         # Under a causal mask the last queries take longest, so they start first.
         self.first_row = self.writer.variable(tiles, self.writer.size(tiles - 1 - number)) * rows
         last_row = sizes.minimum(self.first_row + rows, nest.rows.count) - 1
         self._visible = visible_keys(nest, self.batch, self.first_row, last_row)
 
-    def features(self, name: str, width: int) -> tuple[Size, Lanes]:
-        """Whether the template's `token` exists, and its features from `vector` on, or the last's."""
+    def features(self, name: str, width: int, multiple: int = 1) -> tuple[Size, Lanes]:
+        """Whether the template's `token` and `vector` exist, and those features or else the last.
+
+        The template rounds its count of vectors up to `multiple`.
+        """
         side, variable = self.sides[name], self.writer.variable
-        token = variable(side.across.count + 256, "token")
-        start = variable(side.k.count // width, "vector") * width
+        token, vectors = variable(side.across.count + 256, "token"), side.k.count // width
+        vector = variable(sizes.round_up(vectors, multiple), "vector")
+        start = sizes.minimum(vector, vectors - 1) * width
         lanes = (side.clamped(self.batch, token, side.k.at(start + i)) for i in range(width))
-        return token < side.across.count, tuple(lane.cast(FLOAT32) for lane in lanes)
+        exists = (token < side.across.count) * (vector < vectors)
+        return exists, tuple(lane.cast(FLOAT32) for lane in lanes)
 
     def fetch_floats(self, key_width: int = 4, value_width: int = 4) -> dict[str, str]:
         """For each side, what puts a vector of features in `fetched`. A branch would stall the next load."""

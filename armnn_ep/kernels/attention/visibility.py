@@ -7,10 +7,12 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.nests import AttentionNest, Domain
 from armnn_ep.ir.rewriting import Substitution
 from armnn_ep.ir.scalars import (
+    BOOL,
     INT64,
     Branch,
     Call,
     Cast,
+    Const,
     Scalar,
     Select,
     SizeValue,
@@ -45,6 +47,10 @@ def visible_keys(
     return start, end
 
 
+def is_masked(nest: AttentionNest) -> bool:
+    return any(True for _ in _margins(nest.a))
+
+
 def _corners(rows: Domain, first: Size, last: Size) -> tuple[Index, Index]:
     """The least and the greatest position of each loop, from one row to another."""
     lowest, highest = [], []
@@ -61,22 +67,40 @@ def _margins(score: Scalar) -> Iterator[Scalar]:
     match score:
         case Cast():
             yield from _margins(score.value)
+        case Call(function="add"):  # a mask of zeros and minus infinities, as PyTorch exports it
+            for term in score.arguments:
+                yield from _margins(term)
         case Select() if score.then.literal == -math.inf:
-            yield from _comparisons(score.condition)
+            yield from _comparisons(score.condition, True)
             yield from _margins(score.otherwise)
+        case Select() if score.otherwise.literal == -math.inf:
+            yield from _comparisons(score.condition, False)
+            yield from _margins(score.then)
         case Branch() if score.then.literal == -math.inf:
             test = sizes.sole_atom(score.condition)
             if isinstance(test, Operation) and test.operator == "negative":
                 yield scalar(test.left, INT64)
 
 
-def _comparisons(condition: Scalar) -> Iterator[Scalar]:
+def _comparisons(condition: Scalar, truth: bool) -> Iterator[Scalar]:
+    """Integers that give the condition this truth where they are negative."""
     match condition:
-        case Call(function="bitwise_or"):
-            for part in condition.arguments:
-                yield from _comparisons(part)
+        case Call(function="bitwise_or" | "bitwise_and"):
+            for part in condition.arguments if truth == (condition.op == "bitwise_or") else ():
+                yield from _comparisons(part, truth)
         case Call(function="less" | "less_equal", arguments=[a, b]) if a.dtype.kind == "i":
-            yield a.cast(INT64) - b - int(condition.function == "less_equal")
+            margin = a.cast(INT64) - b - int(condition.function == "less_equal")
+            yield margin if truth else -1 - margin
+        case Call(function="bitwise_xor", arguments=[negated, Const(literal=True)]):
+            yield from _comparisons(negated, not truth)
+        case Call(function="equal", arguments=[tested, Const(literal=0)]):
+            yield from _comparisons(tested, not truth)
+        case Cast() if BOOL in (condition.dtype, condition.value.dtype):
+            yield from _comparisons(condition.value, truth)
+        case Select(then=Const(literal=then), otherwise=Const(literal=otherwise)):
+            for side, value in ((True, then), (False, otherwise)):
+                if bool(value) == truth:
+                    yield from _comparisons(condition.condition, side)
 
 
 def _slope(value: Scalar, loop: Size) -> int | None:

@@ -1,6 +1,6 @@
 // FlashAttention for {{ rows }} queries on tensor cores, {{ slots }} tiles of keys in flight.
 // A warp takes 16 queries, of which each thread sees parts of two.
-{% set d, w = head_size // 8, value_size // 8 %}
+{% set d, w = (head_size + 15) // 16 * 2, (value_size + 15) // 16 * 2 %}
 {% set slot_size = tile * (d + w + 2) %}
 {% import "kernels/long_sums.cl" as long_sums %}
 {% from "kernels/attention/staging.cl" import each_vector %}

@@ -16,14 +16,14 @@ KEYS = 32  # in a tile. More take so many registers that fewer groups run at onc
 class FlashAttentionMma(AttentionFamily):
     def applies(self, heads: Heads, target: Target) -> bool:
         are_halves = target.settings.half or heads.are_halves
-        are_fragments = heads.head_size % 16 == heads.value_size % 16 == 0
+        are_chunks = heads.head_size % 8 == heads.value_size % 8 == 0
         may_round = are_halves and Assumption.HALF_RANGE in target.settings.assumptions
-        return heads.queries >= FEW_QUERIES and may_round and are_fragments
+        return heads.queries >= FEW_QUERIES and may_round and are_chunks
 
     def emit(self, nest: AttentionNest, target: Target) -> list[Kernel]:
         heads = Heads.of(nest)
         rows, keys, slots = _tile(heads, target)
-        scaffold = Scaffold(nest, rows)
+        scaffold = Scaffold(nest, rows, units=target.device.compute_units)
         scaffold.writer.signature.include(mma.PRELUDE)
         kernel = scaffold.kernel(
             "flash_attention_mma", "targets/nvidia/flash_attention", 2 * rows,
@@ -34,9 +34,9 @@ class FlashAttentionMma(AttentionFamily):
 
 
 def _copy(scaffold: Scaffold, side: str) -> str:
-    """What copies eight features to the template's `target`."""
+    """What copies eight features to the template's `target`. Zeros fill a last fragment of 16."""
     with scaffold.writer.scope(conditional=True) as scope:
-        exists, lanes = scaffold.features(side, 8)
+        exists, lanes = scaffold.features(side, 8, multiple=2)
         write_copy(scaffold.writer, "target", lanes, FLOAT16, side, exists)
     return str(scope)
 
@@ -47,8 +47,8 @@ def _tile(heads: Heads, target: Target) -> tuple[int, int, int]:
     Wide queries only pass through it, and stay in registers.
     """
     # In chunks of 16 bytes. Each line has one of padding.
-    room, query = target.local_memory // 16, heads.head_size // 8 + 1
-    line = query + heads.value_size // 8 + 1
+    query, value = (-(-size // 16) * 2 + 1 for size in (heads.head_size, heads.value_size))
+    room, line = target.local_memory // 16, query + value
     keys = KEYS if 2 * KEYS * line <= room else KEYS // 2
     is_busy = heads.batch * heads.queries >= 64 * target.device.compute_units
     fitting = 64 if heads.are_wide else (room - 2 * keys * line) // query
