@@ -47,6 +47,7 @@ class Partition:
     def prepare_for(self, arrays: Sequence[Array]) -> Callable[[], list[Array]]:
         """Readies an ideal Plan and its memory, before any run. The result runs it on the arrays."""
         stream = self._unused = self._unused or self._add_stream()
+        stream.keeps_arenas = True
 
         def run() -> list[Array]:
             with host_tensors(arrays) as inputs:

@@ -20,6 +20,7 @@
 #define ReleaseStatus API(93, void, void *)
 #define ReleaseRunOptions API(97, void, void *)
 #define GetEpApi API(317, void **, void)
+#define GetTensorSizeInBytes API(318, void *, void *, size_t *)
 #define GetTensorData API(378, void *, void *, const void **)
 #define GetTensorElementTypeAndShapeDataReference API(414, void *, void *, int *, const int64_t **, size_t *)
 #define MemoryDevice_GetDeviceType EP_API(9, int, const void *)

@@ -44,7 +44,6 @@ ORT_API = {
     "GetKeyValuePairs": (298, "v pppp"),
     "ReleaseKeyValuePairs": (300, "v p"),
     "GetEpApi": (317, "p "),
-    "GetTensorSizeInBytes": (318, "s pp"),
     "CreateMemoryInfo_V2": (320, "s piiiinip"),
     "ValueInfo_GetInitializerValue": (326, "s pp"),
     "ValueInfo_GetExternalInitializerInfo": (327, "s pp"),

@@ -37,7 +37,17 @@ static bool can_copy(void *self, const void *source, const void *target) {
 }
 
 static void *copy_tensors(void *self, void **sources, void **targets, void **streams, size_t count) {
-  return IN_PYTHON(copy_tensors, sources, targets, count);
+  void *status = has_python() ? NULL : python_is_gone();  // Python owns the device memory.
+  for (size_t i = 0; !status && i < count; ++i) {
+    const void *source, *target;
+    size_t bytes;
+    status = GetTensorData(sources[i], &source);
+    if (!status) status = GetTensorData(targets[i], &target);
+    if (!status) status = GetTensorSizeInBytes(sources[i], &bytes);
+    const char *error = status ? NULL : transfer_tensor((void *)target, source, bytes);
+    if (error) status = CreateStatus(ORT_FAIL, error);
+  }
+  return status;
 }
 
 static void keep(void *self) {}

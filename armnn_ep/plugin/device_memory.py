@@ -8,7 +8,7 @@ from armnn_ep.plugin.api import get, ort
 from armnn_ep.runtime import device_tensors
 from armnn_ep.runtime.allocator import Allocation, PoolAllocator
 from armnn_ep.runtime.devices import Device, all_devices
-from armnn_ep.runtime.native import ffi, library
+from armnn_ep.runtime.native import library
 
 _GPU, _DEFAULT_MEMORY, _DEVICE_ALLOCATOR = 1, 0, 0
 
@@ -42,10 +42,3 @@ def device_of(info: Any) -> Device:
 
 def allocate(pool: PoolAllocator, size: int) -> int:
     return device_tensors.publish(pool.device, next_allocation.get() or pool.allocate(size))
-
-
-def copy_tensor(source: Any, target: Any) -> None:
-    addresses = (
-        int(ffi.cast("uintptr_t", get(ort.GetTensorData, value))) for value in (target, source)
-    )
-    device_tensors.copy(*addresses, get(ort.GetTensorSizeInBytes, source, kind="size_t"))  # type: ignore[call-arg]

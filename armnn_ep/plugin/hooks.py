@@ -158,12 +158,6 @@ def deallocate(address: int) -> None:
 
 
 @_hook
-def copy_tensors(sources: Any, targets: Any, count: int) -> None:
-    for i in range(count):
-        device_memory.copy_tensor(sources[i], targets[i])
-
-
-@_hook
 def release(pointer: Any) -> None:
     if isinstance(released := _objects.pop(pointer, None), Provider):
         released.close()

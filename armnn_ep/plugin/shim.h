@@ -19,7 +19,6 @@ typedef struct {
   void *(*create_allocator)(void *allocator, void *provider, void *memory_info);
   void *(*allocate)(void *allocator, size_t bytes, uintptr_t *address);
   void *(*deallocate)(uintptr_t address);
-  void *(*copy_tensors)(void **sources, void **targets, size_t count);
   void *(*release)(void *object);
   int was_interrupted;
   unsigned long exiting_thread;  // the one that shuts Python down

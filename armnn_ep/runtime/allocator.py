@@ -76,9 +76,7 @@ class PoolAllocator:
     def allocate(self, size: int) -> Allocation:
         size = -(-max(size, 1) // GRANULE) * GRANULE
         with self._lock:
-            while self._returned:
-                self._free_bytes += self._returned[0].bytes
-                bisect.insort(self._free, self._returned.popleft(), key=_size)
+            self._collect()
             best = bisect.bisect_left(self._free, size, key=_size)
             fits = best < len(self._free) and self._free[best].bytes <= size * LOOSEST_FIT
             allocation = Allocation(self._take(best) if fits else self._create(size))
@@ -86,6 +84,16 @@ class PoolAllocator:
             allocation, _give_back, weakref.ref(self), allocation.memory
         ).atexit = False
         return allocation
+
+    def release_pool(self) -> None:
+        with self._lock:
+            self._collect()
+            self._free, self._free_bytes = [], 0
+
+    def _collect(self) -> None:
+        while self._returned:
+            self._free_bytes += self._returned[0].bytes
+            bisect.insort(self._free, self._returned.popleft(), key=_size)
 
     def _take(self, position: int) -> Memory:
         self._free_bytes -= self._free[position].bytes

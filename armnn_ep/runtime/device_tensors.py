@@ -30,6 +30,7 @@ def publish(device: Device, allocation: Allocation) -> int:
             f"there cannot be more than {library.DEVICE_SLOTS} device tensors"
         ) from None
     _slots[slot], library.replay_device_buffers[slot] = (device, allocation), allocation.slot[0]
+    library.replay_device_queues[slot] = handle(_queue(device))
     return int(library.DEVICE_TAG << library.TAG_SHIFT | slot << library.SLOT_SHIFT)
 
 
@@ -42,15 +43,10 @@ def withdraw(address: int) -> None:
 
 def copy(target: int, source: int, size: int) -> None:
     """Between any two addresses, of which one is on a device."""
-    devices = {_slots[slot][0] for slot in map(_slot_of, (target, source)) if slot is not None}
-    if size and len(devices) != 1:
-        raise ArmNNError("a copy must have one end on the host, or both on one device")
-    if size and (
-        error := library.transfer_copy(
-            handle(_queue(*devices)), ffi.cast("void *", target), ffi.cast("void *", source), size
-        )
+    if error := library.transfer_tensor(
+        ffi.cast("void *", target), ffi.cast("void *", source), size
     ):
-        raise ArmNNError(f"cannot copy {size} bytes (OpenCL error {error})")
+        raise ArmNNError(ffi.string(error).decode().removeprefix("armnn_ep: "))
 
 
 @contextlib.contextmanager

@@ -41,9 +41,14 @@ int32_t replay_find(Stream *stream, const HostTensor *inputs, Binding **found) {
     if (holds && (!best || binding->registers[binding->misfit] < best->registers[best->misfit])) best = binding;
     if (best && !best->registers[best->misfit]) break;
   }
-  for (int32_t i = 0; best && i < best->arena_count; ++i)
-    if (best->needs_arena[i] && best->registers[best->arenas[i]] > stream->arena_bytes[i]) return 0;
-  *found = best;
+  int64_t needed = 0;
+  for (int32_t i = 0; best && i < best->arena_count; ++i) {
+    if (!best->needs_arena[i]) continue;
+    if (best->registers[best->arenas[i]] > stream->arena_bytes[i]) return 0;
+    needed += best->registers[best->arenas[i]];
+  }
+  stream->lean_runs = needed < stream->lean_bytes ? stream->lean_runs + 1 : 0;
+  if (stream->lean_runs <= MOST_LEAN_RUNS) *found = best;
   return 0;
 }
 

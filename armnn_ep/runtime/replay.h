@@ -43,7 +43,7 @@ extern OpenCL replay_opencl;
 
 // A device tensor has a made-up address: this tag, a slot of the table, and an offset.
 enum { DEVICE_TAG = 0x7A, TAG_SHIFT = 56, SLOT_SHIFT = 40, DEVICE_SLOTS = 65536 };
-extern void *replay_device_buffers[65536];
+extern void *replay_device_buffers[65536], *replay_device_queues[65536];  // A device has one queue for copies.
 
 // Bytes of inputs and outputs that were copied to the device, and from it.
 extern uint64_t replay_bytes_copied[2];
@@ -130,6 +130,8 @@ typedef struct Binding {
   int64_t runs;
 } Binding;
 
+enum { MOST_LEAN_RUNS = 16 };  // Then the arenas shrink.
+
 // All that one run changes. A run takes a stream for itself, so nothing in it needs a lock.
 typedef struct Stream {
   struct Stream *next;
@@ -138,6 +140,8 @@ typedef struct Stream {
   size_t error_word_bytes;
   void **arenas;
   const int64_t *arena_bytes;
+  int64_t lean_bytes;  // A run that needs less than this could do with far smaller arenas.
+  int32_t lean_runs;   // in a row
   Binding *bindings;
   int32_t profiles, runs_alone;
   int32_t reports_misfit;     // whether a run whose binding is not ideal asks for a better one
@@ -171,6 +175,9 @@ int32_t replay_find(Stream *stream, const HostTensor *inputs, Binding **found);
 
 // Returns NULL or an error message. A run whose assumption was refuted leaves its inputs as they were.
 const char *replay_run(Stream *stream, Binding *binding, const HostTensor *inputs, MakeOutput make_output, IsCancelled is_cancelled, void *context);
+
+// Between two addresses, of which one or both are on a device. Returns NULL, or the error's message.
+const char *transfer_tensor(void *target, const void *source, size_t bytes);
 
 // In transfers.c. Each returns an OpenCL error code.
 int32_t transfer_copy(void *queue, void *target, const void *source, size_t bytes);

@@ -19,6 +19,8 @@ from armnn_ep.runtime.pace import Pace
 
 MOST_ARENAS = 1024
 GROWTH = 1.25  # so that a size that creeps up does not allocate at every run
+# Large arenas shrink once runs keep needing under this share, as decoding does after a prompt.
+LARGE_ARENAS, LEAN_SHARE = 32 * 2**20, 1 / 32
 MOST_PINNED = 256 * 2**20  # bytes; what does not fit is copied by the driver
 
 
@@ -47,6 +49,7 @@ class Stream:
             ffi.new("void *[]", MOST_ARENAS),
             ffi.new("int64_t[]", [-1] * MOST_ARENAS),
         )
+        self.keeps_arenas = False  # whether they were prepared for sizes that a user named
         self._pinned: Array | None = None
         self.native = native = ffi.new("Stream *")
         native.context, native.queue.handle, native.error_word = (
@@ -157,21 +160,31 @@ class Stream:
 
     def _provide(self, binding: Any, registers: Any) -> None:
         """The memory that a native binding needs."""
+        if self.native.lean_runs > library.MOST_LEAN_RUNS:
+            for index in tuple(self._arenas):
+                self._drop(index)
+            self._allocator.release_pool()
         for index in range(binding.arena_count):
             size = registers[binding.arenas[index]]
             if binding.needs_arena[index] and size > self._arena_bytes[index]:
                 self._grow(index, size)
+        held = sum(arena.bytes for arena in self._arenas.values())
+        may_shrink = held > LARGE_ARENAS and not self.keeps_arenas
+        self.native.lean_bytes, self.native.lean_runs = int(held * LEAN_SHARE) * may_shrink, 0
         if not self._device.info.unified_memory:
             ports = binding.ports[0 : binding.port_count]
             copied = (port for port in ports if port.arena < 0 or binding.needs_arena[port.arena])
             self._pin(sum(registers[port.bytes] + 256 for port in copied) + 256)
 
-    def _grow(self, index: int, size: int) -> None:
-        roomy = int(self._arena_bytes[index] * GROWTH)
+    def _drop(self, index: int) -> None:
         self._arenas.pop(index, None)
         self._arena_bytes[index] = -1
         for binding in self._bindings.values():
             binding.native.arguments_set = 0
+
+    def _grow(self, index: int, size: int) -> None:
+        roomy = int(self._arena_bytes[index] * GROWTH)
+        self._drop(index)
         with contextlib.suppress(ArmNNError):
             self._arenas[index] = self._allocator.allocate(max(size, roomy))
         arena = self._arenas[index] = self._arenas.get(index) or self._allocator.allocate(size)

@@ -12,7 +12,7 @@
 enum { CL_MAP_READ = 1, CL_MEM_READ_WRITE = 1, CL_MEM_READ_ONLY = 4, CL_MEM_USE_HOST_PTR = 8 };
 enum { CHUNK = 1 << 20, LARGE = 1 << 21 };  // bytes
 
-void *replay_device_buffers[DEVICE_SLOTS];
+void *replay_device_buffers[DEVICE_SLOTS], *replay_device_queues[DEVICE_SLOTS];
 uint64_t replay_bytes_copied[2];
 
 typedef struct {
@@ -20,10 +20,15 @@ typedef struct {
   size_t offset;
 } Place;
 
-static Place place_of(const void *address) {
+// NULL for an address of the host's.
+static void *in_slot(void **table, const void *address) {
   const uint64_t bits = (uintptr_t)address;
-  if (bits >> TAG_SHIFT != DEVICE_TAG) return (Place){0};
-  return (Place){replay_device_buffers[bits >> SLOT_SHIFT & (DEVICE_SLOTS - 1)], bits & ((1ull << SLOT_SHIFT) - 1)};
+  return bits >> TAG_SHIFT == DEVICE_TAG ? table[bits >> SLOT_SHIFT & (DEVICE_SLOTS - 1)] : NULL;
+}
+
+static Place place_of(const void *address) {
+  void *memory = in_slot(replay_device_buffers, address);
+  return (Place){memory, memory ? (uintptr_t)address & ((1ull << SLOT_SHIFT) - 1) : 0};
 }
 
 static int32_t copy(Queue *queue, Place to, void *target, Place from, const void *source, size_t bytes) {
@@ -41,6 +46,13 @@ int32_t transfer_copy(void *handle, void *target, const void *source, size_t byt
   Queue queue = {handle, .checks_events = true};
   const int32_t error = copy(&queue, place_of(target), target, place_of(source), source, bytes);
   return queue.event_count ? queue_finish(&queue) : error;
+}
+
+const char *transfer_tensor(void *target, const void *source, size_t bytes) {
+  void *to = in_slot(replay_device_queues, target), *from = in_slot(replay_device_queues, source);
+  if (bytes && to && from && to != from) return "armnn_ep: a copy must have one end on the host, or both on one device";
+  const int32_t error = transfer_copy(to ? to : from, target, source, bytes);
+  return error ? replay_describe(error) : NULL;
 }
 
 // Waits for all that is queued. Not a tensor, so it does not count as bytes copied.

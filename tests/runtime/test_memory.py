@@ -14,7 +14,7 @@ import armnn_ep
 from armnn_ep import ArmNNError, tensors
 from armnn_ep.ir.scalars import Scalar
 from armnn_ep.kernels.target import Target
-from armnn_ep.runtime import device_tensors
+from armnn_ep.runtime import device_tensors, stream
 from armnn_ep.runtime.devices import select_device
 from tests.support import (
     assert_close,
@@ -370,3 +370,21 @@ def test_a_cache_on_the_device_costs_no_bytes_per_token():
         sent <= 8 * (2 + total) and fetched == 4 * 50
         for total, (sent, fetched) in enumerate(moved[1:], 3)
     )
+
+
+@pytest.mark.parametrize("options", [{}, {"shapes": "N=2..4096"}], ids=["default", "named sizes"])
+def test_arenas_shrink_once_runs_stay_small_unless_the_sizes_were_named(options, monkeypatch):
+    monkeypatch.setattr(stream, "LARGE_ARENAS", 2**16)
+    proto = model("(float[N,64] x) => (float[N,64] y) { y = Relu(x) }")
+    ours = on_opencl(proto, **options)
+    meter = ours.provider.partitions[0].resources.allocator.meter
+
+    def held_after(rows, times):
+        for _ in range(times):
+            assert_close(ours.session.run(None, {"x": (x := rand(rows, 64))})[0], x.clip(0))
+        return meter.current
+
+    large = held_after(4096, 1)
+    assert held_after(2, 10) == held_after(4096, 1) == held_after(2, 10) == large
+    assert (held_after(2, 10) < large / 10) == (not options)
+    assert held_after(4096, 1) >= 2 * 4096 * 64 * 4
