@@ -15,8 +15,10 @@ from armnn_ep.compiler.horizontal_fusion import fuse_horizontally
 from armnn_ep.compiler.large_weights import split_weights
 from armnn_ep.compiler.layout import choose_layouts
 from armnn_ep.compiler.lowering import lower
+from armnn_ep.compiler.matrix_vector_fusion import fuse_matrix_vectors
 from armnn_ep.compiler.precision import choose_storage, copy_float16_outputs
 from armnn_ep.compiler.rounding import round_exactly
+from armnn_ep.compiler.shared_launches import share_launches
 from armnn_ep.compiler.unpacking import unpack_weights
 from armnn_ep.compiler.workload import guard_workload
 from armnn_ep.ir.example import Sample
@@ -55,7 +57,9 @@ def compile_plan(
     fused = run(choose_layouts, fused)
     nests = run(bufferise, fused)
     nests = run(unpack_weights, nests)
+    nests = run(fuse_matrix_vectors, nests)
     nests = run(fuse_horizontally, nests)
     nests = run(generalise_kernels, nests)
     kernels = run(generate_kernels, nests)
+    kernels = run(share_launches, kernels)
     return run(assemble, kernels), nests.buffers.constants

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from armnn_ep.ir.fusions import Layout
-from armnn_ep.ir.nests import AttentionNest, Buffer, Domain, GemmNest, Nest, SerialNest
+from armnn_ep.ir.nests import AttentionNest, Buffer, Domain, GatedNest, GemmNest, Nest, SerialNest
 from armnn_ep.ir.printer import Printer
 from armnn_ep.ir.procedures import Repeat
 from armnn_ep.ir.scalars import Load, Scalar, find
@@ -81,6 +81,9 @@ def _nest_lines(nest: Nest, printer: Printer) -> Iterator[str]:
         else:
             yield f"gemm {ranges}"
             values = {"A": nest.a, "B": nest.b}
+        if isinstance(nest, GatedNest):
+            printer.call_it(nest.gate_total, "gate_total")
+            values["gate"] = nest.gate
     elif isinstance(nest, SerialNest):
         yield f"serial {over(each=nest.domain)} step {printer.size(nest.step)}"
         values = {"steps": nest.count} | ({} if nest.live is None else {"live": nest.live})

@@ -133,6 +133,18 @@ class AttentionNest(GemmNest):
 
 
 @dataclass(frozen=True)
+class GatedNest(GemmNest):
+    """Two GEMMs of one A with one epilogue, as in a gated linear unit. The second's B is `gate`."""
+
+    gate: Scalar
+    gate_total: Scalar
+
+    @property
+    def expressions(self) -> tuple[Scalar, ...]:
+        return self.a, self.b, self.gate, self.store.value
+
+
+@dataclass(frozen=True)
 class SerialNest:
     """For each index, `count` steps in order, which read and write one buffer. See `Phase`."""
 

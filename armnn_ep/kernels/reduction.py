@@ -127,16 +127,22 @@ def _waves(reductions: Sequence[Reduction]) -> list[list[Reduction]]:
     return waves
 
 
+def find_together(writer: Writer, nest: ParallelNest, items: int, target: Target) -> None:
+    """Has a whole work-group find the reductions of one row, for whatever the writer does next.
+
+    A variable `member` must hold the work-item's number.
+    """
+    _Team(writer, nest, target, _Shape(items, items)).find([()])
+
+
 class _Team:
     def __init__(self, writer: Writer, nest: ParallelNest, target: Target, shape: _Shape) -> None:
         self.writer, self.nest, self.target, self.shape = writer, nest, target, shape
         self.member = writer.variable(shape.size, "member") if shape.size > 1 else 0
 
-    def write(self, number: Size, stores_if: str) -> None:
-        nest, count = self.nest, self.shape.rows
-        rows = [nest.rows.at(number * count + lane) for lane in range(count)]
-        to_rows = [Substitution(nest.rows.loops, row) for row in rows]
-        for wave in _waves(outer_reductions(nest.store.value)):
+    def find(self, rows: Sequence[Index]) -> None:
+        to_rows = [Substitution(self.nest.rows.loops, row) for row in rows]
+        for wave in _waves(outer_reductions(self.nest.store.value)):
             lanes = [tuple(to_row(reduction) for to_row in to_rows) for reduction in wave]
             results = [
                 self._reduce(all_of(Reduction, each), by_stride(reduction))
@@ -144,6 +150,10 @@ class _Team:
             ]
             for each, result in zip(lanes, self._pool(wave, results), strict=True):
                 self.writer.assume(each, result)
+
+    def write(self, number: Size, stores_if: str) -> None:
+        nest, count = self.nest, self.shape.rows
+        self.find(rows := [nest.rows.at(number * count + lane) for lane in range(count)])
         stores = [nest.store.at(nest.rows.loops, row) for row in rows]
         with self.writer.block(f"if ({stores_if})"):
             self._share(

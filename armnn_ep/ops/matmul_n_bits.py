@@ -6,13 +6,15 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.errors import Unsupported
 from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import require, same
-from armnn_ep.ir.scalars import FLOAT32, Scalar, checked, choose, position
+from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Scalar, checked, choose, position
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Constant, Gemm, Tensor
-from armnn_ep.ops.building import agreed, expect_shape, filled, pointwise, reshaped
+from armnn_ep.ops.building import agreed, converted, expect_shape, filled, pointwise, reshaped
 from armnn_ep.ops.quantisation import bit_field
 from armnn_ep.ops.registry import Lowering, operator
 from armnn_ep.ops.schemas import Schema
+
+INT8_LEVEL = 4  # of `accuracy_level`
 
 
 def _packed_zero_points(zeros: Tensor, rows: Size, blocks: int, bits: int) -> Tensor:
@@ -38,8 +40,7 @@ def _packed_zero_points(zeros: Tensor, rows: Size, blocks: int, bits: int) -> Te
     schema=Schema(
         "A B scales zero_points g_idx bias",
         "Y",
-        "K N bits block_size",
-        inert="accuracy_level",  # the least that is asked for
+        "K N accuracy_level bits block_size",
         only={"weight_prepacked": 0},
     ),
 )
@@ -50,6 +51,8 @@ def matmul_n_bits(node: Node) -> Lowering:
     if bits not in (2, 4, 8) or block < 16 or block % 16:
         raise Unsupported(f"{bits} bits in blocks of {block} are not implemented")
     blocks, per_byte = -(-k_size // block), 8 // bits
+    # That level allows operands of 8 bits. We go down to float16, where matrix units gain by it.
+    may_round = node.attributes.get("accuracy_level") == INT8_LEVEL
     steps = (blocks, block // per_byte, per_byte)
 
     def lower(
@@ -97,11 +100,11 @@ def matmul_n_bits(node: Node) -> Lowering:
             )
 
         def value(i: Index, k: Index) -> Scalar:
-            return choose(
-                sizes.flatten(k, steps) < k_size, a[(*i[:-1], sizes.flatten(k, steps))], 0
-            )
+            term = sizes.flatten(k, steps)
+            return choose(term < k_size, a[(*i[:-1], term)], 0).cast(dtype)
 
-        gemm = Gemm(shape, steps, value, weight)
+        dtype = FLOAT16 if may_round and a.dtype == FLOAT32 else a.dtype
+        gemm = converted(Gemm(shape, steps, value, weight), a.dtype)
         return pointwise(Scalar.__add__, gemm, bias) if bias else gemm
 
     return lower

@@ -52,6 +52,16 @@ FOUR_BITS = model(
     w=ints(0, 256, 64, 2, 16, dtype=np.uint8),
     scales=rand(64, 2),
 )
+GATED = model(
+    """(float[1,64] x) => (float[1,64] y) { n = RMSNormalization(x, gain)
+      a = com.microsoft.MatMulNBits<K=64, N=64, bits=4, block_size=32>(n, v, scales) g = Relu(a)
+      b = com.microsoft.MatMulNBits<K=64, N=64, bits=4, block_size=32>(n, w, others) y = Mul(g, b) }""",
+    opset=23,
+    gain=rand(64),
+    **{name: ints(0, 256, 64, 2, 16, dtype=np.uint8, seed=n) for n, name in enumerate("vw")},
+    **{name: rand(64, 2, seed=n) for n, name in enumerate(("scales", "others"))},
+)
+SIBLINGS = model("(float[4] x) => (float[4] y, float[4] z) { y = Exp(x) z = Log(x) }")
 SLICES = model(
     "(float[16,4] x) => (float[4,4] a, float[4,4] b, float[4,4] c, float[4,4] d)"
     "{ a, b, c, d = Split<num_outputs=4>(x) }"
@@ -87,9 +97,11 @@ CASES = {
     "choose_layouts": (LAYERS, IMAGE, {}),
     "bufferise": (LAYERS, IMAGE, {}),
     "unpack_weights": (FOUR_BITS, {"x": rand(2**17, 64)}, {}),
+    "fuse_matrix_vectors": (GATED, {"x": rand(1, 64)}, {}),
     "fuse_horizontally": (ATTENTION, TOKENS, {}),
     "generalise_kernels": (SLICES, {"x": rand(16, 4)}, {}),
     "generate_kernels": (ATTENTION, TOKENS, {}),
+    "share_launches": (SIBLINGS, FOUR, {}),
     "assemble": (ROUNDING, FOUR, {}),
 }
 

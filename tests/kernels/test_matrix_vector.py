@@ -6,7 +6,17 @@ import pytest
 from armnn_ep.kernels.gemm import matrix_vector
 from armnn_ep.targets.cpu import Cpu
 from armnn_ep.targets.generic import Generic
-from tests.support import PROFILES, families, ints, launches, matches, rand
+from tests.support import (
+    PROFILES,
+    assert_matches,
+    assert_nearly_matches,
+    families,
+    ints,
+    launches,
+    matches,
+    rand,
+    untyped,
+)
 
 
 def n_bits(k, n, bits=4, block=32, zeros=None, dtype=np.float32):
@@ -79,3 +89,50 @@ def test_plain_weights_are_read_as_many_rows_pack_them(profile, dtype, pretend, 
     assert families(ours) == ["matrix_vector"]
     assert len(forms_on_device(ours, "weight:w")) == 1
     matches("y = MatMul(x, w)", {"x": feeds[0]["x"][:2]}, w=rand(136, 70, dtype=dtype) / 16)
+
+
+def gated_layer(norm, product, dtype=np.float32):
+    """A norm, and a gated linear unit of 72 columns, from x to y."""
+    nodes, constants = [], {"gain": rand(96, dtype=dtype), "bias": rand(96, seed=1, dtype=dtype)}
+    for seed, name in enumerate(("gate", "up")):
+        if product == "plain":
+            constants[f"w_{name}"] = rand(96, 72, seed=seed, dtype=dtype) / 8
+            nodes.append(f"{name} = MatMul(n, w_{name})")
+        else:
+            node, weights = n_bits(96, 72, zeros=product, dtype=dtype)
+            constants |= {f"{key}_{name}": np.roll(w, seed, 0) for key, w in weights.items()}
+            call, _ = node.removeprefix("t = ").split("(")
+            nodes.append(f"{name} = {call}(n, {', '.join(f'{key}_{name}' for key in weights)})")
+    return (
+        f"n = {norm} {' '.join(nodes)} s = Sigmoid(gate) g = Mul(gate, s) y = Mul(g, up)",
+        constants,
+    )
+
+
+@pytest.mark.parametrize(
+    ("norm", "product", "dtype"),
+    [
+        ("RMSNormalization(x, gain)", None, np.float16),
+        ("LayerNormalization(x, gain, bias)", "packed", np.float32),
+        ("LayerNormalization(x, gain, bias)", "plain", np.float32),
+    ],
+)
+def test_the_norm_and_the_gate_join_the_product(norm, product, dtype, pretend, monkeypatch):
+    pretend(**PROFILES["desktop"])
+    monkeypatch.setattr(matrix_vector, "LEAST_WEIGHTS", 0)
+    body, constants = gated_layer(norm, product, dtype)
+    feeds = [{"x": rand(rows, 96, dtype=dtype) / 2 + 1} for rows in (1, 2, 5)]
+    check = assert_nearly_matches if dtype == np.float16 else assert_matches
+    proto = untyped(body, feeds[0], opset=23, **constants)
+    proto.graph.input[0].type.tensor_type.shape.dim[1].dim_value = 96
+    ours = check(proto, *feeds)
+    assert families(ours) == ["matrix_vector"] and len(launches(ours)) == 1
+
+
+@pytest.mark.parametrize("output", ["n", "g"])
+def test_a_norm_or_a_gate_that_is_an_output_is_still_stored(output, pretend):
+    pretend(**PROFILES["desktop"])
+    body, constants = gated_layer("RMSNormalization(x, gain)", None)
+    feeds = {"x": rand(1, 96)}
+    ours = matches(body, feeds, outputs=f"y {output}", opset=23, dynamic=False, **constants)
+    assert len(launches(ours)) == 2

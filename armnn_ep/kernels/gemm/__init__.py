@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from armnn_ep.ir.nests import Domain, GemmNest
+from armnn_ep.ir.nests import Domain, GatedNest, GemmNest
 from armnn_ep.kernels import pointwise
 from armnn_ep.kernels.gemm.family import GemmLaunch
 from armnn_ep.kernels.gemm.selection import choose_schedule
@@ -18,5 +18,9 @@ def generate(nest: GemmNest, target: Target, copies: int) -> list[Kernel]:
         parts, nest, ending = split(nest, schedule.split_k)
         after = [replace(pointwise.generate(ending, target), ends_split_k=True, choice=choice)]
     kernel = family.emit(nest, schedule, GemmLaunch(parts, copies), target)
-    operations = 2 * (nest.batch + nest.rows + nest.columns + nest.k).count
+    operations = (
+        2
+        * (1 + isinstance(nest, GatedNest))
+        * (nest.batch + nest.rows + nest.columns + nest.k).count
+    )
     return [replace(kernel, operations=operations, choice=choice), *after]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import GemmNest
+from armnn_ep.ir.nests import GatedNest, GemmNest
 from armnn_ep.ir.rewriting import Replacement
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels import syntax
@@ -34,9 +34,14 @@ def write_epilogue(
     def write(row: Size, column: Size, lanes: int, name: str) -> None:
         sums = writer.placeholders(nest.total.dtype, lanes)
         writer.assume(sums, name)
+        totals = {nest.total: sums}
+        if isinstance(nest, GatedNest):  # It has no tail.
+            totals[nest.gate_total] = writer.placeholders(nest.gate_total.dtype, lanes)
+            writer.assume(totals[nest.gate_total], "gate_total")
         stores = []
-        for lane, total in enumerate(sums):
-            store = replace(nest.store, value=Replacement({nest.total: total})(nest.store.value))
+        for lane in range(lanes):
+            known = Replacement({total: each[lane] for total, each in totals.items()})
+            store = replace(nest.store, value=known(nest.store.value))
             index = nest.batch.at(batch) + nest.rows.at(row) + nest.columns.at(column + lane)
             stores.append(store.at(loops, index))
         writer.store(stores)

@@ -26,14 +26,15 @@ bool has_carried = false;
 {% if fetch %}
 // An instruction that both masks and merges takes one literal, so the exponents must be in registers.
 const int unknown_zero = get_global_offset(1);
-int{{ width }} words[{{ parts }}], coming[{{ parts }}];
+int{{ width }} words[{{ parts * vectors }}], coming[{{ parts * vectors }}];
 {{ fetch_step("get_local_id(0) / %d" % across) }}
 {% endif %}
+{{ norms }}
 
 for (int step = get_local_id(0) / {{ across }}; step < {{ steps }}; step += {{ slices }}) {
 {% if fetch %}
 #pragma unroll
-  for (int i = 0; i < {{ parts }}; ++i) words[i] = coming[i];
+  for (int i = 0; i < {{ parts * vectors }}; ++i) words[i] = coming[i];
   {{ fetch_step("step + %d" % slices) | indent(2) }}
 {% endif %}
   {{ per_step | indent(2) }}
@@ -55,7 +56,7 @@ for (int step = get_local_id(0) / {{ across }}; step < {{ steps }}; step += {{ s
 {% endfor %}
 {% if fetch %}
 #pragma unroll
-    for (int i = 1; i < {{ parts }}; ++i) words[i - 1] = words[i];
+    for (int i = 1; i < {{ parts * vectors }}; ++i) words[i - 1] = words[i];
 {% endif %}
   }
 {% for i in range(chains * count) %}
@@ -74,7 +75,7 @@ if (has_carried) {
 }
 {% endif %}
 
-{% if tile.items == 1 %}
+{% if tile.items == 1 and not is_gated %}
 {{ vector }} results[] = { {% for i in range(count) %}sums[{{ i }}], {% endfor %}};  // so that the epilogue is compiled once
 for (int i = 0; i < {{ count }}; ++i) {
   const int row = {{ first_row }} + i / {{ vectors }}, column = {{ first_column }} + i % {{ vectors }} * {{ width }};
@@ -82,11 +83,11 @@ for (int i = 0; i < {{ count }}; ++i) {
   {{ epilogue | indent(2) }}
 }
 {% else %}
-{% set results, teams = rows * across, [slices // 8, 1] | max %}
+{% set results, teams = count * across, [slices // 8, 1] | max %}
 {% do reserve(vector, "shared", slices * results) %}
 // The slices are added up eight at a time, and then those sums are.
 #pragma unroll
-for (int i = 0; i < {{ rows }}; ++i) shared[get_local_id(0) / {{ across }} * {{ results }} + i * {{ across }} + get_local_id(0) % {{ across }}] = sums[i];
+for (int i = 0; i < {{ count }}; ++i) shared[get_local_id(0) / {{ across }} * {{ results }} + i * {{ across }} + get_local_id(0) % {{ across }}] = sums[i];
 barrier(CLK_LOCAL_MEM_FENCE);
 {% if teams > 1 %}
 for (int i = get_local_id(0); i < {{ teams * results }}; i += {{ tile.items }}) {
@@ -97,11 +98,14 @@ for (int i = get_local_id(0); i < {{ teams * results }}; i += {{ tile.items }}) 
 }
 barrier(CLK_LOCAL_MEM_FENCE);
 {% endif %}
-for (int i = get_local_id(0); i < {{ results }}; i += {{ tile.items }}) {
+for (int i = get_local_id(0); i < {{ rows * across }}; i += {{ tile.items }}) {
   const int row = {{ first_row }} + i / {{ across }}, column = {{ first_column }} + i % {{ across }} * {{ width }};
-  {{ vector }} total = shared[i];
+{% for name in ["total", "gate_total"][:vectors] %}
+  {{ vector }} {{ name }} = 0;
 #pragma unroll
-  for (int other = 1; other < {{ teams if teams > 1 else slices }}; ++other) total += shared[i + other * {{ results }}];
+  for (int other = 0; other < {{ teams if teams > 1 else slices }}; ++other)
+    {{ name }} += shared[other * {{ results }} + (i / {{ across }} * {{ vectors }} + {{ loop.index0 }}) * {{ across }} + i % {{ across }}];
+{% endfor %}
   {{ epilogue | indent(2) }}
 }
 {% endif %}

@@ -5,13 +5,14 @@ global memory, and uses it for all the rows of its tile.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import Domain, GemmNest
+from armnn_ep.ir.nests import Buffer, Domain, GatedNest, GemmNest, ParallelNest
 from armnn_ep.ir.plan import Weight
-from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Load, arithmetic_type, find
+from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Load, Reduction, arithmetic_type, find
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.gemm.block_weights import BlockWeights, block_weights
 from armnn_ep.kernels.gemm.epilogue import write_epilogue
@@ -19,6 +20,8 @@ from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, Sche
 from armnn_ep.kernels.gemm.operands import PANEL, Operand, operands
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import RUN, is_long
+from armnn_ep.kernels.reduction import find_together
+from armnn_ep.kernels.scopes import Scope
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import render
 from armnn_ep.kernels.writer import Writer
@@ -44,7 +47,12 @@ class MatrixVector(GemmFamily):
         is_float = isinstance(nest.b, Load) and arithmetic_type(nest.b.dtype) == FLOAT32
         is_large = sizes.hint((nest.columns + nest.k).count) >= LEAST_WEIGHTS
         has_steps = sizes.is_multiple(nest.k.count, PLAIN_STEP)
-        return is_float and is_large and has_steps and _plain_weights(nest, target) is not None
+        return (
+            is_float
+            and is_large
+            and has_steps
+            and _plain_weights(_products(nest)[0], target) is not None
+        )
 
     def schedules(self, nest: GemmNest, shape: GemmShape, target: Target) -> Iterable[Schedule]:
         weights = block_weights(nest)
@@ -57,7 +65,11 @@ class MatrixVector(GemmFamily):
         if weights and (room := target.matrix_vector_registers):
             # A row holds its sums, and a term for each field of a word.
             most = min(most, room // (target.float_lanes + weights.per_word))
-        return self._for_groups(even_tile(shape.rows, most), step, target)
+        tiles = [*self._for_groups(even_tile(shape.rows, most), len(_products(nest)), step, target)]
+        is_wide = shape.columns >= PANEL * target.device.compute_units
+        if isinstance(nest, GatedNest) and is_wide:  # It is a tenth faster with whole panels.
+            return [tile for tile in tiles if tile.columns == PANEL] or tiles
+        return tiles
 
     def _for_one_item(self, shape: GemmShape, step: int, target: Target) -> Schedule:
         """The sums take up to half the vector registers: AVX2 has 16, AVX-512 and NEON 32."""
@@ -67,13 +79,16 @@ class MatrixVector(GemmFamily):
         columns = min(PANEL, width * (4 if 4 * rows <= sums // 2 else 2))
         return Schedule(self.name, rows, columns, step, rows, columns)
 
-    def _for_groups(self, rows: int, step: int, target: Target) -> Iterator[Schedule]:
+    def _for_groups(
+        self, rows: int, products: int, step: int, target: Target
+    ) -> Iterator[Schedule]:
         width = target.float_lanes
-        room = min(target.local_memory, MOST_LOCAL_BYTES) // (4 * rows * width)
+        room = min(target.local_memory, MOST_LOCAL_BYTES) // (4 * rows * products * width)
+        most = max(min(target.group_size // products, room), 1)
         for columns in (PANEL, PANEL // 2, PANEL // 4, width):
             for slices in (2**n for n in range(8)):
                 tile = Schedule(self.name, rows, columns, step * slices, rows, width, slices)
-                if tile.items <= min(target.group_size, room):
+                if tile.items <= most:
                     yield tile
 
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
@@ -99,6 +114,16 @@ def even_tile(rows: int, most: int) -> int:
     return math.ceil(rows / math.ceil(rows / most))
 
 
+def _products(nest: GemmNest) -> list[GemmNest]:
+    """One for each matrix, with a plain A and no epilogue."""
+    a = Buffer(nest.a.dtype, (nest.rows + nest.k).count).load((nest.rows + nest.k).flat)
+    plain = GemmNest(
+        nest.batch, nest.rows, nest.columns, nest.k, a if find(Reduction, nest.a) else nest.a,
+        nest.b, nest.total, replace(nest.store, value=nest.total),
+    )  # fmt: skip
+    return [plain, replace(plain, b=nest.gate)] if isinstance(nest, GatedNest) else [plain]
+
+
 def _plain_weights(nest: GemmNest, target: Target) -> Operand | None:
     """B as the target packs it for many rows, so that one copy serves both, if vectors can read it."""
     many = replace(nest, rows=nest.rows or Domain.of([sizes.loop(MANY_ROWS)], [MANY_ROWS]))
@@ -119,6 +144,7 @@ def _plain_weights(nest: GemmNest, target: Target) -> Operand | None:
 class _Emitter:
     def __init__(self, nest: GemmNest, schedule: Schedule, target: Target) -> None:
         self.nest, self.tile, self.target, self.writer = nest, schedule, target, Writer()
+        self._rows = Operand(nest.a, nest.batch, nest.rows, nest.k)
         self.width = target.float_lanes
         self.vectors = schedule.subtile_columns // self.width
         self.terms = schedule.k // schedule.sliced_k
@@ -135,57 +161,77 @@ class _Emitter:
         self.first_vector = (x * across + place) * self.vectors
 
     def kernel(self) -> Kernel:
-        nest, tile, writer = self.nest, self.tile, self.writer
-        weights = block_weights(nest)
+        nest, tile, writer, products = self.nest, self.tile, self.writer, _products(self.nest)
+        weights = list(filter(None, map(block_weights, products)))
         fetch = self._fetch(weights) if weights and self.target.has_registers_to_spare else ""
-        with writer.scope() as per_step:
+        with self._after_norms() as norms, writer.scope() as per_step:
             first = writer.bind(sizes.loop(self.steps), "step") * self.terms
             values = self._blocks(weights, first, bool(fetch)) if weights else self._plain(first)
         each = sizes.ceil_div(self.steps, tile.sliced_k) * self.terms
         body = render(
             "kernels/gemm/matrix_vector", **values, fetch=fetch, tile=tile, per_step=str(per_step),
-            width=self.width, vectors=self.vectors, steps=writer.size(self.steps),
+            width=self.width, vectors=self.vectors * len(products), steps=writer.size(self.steps),
             period=max(RUN // self.terms, 1) if is_long(each, FLOAT32) else None,
             first_row=writer.size(self.first_row), first_column=writer.size(self.first_column),
-            epilogue=write_epilogue(writer, nest, 0, self.width),
-            setup=str(writer.top), reserve=writer.signature.reserve,
+            epilogue=write_epilogue(writer, nest, 0, self.width), is_gated=len(products) > 1,
+            norms=str(norms), setup=str(writer.top), reserve=writer.signature.reserve,
         )  # fmt: skip
         return writer.signature.finish("gemm_matrix_vector", body, self.groups, tile.items)
 
-    def _blocks(self, weights: BlockWeights, first: Size, is_fetched: bool) -> dict[str, object]:
-        writer, count = self.writer, weights.per_word
-        parts, zero = self.terms // count, weights.zero.value.literal
+    @contextmanager
+    def _after_norms(self) -> Iterator[Scope]:
+        """The group finds the reductions in A, while its first weights are on their way."""
+        nest, writer, has_norm = self.nest, self.writer, bool(find(Reduction, self.nest.a))
+        with writer.scope(conditional=has_norm) as scope:
+            if has_norm:
+                writer.line("const int member = get_local_id(0);")
+                for row in range(self.tile.rows):
+                    term = self._rows.clamped(0, self.first_row + row, nest.k.at(0))
+                    one_row = ParallelNest(Domain(), Domain(), replace(nest.store, value=term))
+                    find_together(writer, one_row, self.tile.items, self.target)
+            yield scope
+
+    def _blocks(
+        self, weights: Sequence[BlockWeights], first: Size, is_fetched: bool
+    ) -> dict[str, object]:
+        writer, count = self.writer, weights[0].per_word
+        parts, zero = self.terms // count, weights[0].zero.value.literal
         is_whole = zero is not None and zero.is_integer() and abs(zero) <= 256
-        zeros = [] if is_whole else self._vectors(weights.zero, first)
-        scales = self._vectors(weights.scale, first)
+        zeros = [] if is_whole else [v for each in weights for v in self._vectors(each.zero, first)]
+        scales = [v for each in weights for v in self._vectors(each.scale, first)]
         with writer.scope() as per_part:
             number = first // count + writer.bind(sizes.loop(parts), "part")
-            words = ["words[0]"] if is_fetched else self._words(weights, number)
+            fetched = [f"words[{v * parts}]" for v in range(len(weights))]
+            words = fetched if is_fetched else self._words(weights, number)
             a = self._a(number * count, count)
         return {
-            "bits": weights.bits, "words": words, "zero": int(zero) if is_whole else 0, "zeros": zeros,
-            "scales": scales, "a": a, "per_part": str(per_part), "parts": parts,
+            "bits": weights[0].bits, "words": words, "zero": int(zero) if is_whole else 0,
+            "zeros": zeros, "scales": scales, "a": a, "per_part": str(per_part), "parts": parts,
             "unrolls": self.tile.rows <= 2 and is_fetched,
         }  # fmt: skip
 
-    def _words(self, weights: BlockWeights, number: Size) -> list[str]:
-        starts = ((self.first_vector + v) * self.width for v in range(self.vectors))
-        lanes = (tuple(weights.word(n + i, number) for i in range(self.width)) for n in starts)
-        return list(map(self.writer.value, lanes))
+    def _words(self, weights: Sequence[BlockWeights], number: Size) -> list[str]:
+        starts = [(self.first_vector + v) * self.width for v in range(self.vectors)]
+        return [
+            self.writer.value(tuple(each.word(start + i, number) for i in range(self.width)))
+            for each in weights
+            for start in starts
+        ]
 
-    def _fetch(self, weights: BlockWeights) -> str:
+    def _fetch(self, weights: Sequence[BlockWeights]) -> str:
         """Statements that load the words of the step `wanted` into the template's `coming`."""
-        parts = self.terms // weights.per_word
+        parts = self.terms // weights[0].per_word
         with self.writer.scope(conditional=True) as scope:
             first = self.writer.bind(sizes.loop(self.steps), "wanted") * parts
             for part in range(parts):
-                self.writer.line(f"coming[{part}] = {self._words(weights, first + part)[0]};")
+                for v, word in enumerate(self._words(weights, first + part)):
+                    self.writer.line(f"coming[{v * parts + part}] = {word};")
         return str(scope)
 
     def _plain(self, first: Size) -> dict[str, object]:
-        b = _plain_weights(self.nest, self.target)
-        assert b
-        weights = [self._vectors(b, first + term) for term in range(self.terms)]
+        sides = [b for each in _products(self.nest) if (b := _plain_weights(each, self.target))]
+        terms = (first + term for term in range(self.terms))
+        weights = [[v for b in sides for v in self._vectors(b, term)] for term in terms]
         a = self._a(first, self.terms)
         return {"bits": None, "b": weights, "a": a, "per_part": "", "parts": 1, "unrolls": True}
 
@@ -196,8 +242,7 @@ class _Emitter:
 
     def _a(self, first: Size, count: int) -> list[list[str]]:
         """For each row, `count` terms. A CPU broadcasts floats straight from memory."""
-        nest, rows = self.nest, []
-        a = Operand(nest.a, nest.batch, nest.rows, nest.k)
+        nest, a, rows = self.nest, self._rows, []
         has_halves = any(load.buffer.dtype == FLOAT16 for load in find(Load, nest.a))
         for row in range(self.tile.rows):
             terms = (nest.k.at(first + term) for term in range(count))

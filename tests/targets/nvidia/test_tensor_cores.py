@@ -3,18 +3,22 @@
 import numpy as np
 import pytest
 
+from armnn_ep.engine.comparison import compare
+from armnn_ep.targets.generic import Generic
 from armnn_ep.targets.nvidia import mma, tma, wgmma
 from tests.engine.test_assumptions import two_products
 from tests.kernels.test_attention import attention_of, grouped
 from tests.kernels.test_gemm_schedules import BODY, FEEDS, WEIGHTS
 from tests.kernels.test_kernels import ATTENTION, attention_feeds
 from tests.kernels.test_long_sums import assert_exact, attention, tenths
+from tests.kernels.test_matrix_vector import n_bits
 from tests.support import (
     assert_matches,
     assert_nearly_matches,
     families,
     ints,
     launches,
+    on_cpu,
     on_opencl,
     rand,
     untyped,
@@ -116,7 +120,7 @@ def test_bytes_multiply_exactly_on_tensor_cores(tensor_cores):
 
 @pytest.mark.parametrize(
     ("queries", "keys", "head_size", "value_size"),
-    [(37, 170, 16, 32), (90, 33, 176, 16), (8, 5, 16, 48)],
+    [(37, 170, 16, 32), (90, 33, 176, 16), (8, 5, 16, 48), (40, 70, 40, 24)],
 )
 def test_attention_on_tensor_cores(queries, keys, head_size, value_size, tensor_cores, pretend):
     pretend(compute_units=2)
@@ -169,3 +173,17 @@ def test_attention_over_many_keys_on_tensor_cores(tensor_cores):
 def test_masked_attention_with_wide_heads_on_tensor_cores(size, window, tensor_cores):
     ours = assert_matches(*grouped([110], 45, 2, 1, size, window, np.float16))
     assert attention_of(ours).name.startswith("flash_attention_mma")
+
+
+@pytest.mark.parametrize(("level", "family"), [(4, "mma_f16"), (1, "local_tiles")])
+def test_a_float32_prompt_takes_tensor_cores_if_its_accuracy_level_allows(
+    level, family, tensor_cores, monkeypatch
+):
+    monkeypatch.setattr(Generic, "most_for_fused_operands", 0)
+    node, weights = n_bits(64, 64)
+    feeds, body = {"x": rand(40, 64)}, node.replace("bits=", "accuracy_level={}, bits=")
+    ours = on_opencl(untyped(body.format(level), feeds, "t", **weights))
+    (expected,) = on_cpu(untyped(body.format(1), feeds, "t", **weights)).run(None, feeds)
+    tolerance = 1e-3 if level == 4 else 1e-5
+    assert compare("t", ours.session.run(None, feeds)[0], expected, tolerance).passed
+    assert families(ours) == [family]
