@@ -51,7 +51,7 @@ aarch64: wheels
 test-features: $(VENV)/installed
 	$(BIN)/python -m gpus.setup intel-cpu
 	$(BIN)/python -m gpus.on_intel_cpu $(BIN)/python -m pytest -q -n 2 -m needs_features
-	$(BIN)/python -m gpus.on_intel_cpu $(BIN)/python -m pytest -q -n 2 tests/kernels/test_kernels.py
+	$(BIN)/python -m gpus.on_intel_cpu $(BIN)/python -m pytest -q -n 2 -m '' tests/kernels/test_kernels.py
 
 gpus-quick: driver
 	$(BIN)/python -m gpus.setup mali

@@ -2,6 +2,7 @@ import dataclasses
 import math
 import os
 import tempfile
+import zlib
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["ARMNN_EP_CACHE_DIR"] = (CACHE := tempfile.TemporaryDirectory()).name
@@ -102,3 +103,13 @@ def half_activations(monkeypatch):
 @pytest.fixture(params=PROFILES)
 def every_schedule(request, pretend):
     pretend(**PROFILES[request.param])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Builds take most of the suite's time. So a case gets one profile, and its others are slow."""
+    for item in items:
+        if hasattr(item, "callspec") and (profile := item.callspec.params.get("every_schedule")):
+            case = item.originalname + item.callspec.id.replace(profile, "")
+            if profile != list(PROFILES)[zlib.crc32(case.encode()) % len(PROFILES)]:
+                item.add_marker(pytest.mark.slow)

@@ -121,6 +121,7 @@ def test_the_graphs_draw_each_rare_kind_often():
         assert counts[kind] >= 4, kind
 
 
+@pytest.mark.slow
 def test_the_graphs_draw_on_every_operator():
     missing = set(OPERATORS) - {("", "SwiGLU")}  # The CPU provider cannot run that one.
     for number in range(3000):

@@ -143,6 +143,7 @@ def test_only_lowering_may_branch_on_a_size():
         holds(x.shape[0] < 5)
 
 
+@pytest.mark.slow
 def test_every_level_of_any_graph_prints_and_no_pass_changes_its_input():
     printed = 0
     for number in range(40):
@@ -168,6 +169,7 @@ def test_a_name_from_the_model_stays_on_its_line():
     assert "\nguard 0" not in "".join(result.text.values()) and "guard" not in result.source
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rank", [1, 3, 6, 8])
 def test_arguments_with_their_sizes_stay_within_the_devices_limit(rank):
     feeds = {f"x{n}": rand(*[2] * rank) for n in range(70)}

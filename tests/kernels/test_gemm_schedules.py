@@ -26,6 +26,7 @@ FEEDS = {"x": rand(1, 3, 12, 11), "p": rand(150, 21) / 8, "q": rand(38, 150)}
 WEIGHTS = {"w": rand(16, 3, 3, 3) / 5, "b": rand(16), "v": rand(40, 16, 3, 3) / 12}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tile", LOCAL_TILES, ids=str)
 def test_local_tiles(tile, pretend, force):
     pretend(**PROFILES["desktop"])

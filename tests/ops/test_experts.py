@@ -108,6 +108,7 @@ def quantised(widths, block, has_zeros):
     return packed, plain
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("widths", "block", "has_zeros"),
     [((4, 4), 0, True), ((4, 4), 32, True), ((8, 8), 16, False), ((2, 8), 16, True)],

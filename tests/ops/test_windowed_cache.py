@@ -36,6 +36,7 @@ STEPS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STEPS)
 def test_a_step(name):
     proto = grouped(ATTRIBUTES, STEPS[name][0])

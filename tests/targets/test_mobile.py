@@ -220,6 +220,7 @@ def quantised_convolution(dtype, channels=32):
     return untyped(body, feeds[0], s=np.float32(0.5), z=dtype(77), **weights), feeds
 
 
+@pytest.mark.slow
 @on_any_driver
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 def test_a_quantised_convolution_pads_with_its_zero_point(dtype, gpu, each_tile, driver):

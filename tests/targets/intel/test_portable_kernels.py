@@ -22,6 +22,7 @@ def assert_fused(ours, queries):
     assert "volatile" not in launch.source
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tile", costs.LOCAL_TILES, ids=str)
 def test_local_tiles(tile, force):
     force(Intel.local_tiles, Schedule("local_tiles", *tile, 1 + costs.LOCAL_TILES.index(tile) % 2))
