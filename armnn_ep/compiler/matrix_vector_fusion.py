@@ -19,10 +19,11 @@ from armnn_ep.kernels.target import Target
 
 MOST_ROWS = 2  # Each repeats the norm, and doubles the registers for sums.
 MOST_LOADS = 3  # that a norm may add for each term: its input, its scale and its bias
+LITTLE_WORK = 2**23  # multiplications, beside which a launch counts even on a CPU
 
 
 def fuse_matrix_vectors(nests: NestGraph, target: Target) -> NestGraph:
-    if not target.has_registers_to_spare:
+    if not (target.has_registers_to_spare or target.is_serial):
         return nests
     tasks = [task for bundle in nests.bundles for task in bundle]
     fuser = _Fuser(tasks, {nests.buffers.of[t] for t in nests.buffers.graph.results}, target)
@@ -63,7 +64,8 @@ class _Fuser:
             return
         nests = [nest for gemm in gemms if (nest := _with_norm(gemm.nest, norm.nest))]
         work = (sizes.hint((nest.rows + nest.columns + nest.k).count) for nest in nests)
-        if len(nests) == len(gemms) and sum(work) <= self._target.most_for_fused_operands:
+        is_little = sum(work) <= max(self._target.most_for_fused_operands, LITTLE_WORK)
+        if len(nests) == len(gemms) and is_little:
             for reader, gemm, nest in zip(readers, gemms, nests, strict=True):
                 self.tasks[reader] = Task(nest, norm.nodes + gemm.nodes, None)
                 for buffer in loaded(*norm.nest.expressions):

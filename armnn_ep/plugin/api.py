@@ -1,15 +1,10 @@
 """The functions of ONNX Runtime's C API that the provider calls, by their slot in its tables."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-import cffi
-
 from armnn_ep.ir.errors import ArmNNError
-from armnn_ep.runtime.native import declare, ffi, library
-
-declare(Path(__file__).with_name("shim.h"))
+from armnn_ep.runtime.native import ffi, library
 
 # A signature is the result, then the parameters. p: pointer, n: size_t, i: 32-bit integer,
 # s: status (a pointer, NULL for success), b: bool, v: nothing.
@@ -97,9 +92,6 @@ _C_TYPES = {"p": "void *", "s": "void *", "n": "size_t", "i": "uint32_t", "b": "
 API_VERSION = 24
 ORT_FAIL = 1
 
-# To parse a type's name, an FFI first parses all that it has been told. This one knows nothing.
-_plain: Any = cffi.FFI()
-
 
 class _Api:
     """`ort.Name(...)` calls that function, and raises if it returns a status."""
@@ -112,7 +104,7 @@ class _Api:
             )
         slot, signature = (ORT_API | EP_API | MODEL_EDITOR_API)[name]
         result, parameters = signature.split(" ")
-        function = _plain.cast(
+        function = ffi.cast(
             f"{_C_TYPES[result]} (*)({', '.join(_C_TYPES[p] for p in parameters) or 'void'})",
             table[slot],
         )
@@ -141,7 +133,7 @@ def text(pointer: Any) -> str:
 
 def get(function: Callable[..., Any], *arguments: Any, kind: str = "void *") -> Any:
     """Calls a function whose last parameter receives the result."""
-    result = _plain.new(f"{kind} *")
+    result = ffi.new(f"{kind} *")
     function(*arguments, result)
     return result[0]
 
@@ -149,7 +141,7 @@ def get(function: Callable[..., Any], *arguments: Any, kind: str = "void *") -> 
 def get_all(
     count: Callable[..., Any], fill: Callable[..., Any], owner: Any, kind: str = "void *"
 ) -> list[Any]:
-    items = _plain.new(f"{kind}[]", get(count, owner, kind="size_t"))
+    items = ffi.new(f"{kind}[]", get(count, owner, kind="size_t"))
     if len(items):
         fill(owner, items, len(items))
     return list(items)

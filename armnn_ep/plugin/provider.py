@@ -31,8 +31,6 @@ from armnn_ep.runtime.native import ffi
 
 EP_NAME, DEVICE_EP_NAME = "ArmNNExecutionProvider", "ArmNNDeviceExecutionProvider"
 
-ffi.cdef("typedef struct { uint32_t version; _Bool drop_constant_initializers; } FusionOptions;")
-
 
 class Compiled(NamedTuple):
     partition: Partition

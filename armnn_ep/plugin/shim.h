@@ -1,8 +1,10 @@
-// What the plugin's entry points call in Python. Python parses this file too.
+// What the plugin's entry points call in Python. After a change, run generate_declarations.py.
 #pragma once
 #include "../runtime/replay.h"
 
 enum { VENDOR_ID = 0xA4CE };  // marks device tensors as this provider's
+
+typedef struct { uint32_t version; _Bool drop_constant_initializers; } FusionOptions;  // OrtNodeFusionOptions
 
 // Those that return a pointer return an OrtStatus, which is NULL for success.
 typedef struct {

@@ -3,23 +3,16 @@
 import ctypes
 import inspect
 import os
-import re
 from pathlib import Path
 from typing import Any
 
-import cffi
 import pyopencl
+
+from armnn_ep.runtime import declarations
 
 LIBRARY_PATH = Path(__file__).parent.with_name("libarmnn_ep.so")
 
-ffi: Any = cffi.FFI()
-
-
-def declare(header: Path) -> None:
-    ffi.cdef(re.sub(r"^#.*", "", header.read_text(), flags=re.MULTILINE))
-
-
-declare(Path(__file__).with_name("replay.h"))
+ffi: Any = declarations.ffi
 library = ffi.dlopen(str(LIBRARY_PATH), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
 opencl = library.replay_opencl
 

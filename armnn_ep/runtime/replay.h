@@ -1,4 +1,4 @@
-// Runs a Plan without Python. Python fills in these structures, and parses this file to do so.
+// Runs a Plan without Python. Python fills in these structures: after a change, run plugin/generate_declarations.py.
 #pragma once
 #include <stddef.h>
 #include <stdint.h>

@@ -119,7 +119,7 @@ def _as_fed(value: Any, data: Any) -> Any:
 
 
 def _generate(
-    value: Any, sizes: dict[str, int], observed: Observed, random: np.random.Generator
+    value: Any, sizes: dict[str, int], observed: Observed, random: "np.random.Generator"
 ) -> Array:
     dtype = _element_type(value)
     if dtype is None:

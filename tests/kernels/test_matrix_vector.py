@@ -92,14 +92,14 @@ def test_plain_weights_are_read_as_many_rows_pack_them(profile, dtype, pretend, 
 
 
 def gated_layer(norm, product, dtype=np.float32):
-    """A norm, and a gated linear unit of 72 columns, from x to y."""
+    """A norm, and a gated linear unit of 80 columns, from x to y."""
     nodes, constants = [], {"gain": rand(96, dtype=dtype), "bias": rand(96, seed=1, dtype=dtype)}
     for seed, name in enumerate(("gate", "up")):
         if product == "plain":
-            constants[f"w_{name}"] = rand(96, 72, seed=seed, dtype=dtype) / 8
+            constants[f"w_{name}"] = rand(96, 80, seed=seed, dtype=dtype) / 8
             nodes.append(f"{name} = MatMul(n, w_{name})")
         else:
-            node, weights = n_bits(96, 72, zeros=product, dtype=dtype)
+            node, weights = n_bits(96, 80, zeros=product, dtype=dtype)
             constants |= {f"{key}_{name}": np.roll(w, seed, 0) for key, w in weights.items()}
             call, _ = node.removeprefix("t = ").split("(")
             nodes.append(f"{name} = {call}(n, {', '.join(f'{key}_{name}' for key in weights)})")
@@ -110,15 +110,18 @@ def gated_layer(norm, product, dtype=np.float32):
 
 
 @pytest.mark.parametrize(
-    ("norm", "product", "dtype"),
+    ("norm", "product", "dtype", "profile"),
     [
-        ("RMSNormalization(x, gain)", None, np.float16),
-        ("LayerNormalization(x, gain, bias)", "packed", np.float32),
-        ("LayerNormalization(x, gain, bias)", "plain", np.float32),
+        ("RMSNormalization(x, gain)", None, np.float16, "desktop"),
+        ("RMSNormalization(x, gain)", "packed", np.float32, "cpu"),
+        ("LayerNormalization(x, gain, bias)", "packed", np.float32, "desktop"),
+        ("LayerNormalization(x, gain, bias)", "plain", np.float32, "desktop"),
     ],
 )
-def test_the_norm_and_the_gate_join_the_product(norm, product, dtype, pretend, monkeypatch):
-    pretend(**PROFILES["desktop"])
+def test_the_norm_and_the_gate_join_the_product(
+    norm, product, dtype, profile, pretend, monkeypatch
+):
+    pretend(**PROFILES[profile])
     monkeypatch.setattr(matrix_vector, "LEAST_WEIGHTS", 0)
     body, constants = gated_layer(norm, product, dtype)
     feeds = [{"x": rand(rows, 96, dtype=dtype) / 2 + 1} for rows in (1, 2, 5)]

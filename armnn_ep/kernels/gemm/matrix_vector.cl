@@ -75,11 +75,14 @@ if (has_carried) {
 }
 {% endif %}
 
-{% if tile.items == 1 and not is_gated %}
+{% set own = vectors // totals | length %}
+{% if tile.items == 1 %}
 {{ vector }} results[] = { {% for i in range(count) %}sums[{{ i }}], {% endfor %}};  // so that the epilogue is compiled once
-for (int i = 0; i < {{ count }}; ++i) {
-  const int row = {{ first_row }} + i / {{ vectors }}, column = {{ first_column }} + i % {{ vectors }} * {{ width }};
-  const {{ vector }} total = results[i];
+for (int i = 0; i < {{ rows * own }}; ++i) {
+  const int row = {{ first_row }} + i / {{ own }}, column = {{ first_column }} + i % {{ own }} * {{ width }};
+{% for name in totals %}
+  const {{ vector }} {{ name }} = results[i / {{ own }} * {{ vectors }} + {{ loop.index0 * own }} + i % {{ own }}];
+{% endfor %}
   {{ epilogue | indent(2) }}
 }
 {% else %}
@@ -100,7 +103,7 @@ barrier(CLK_LOCAL_MEM_FENCE);
 {% endif %}
 for (int i = get_local_id(0); i < {{ rows * across }}; i += {{ tile.items }}) {
   const int row = {{ first_row }} + i / {{ across }}, column = {{ first_column }} + i % {{ across }} * {{ width }};
-{% for name in ["total", "gate_total"][:vectors] %}
+{% for name in totals %}
   {{ vector }} {{ name }} = 0;
 #pragma unroll
   for (int other = 0; other < {{ teams if teams > 1 else slices }}; ++other)

@@ -173,7 +173,8 @@ class _Emitter:
             width=self.width, vectors=self.vectors * len(products), steps=writer.size(self.steps),
             period=max(RUN // self.terms, 1) if is_long(each, FLOAT32) else None,
             first_row=writer.size(self.first_row), first_column=writer.size(self.first_column),
-            epilogue=write_epilogue(writer, nest, 0, self.width), is_gated=len(products) > 1,
+            epilogue=write_epilogue(writer, nest, 0, self.width),
+            totals=("total", "gate_total")[: len(products)],
             norms=str(norms), setup=str(writer.top), reserve=writer.signature.reserve,
         )  # fmt: skip
         return writer.signature.finish("gemm_matrix_vector", body, self.groups, tile.items)
