@@ -9,7 +9,7 @@ import dataclasses
 import hashlib
 import io
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, cached_property
@@ -19,11 +19,9 @@ from typing import Any
 import numpy as np
 
 from armnn_ep.engine import plan_codec
+from armnn_ep.engine.drafts import Draft, Parcel
 from armnn_ep.engine.release import code_hash, lasting_facts
 from armnn_ep.ir.graph import Array, Graph, Value
-from armnn_ep.ir.plan import Plan
-from armnn_ep.ir.tensors import Constant
-from armnn_ep.ir.weight_forms import Recipe
 from armnn_ep.kernels.target import Target
 from armnn_ep.runtime.program_stores import CacheFolder
 from armnn_ep.runtime.weights import Weights
@@ -50,18 +48,6 @@ def noting_reads() -> Iterator[set[str]]:
         _reads.reset(token)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Draft:
-    """A Plan that is not loaded, and the content of each source of its weights."""
-
-    plan: Plan
-    content: Callable[[str], Array]
-
-    @staticmethod
-    def of(plan: Plan, constants: Mapping[str, Constant]) -> "Draft":
-        return Draft(plan, lambda source: constants[source].take())
-
-
 class PlanCache:
     def __init__(self, graph: Graph, cache_dir: Path, weights: Weights) -> None:
         self._graph, self._weights = graph, weights
@@ -81,33 +67,17 @@ class PlanCache:
             ]
         return self._drafts[slots[0]]
 
-    def keep(
-        self, plan: Plan, constants: Mapping[str, Constant], reads: set[str], target: Target
-    ) -> None:
-        own = {value.source for value in self._graph.values}
-        made = [constants[name] for name in {w.source for w in plan.weights} - own - {""}]
-        recipes = {c.name: c.recipe for c in made if c.recipe and c.recipe.source in own}
-        tables = {c.name: c.array for c in made if c.name not in recipes}
-        if sum(table.nbytes for table in tables.values()) > MOST_TABLE_BYTES:
+    def keep(self, parcel: Parcel, reads: set[str], target: Target) -> None:
+        if sum(table.nbytes for _, table in parcel.tables) > MOST_TABLE_BYTES:
             return
-        parts = plan, [(name, *recipe) for name, recipe in recipes.items()], [*tables.items()]
         entry = {"reads": sorted(reads), "digest": self._digest(sorted(reads))}
-        data = json.dumps(entry | {"parts": plan_codec.encode(parts, _as_text)}).encode()
+        data = json.dumps(entry | {"parts": plan_codec.encode(parcel, _as_text)}).encode()
         slots = self._slots(target)
         taken = slots[hashlib.sha256(data).digest()[0] % SLOTS]
         self._folder.put(next(filter(self._folder.lacks, slots), taken), data)
 
     def _draft(self, entry: dict[str, Any]) -> Draft:
-        plan, forms, arrays = plan_codec.decode(entry["parts"], _from_text)
-        recipes, tables = {name: Recipe(*recipe) for name, *recipe in forms}, dict(arrays)
-        weights = self._weights
-
-        def content(source: str) -> Array:
-            if recipe := recipes.get(source):
-                return recipe.applied_to(weights.content(recipe.source))
-            return tables[source] if source in tables else weights.content(source)
-
-        return Draft(plan, content)
+        return Parcel(*plan_codec.decode(entry["parts"], _from_text)).opened(self._weights)
 
     def _digest(self, sources: Iterable[str]) -> str:
         digest = hashlib.sha256()

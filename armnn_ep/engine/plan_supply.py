@@ -8,8 +8,8 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from armnn_ep.engine.drafts import Draft
 from armnn_ep.engine.history import MOST_IMPROVEMENTS, History
-from armnn_ep.engine.plan_cache import Draft
 from armnn_ep.engine.planner import Planner
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.example import Example, Generality, NeedsData, Sample

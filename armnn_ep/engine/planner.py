@@ -4,7 +4,7 @@ import contextlib
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +12,11 @@ from armnn_ep.compiler import compile_plan
 from armnn_ep.engine import notices
 from armnn_ep.engine.background import yielding_often
 from armnn_ep.engine.calibration import calibrated
+from armnn_ep.engine.compile_worker import compiled_apart
+from armnn_ep.engine.drafts import Draft, Parcel
 from armnn_ep.engine.fallbacks import report_fallback
 from armnn_ep.engine.host_tensors import host_tensors
-from armnn_ep.engine.plan_cache import Draft, PlanCache, noting_reads
+from armnn_ep.engine.plan_cache import PlanCache, noting_reads
 from armnn_ep.engine.resources import Resources
 from armnn_ep.engine.self_test import failing_families
 from armnn_ep.engine.tuner import tune, untuned_problems
@@ -23,7 +25,6 @@ from armnn_ep.ir.errors import KernelRefused
 from armnn_ep.ir.example import Example, Generality, NeedsData, Sample
 from armnn_ep.ir.graph import Array, Graph
 from armnn_ep.ir.plan import Plan, Weight
-from armnn_ep.ir.tensors import Constant
 from armnn_ep.kernels.target import Target
 from armnn_ep.runtime.executable import Executable
 from armnn_ep.runtime.jobs import current_job
@@ -150,12 +151,12 @@ class Planner:
                     if _is_made_for(draft.plan.example, samples, generality):
                         return self._loaded(draft), target
                 with noting_reads() as reads:
-                    plan, constants = self._compiled(samples, target)
-                if self._calibrated(plan, usual):
+                    draft, parcel = self._compiled(samples, target)
+                if self._calibrated(plan := draft.plan, usual):
                     continue
                 if not (failed := failing_families(plan, target, self.resources, self._run)):
-                    executable = self._loaded(Draft.of(plan, constants))
-                    self._cache.keep(plan, constants, reads, usual)
+                    executable = self._loaded(draft)
+                    self._cache.keep(parcel(), reads, usual)
                     return executable, target
                 with self._changing:
                     left_out = self.target.settings.without_families | failed
@@ -173,14 +174,17 @@ class Planner:
 
     def _compiled(
         self, samples: Sequence[Sample], target: Target
-    ) -> tuple[Plan, Mapping[str, Constant]]:
+    ) -> tuple[Draft, Callable[[], Parcel]]:
         job = current_job()
         if job.is_urgent:
             self.resources.device.programs.workers.start(len(self.graph.nodes) // NODES_PER_WORKER)
+        elif parcel := compiled_apart(self.graph, samples, target):
+            self.compilations += 1
+            return parcel.opened(self.resources.weights), lambda: parcel
         with contextlib.nullcontext() if job.is_urgent else yielding_often():
-            compiled = compile_plan(self.graph, samples, target, lambda *_: job.check())
+            plan, constants = compile_plan(self.graph, samples, target, lambda *_: job.check())
         self.compilations += 1
-        return compiled
+        return Draft.of(plan, constants), lambda: Parcel.of(self.graph, plan, constants)
 
     def _run(self, graph: Graph, x: Array, target: Target) -> tuple[Plan, Array]:
         """Another graph than the partition's, once."""

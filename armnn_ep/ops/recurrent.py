@@ -132,11 +132,20 @@ class _Recurrence:
             ) as at:
                 yield at
         else:
-            with (
-                self.slots.for_rows(self.rows, False) as row,
-                self.slots.repeat(self.steps) as step,
-            ):
-                yield row, step
+            with self.slots.repeat(self.steps) as step:
+                yield (), step
+
+    def _each_unit(self, units: int, write: Callable[..., Write], *inner: int) -> None:
+        """A phase of a step. Sequences are neighbours in it, so they share a unit's weights."""
+
+        def for_row(i: Index) -> Write:
+            self.row = i[0], i[2]
+            return write(i[1], *i[3:])
+
+        if self.is_small:
+            self.slots.each([*inner, units], lambda i: write(i[-1], *i[:-1]))
+        else:
+            self.slots.each([self.rows[0], units, self.rows[1], *inner], for_row)
 
     def outputs(self) -> list[Tensor]:
         def at_time(i: Index) -> Scalar:
@@ -214,11 +223,11 @@ class _Recurrence:
         return self._apply(which, value)
 
     def _store_gates(self, count: int, value: Callable[[Size], Scalar]) -> Gates:
-        def write(i: Index) -> Write:
-            gate, unit = sizes.divide(i[0], self.hidden)
-            return self._at(self.gate + gate, unit), value(*i)
+        def write(column: Size) -> Write:
+            gate, unit = sizes.divide(column, self.hidden)
+            return self._at(self.gate + gate, unit), value(column)
 
-        self.slots.each([count * self.hidden], write)
+        self._each_unit(count * self.hidden, write)
         return lambda gate, unit: self._read(self.gate + gate, unit)
 
     def _recurrent_sums(self, count: int) -> Gates:
@@ -234,9 +243,9 @@ class _Recurrence:
         return where(self._length(self.row[1]) > self.step, value, self._read(slot, unit))
 
     def _advance(self, h: Callable[[Size], Scalar]) -> None:
-        self.slots.each(
-            [self.hidden],
-            lambda i: (self._at(self.step + 1, *i), self._unless_ended(h(*i), self.step, *i)),
+        self._each_unit(
+            self.hidden,
+            lambda u: (self._at(self.step + 1, u), self._unless_ended(h(u), self.step, u)),
         )
 
     def _rnn(self) -> None:
@@ -290,10 +299,7 @@ class _Recurrence:
             slot = new + is_h * (self.step + 1 - new)
             return self._at(slot, unit), where(scalar(is_h, INT32) < 1, cell, h)
 
-        if self.is_small:
-            self.slots.each([2, self.hidden], lambda i: write(*i[::-1]))
-        else:  # with the two states innermost, so that they share their sums
-            self.slots.each([self.hidden, 2], lambda i: write(*i))
+        self._each_unit(self.hidden, write, 2)  # In a large layer, the two states share their sums.
 
 
 @operator(*_GATES, since=7, takes_target=True)

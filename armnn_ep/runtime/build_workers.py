@@ -27,6 +27,16 @@ IDLE_SECONDS = 20  # after which a worker gives that memory back
 NICENESS = 10  # of a worker that nobody waits for
 
 
+def can_start_python() -> bool:
+    """A frozen program or a C host would start itself again."""
+    return Path(sys.executable or "").name.startswith("python")
+
+
+def lower_priority(process: int) -> None:
+    with contextlib.suppress(OSError):  # It is nicer than that already.
+        os.setpriority(os.PRIO_PROCESS, process, NICENESS)
+
+
 class _Worker:
     def __init__(self, device: cl.Device, is_urgent: bool) -> None:
         self.is_urgent, self.is_ready, self._parent = is_urgent, False, os.getpid()
@@ -38,8 +48,7 @@ class _Worker:
             env=os.environ | pocl.cache_environment(), process_group=0,
         )  # fmt: skip
         if not is_urgent:
-            with contextlib.suppress(OSError):  # It is nicer than that already.
-                os.setpriority(os.PRIO_PROCESS, self._process.pid, NICENESS)
+            lower_priority(self._process.pid)
 
     @property
     def is_alive(self) -> bool:
@@ -70,8 +79,7 @@ class BuildWorkers:
         self._device = device
         self._idle: list[_Worker] = []
         self._lock = threading.Lock()
-        # A frozen program or a C host would start itself again.
-        self._can_start = Path(sys.executable or "").name.startswith("python")
+        self._can_start = can_start_python()
         room = max(1, device.global_mem_size // MEMORY_PER_WORKER)
         self._most = min(len(os.sched_getaffinity(0)), room)
         self._turns = {True: threading.Semaphore(self.count), False: threading.Semaphore()}

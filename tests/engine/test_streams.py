@@ -3,19 +3,22 @@
 import gc
 import logging
 import os
+import queue
 import threading
 import weakref
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import armnn_ep
-from armnn_ep.engine import history, notices, plan_supply, planner
+from armnn_ep.engine import compile_worker, history, notices, plan_supply, planner
 from armnn_ep.engine.kernel_library import KernelLibrary
 from armnn_ep.ir.example import Generality
 from armnn_ep.runtime.jobs import current_job
 from armnn_ep.runtime.programs import Programs
 from models.synthetic import mixture_of_experts
+from tests.kernels.test_matrix_vector import n_bits
 from tests.support import (
     assert_close,
     assert_matches,
@@ -85,6 +88,34 @@ def test_a_plan_that_fits_runs_while_a_better_one_is_built(gate, waits):
     (stream,) = ours.provider.partitions[0]._streams.values()
     assert sorted(binding.native.runs for binding in stream._bindings.values()) == [2, 5]
     assert len(waits) == 1
+
+
+@pytest.mark.parametrize("is_other_release", [False, True])
+def test_a_large_graph_is_compiled_in_a_child_if_that_works(is_other_release, monkeypatch):
+    """The compiler reads the axes, and makes a table of the zero points."""
+    monkeypatch.setattr(compile_worker, "FEWEST_NODES", 2)
+    if is_other_release:
+        monkeypatch.setattr(compile_worker, "code_hash", lambda: "another")
+    monkeypatch.setattr(planner, "compile_plan", here := Mock(wraps=planner.compile_plan))
+    node, weights = n_bits(64, 64, zeros="packed")
+    ends = "(float[b,n,64] x) => (float[b,n] y)"
+    proto = model(f"{ends} {{ {node} y = ReduceMax<keepdims=0>(t, axes) }}", axes=i64(2), **weights)
+    ours = assert_matches(proto, SMALL, LARGE, rebuilds="background")
+    armnn_ep.wait_for_builds()
+    check(ours, proto, LARGE)
+    assert (len(plans(ours)), here.call_count) == (2, 1 + is_other_release)
+
+
+def test_freeing_a_session_kills_its_compiler(monkeypatch):
+    monkeypatch.setattr(compile_worker, "FEWEST_NODES", 2)
+    monkeypatch.setattr(compile_worker, "_START", "import time; time.sleep(3600)")
+    monkeypatch.setattr(compile_worker, "lower_priority", (children := queue.Queue()).put)
+    ours = assert_matches(LAYER, SMALL, LARGE, rebuilds="background")
+    child = children.get(timeout=60)
+    del ours
+    gc.collect()
+    armnn_ep.wait_for_builds()
+    assert not os.path.exists(f"/proc/{child}")
 
 
 @pytest.mark.parametrize(("rebuilds", "count"), [("wait", 2), ("off", 1)])
