@@ -54,8 +54,13 @@ class Partition:
                 self.supply.prepare(stream, inputs, may_wait=True)
                 return stream.run(inputs, self.graph.output_types)
 
+        known = set(self.executables)
         with host_tensors(arrays) as inputs:
             self.supply.prepare(stream, inputs, may_wait=True)
+        # Drivers load a kernel at its first launch. But this run would take memory for any caches.
+        if any(not each.plan.spare_arenas for each in set(self.executables) - known):
+            with contextlib.suppress(ArmNNError):
+                run()
         return run
 
     def generalise(self) -> None:
