@@ -10,22 +10,23 @@ from armnn_ep.runtime.jobs import Job
 
 _Task: TypeAlias = tuple[Callable[[], None], Callable[[], None], Job]
 
-# A run needs the GIL to return, and Python's own interval would make it wait 5 ms for the compiler.
+# A run needs the GIL to return, and Python's own interval would make it wait 5 ms for a task.
 SWITCH_SECONDS = 1e-4
 
-_compiler = threading.Lock()
+_intervals: list[float] = []  # that were set when each task began; the first is the program's own
+_changing = threading.Lock()
 
 
 @contextmanager
-def yielding_often() -> Iterator[None]:
-    """For a long stretch of Python that must not delay other threads."""
-    with _compiler:
-        usual = sys.getswitchinterval()
-        sys.setswitchinterval(min(usual, SWITCH_SECONDS))
-        try:
-            yield
-        finally:
-            sys.setswitchinterval(usual)
+def _yielding_often() -> Iterator[None]:
+    with _changing:
+        _intervals.append(sys.getswitchinterval())
+        sys.setswitchinterval(min(_intervals[0], SWITCH_SECONDS))
+    try:
+        yield
+    finally:
+        with _changing:
+            sys.setswitchinterval(_intervals.pop())
 
 
 class Background:
@@ -60,7 +61,8 @@ class Background:
         def run() -> None:
             try:
                 job.check()
-                work()
+                with _yielding_often():
+                    work()
             finally:
                 with self._lock:
                     del self._tasks[key]

@@ -10,7 +10,6 @@ from typing import Any
 
 from armnn_ep.compiler import compile_plan
 from armnn_ep.engine import notices
-from armnn_ep.engine.background import yielding_often
 from armnn_ep.engine.calibration import calibrated
 from armnn_ep.engine.compile_worker import compiled_apart
 from armnn_ep.engine.drafts import Draft, Parcel
@@ -181,8 +180,7 @@ class Planner:
         elif parcel := compiled_apart(self.graph, samples, target):
             self.compilations += 1
             return parcel.opened(self.resources.weights), lambda: parcel
-        with contextlib.nullcontext() if job.is_urgent else yielding_often():
-            plan, constants = compile_plan(self.graph, samples, target, lambda *_: job.check())
+        plan, constants = compile_plan(self.graph, samples, target, lambda *_: job.check())
         self.compilations += 1
         return Draft.of(plan, constants), lambda: Parcel.of(self.graph, plan, constants)
 

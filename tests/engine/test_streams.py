@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import queue
+import sys
 import threading
 import weakref
 from unittest.mock import Mock
@@ -78,12 +79,16 @@ def gate(monkeypatch):
 
 
 def test_a_plan_that_fits_runs_while_a_better_one_is_built(gate, waits):
+    armnn_ep.wait_for_builds()
+    interval = sys.getswitchinterval()
     ours = assert_matches(LAYER, SMALL, LARGE, rebuilds="background")
     assert gate.reached.wait(60)
     check(ours, LAYER, LARGE, SMALL)
     assert (len(plans(ours)), len(waits)) == (1, 1)
+    assert sys.getswitchinterval() < interval
     gate.set()
     armnn_ep.wait_for_builds()
+    assert sys.getswitchinterval() == interval
     check(ours, LAYER, LARGE, LARGE, SMALL)
     (stream,) = ours.provider.partitions[0]._streams.values()
     assert sorted(binding.native.runs for binding in stream._bindings.values()) == [2, 5]
