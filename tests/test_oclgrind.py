@@ -24,6 +24,8 @@ OCLGRIND = ["oclgrind", "--data-races", "--uniform-writes", "--check-api"]
         ("runtime/test_updates.py", "desktop or live_rows"),
         ("compiler/test_precision.py", "test"),
         ("engine/test_assumptions.py", "mali or desktop"),
+        ("ops/test_group_norms.py", "empty or small_and_large and desktop"),
+        ("ops/test_boxes.py", "test"),
         ("ops/test_bad_input.py", "test"),
         ("ops/test_recurrent.py", "small or desktop"),
         ("ops/test_sorting.py", "not many_work_groups"),

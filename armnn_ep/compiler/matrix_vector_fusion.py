@@ -3,7 +3,7 @@
 A language model decodes in kernels so short that their number decides its speed.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -38,21 +38,20 @@ def fuse_matrix_vectors(nests: NestGraph, target: Target) -> NestGraph:
 
 class _Fuser:
     def __init__(self, tasks: Sequence[Task], results: set[Buffer], target: Target) -> None:
-        self.tasks, self._results, self._target = dict(enumerate(tasks)), results, target
+        self._results, self._target = results, target
+        self.tasks: dict[int, Task] = {}
         self.unstored: set[Buffer] = set()
         self._readers: dict[Buffer, set[int]] = defaultdict(set)
-        self._writers: dict[Buffer, int] = defaultdict(int)
-        for number, task in self.tasks.items():
-            self._writers[task.nest.store.buffer] += 1
-            for buffer in loaded(*task.nest.expressions):
-                self._readers[buffer].add(number)
+        self._writers = Counter(task.nest.store.buffer for task in tasks)
+        for number, task in enumerate(tasks):
+            self._put(number, task)
 
     def join_gate(self, first: int, second: int) -> None:
         gate, other = self.tasks[first], self.tasks[second]
         if self._readers_of(gate) != [second] or not all(map(self._streams, (gate, other))):
             return
         if nest := _gated(gate.nest, other.nest, self._target):
-            self.tasks[second] = Task(nest, gate.nodes + other.nodes, None)
+            self._put(second, Task(nest, gate.nodes + other.nodes, None))
             self._drop(first)
 
     def join_norm(self, number: int) -> None:
@@ -63,17 +62,21 @@ class _Fuser:
         if not all(map(self._streams, gemms)):
             return
         nests = [nest for gemm in gemms if (nest := _with_norm(gemm.nest, norm.nest))]
-        work = (sizes.hint((nest.rows + nest.columns + nest.k).count) for nest in nests)
-        is_little = sum(work) <= max(self._target.most_for_fused_operands, LITTLE_WORK)
-        if len(nests) == len(gemms) and is_little:
+        work = sum(sizes.hint((nest.rows + nest.columns + nest.k).count) for nest in nests)
+        is_little = work <= max(self._target.most_for_fused_operands, LITTLE_WORK)
+        still_stream = [nest for nest in nests if MatrixVector().applies(nest, self._target)]
+        if len(still_stream) == len(gemms) and is_little:
             for reader, gemm, nest in zip(readers, gemms, nests, strict=True):
-                self.tasks[reader] = Task(nest, norm.nodes + gemm.nodes, None)
-                for buffer in loaded(*norm.nest.expressions):
-                    self._readers[buffer].add(reader)
+                self._put(reader, Task(nest, norm.nodes + gemm.nodes, None))
             self._drop(number)
 
+    def _put(self, number: int, task: Task) -> None:
+        self.tasks[number] = task
+        for buffer in loaded(*task.nest.expressions):
+            self._readers[buffer].add(number)
+
     def _readers_of(self, task: Task) -> list[int]:
-        """None if its result must be stored in any case."""
+        """Empty if its result must be stored in any case."""
         store = task.nest.store
         is_wanted = store.buffer in self._results or store.min_max or task.repeat
         is_alone = self._writers[store.buffer] == 1
@@ -85,9 +88,8 @@ class _Fuser:
         if type(nest) not in (GemmNest, GatedNest) or task.repeat:
             return False
         assert isinstance(nest, GemmNest)
-        return sizes.hint(nest.rows.count) <= MOST_ROWS and MatrixVector().applies(
-            nest, self._target
-        )
+        has_few_rows = sizes.hint(nest.rows.count) <= MOST_ROWS
+        return has_few_rows and MatrixVector().applies(nest, self._target)
 
     def _drop(self, number: int) -> None:
         self.unstored.add(self.tasks.pop(number).nest.store.buffer)
@@ -111,7 +113,9 @@ def _gated(gate: Nest, other: Nest, target: Target) -> GatedNest | None:
     if Fingerprint(products[0]).key != Fingerprint(products[1]).key:
         return None
     moved = Substitution(*((nest.rows + nest.columns + nest.k).loops for nest in (gate, other)))
-    loads = _loads_of(gate.store.buffer, *other.expressions)
+    if _loads_of(gate.store.buffer, other.a, other.b):
+        return None
+    loads = _loads_of(gate.store.buffer, other.store.value)
     is_aligned = [load.offset for load in loads] == [moved.size(gate.store.offset)]
     has_vectors = sizes.is_multiple(other.columns.count, target.float_lanes)
     if moved(gate.a) is not other.a or not (is_aligned and has_vectors):

@@ -34,7 +34,7 @@ def compiled_apart(graph: Graph, samples: Sequence[Sample], target: Target) -> P
     command, values = [sys.executable, "-P", "-c", _START, *sys.path], graph.values
     environment = {name: v for name, v in os.environ.items() if not name.startswith("ARMNN_EP_")}
     with (
-        contextlib.suppress(OSError, EOFError, pickle.PickleError),
+        contextlib.suppress(Exception),
         subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
             env=environment, process_group=0,

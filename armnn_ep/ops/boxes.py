@@ -11,6 +11,8 @@ from armnn_ep.ir.scalars import Call, Cast, Const, Read, Scalar, SizeValue, choo
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Constant, Tensor
 
+DEEPEST = 6
+
 
 class _Side(NamedTuple):
     start: Size
@@ -20,7 +22,7 @@ class _Side(NamedTuple):
 def with_box(x: Tensor, indices: Tensor, updates: Tensor) -> Tensor | None:
     """ScatterND as a choice for each element, which fuses. None unless the indices allow that."""
     *grid, length = indices.shape
-    if not isinstance(length, int) or not all(holds(extent > 0) for extent in grid):
+    if not isinstance(length, int) or 0 in grid:
         return None
     find = _side_of_constant if isinstance(indices, Constant) else _side_of_expression
     sides = [side for n in range(length) if (side := find(indices, n))]
@@ -52,30 +54,30 @@ def _side_of_constant(indices: Tensor, n: int) -> _Side | None:
 
 def _side_of_expression(indices: Tensor, n: int) -> _Side | None:
     grid = sizes.loops(indices.shape[:-1])
-    if (size := _as_size(indices[(*grid, n)])) is None:
+    if (size := _as_size(indices[(*grid, n)], DEEPEST)) is None:
         return None
     start = Substitution(grid, [0] * len(grid)).size(size)
     steps = ((None, 0), *enumerate(grid))
     return next((_Side(start, axis) for axis, step in steps if size == start + step), None)
 
 
-def _as_size(value: Scalar) -> Size | None:
-    """An int64 that is made of positions and sizes alone."""
+def _as_size(value: Scalar, sums: int) -> Size | None:
+    """An int64 that is made of positions and sizes alone, with at most so many `sums` one inside another."""
     match value:
         case Const() if value.dtype.kind == "i":
             return int(value.literal)
         case SizeValue() if not sizes.reads_data(value.size):
             return value.size
         case Cast() if value.dtype == np.int64:
-            return _as_size(value.value)
+            return _as_size(value.value, sums)
         case Read(tensor=Computed() as tensor):
-            return _as_size(tensor.at(value.index))
+            return _as_size(tensor.at(value.index), sums)
         case Read(tensor=Constant() as tensor) if tensor.dtype.kind == "i":
             flat = tensor.array.ravel()  # It may be a Range that ONNX Runtime has folded.
             if (np.diff(flat) == 1).all() and not sizes.reads_data(*value.index):
                 return int(flat[0]) + sizes.flatten(value.index, tensor.shape)
-        case Call(function="add" | "multiply") if value.dtype == np.int64:
-            a, b = map(_as_size, value.arguments)
+        case Call(function="add" | "multiply") if value.dtype == np.int64 and sums:
+            a, b = (_as_size(each, sums - 1) for each in value.arguments)
             if a is not None and b is not None:
                 return a + b if value.function == "add" else a * b
     return None

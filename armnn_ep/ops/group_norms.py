@@ -60,13 +60,17 @@ def _moments_of_parts(x: Tensor) -> Tensor:
     return _pair(means, Computed(shape, lambda i: total(i, means)), shape)
 
 
+def _width(x: Tensor, groups: Size) -> Size:
+    return sizes.divide(x.shape[1], groups)[0]
+
+
 def _length(part: Size, pixels: Size) -> Size:
     return sizes.minimum(pixels - part * PART, PART)
 
 
 def _moments_from_parts(x: Tensor, groups: Size) -> tuple[Tensor, Tensor]:
     """They combine as in Chan, Golub and LeVeque (1979), so a large mean cancels nothing."""
-    parts, width, pixels = _moments_of_parts(x), x.shape[1] // groups, sizes.product(x.shape[2:])
+    parts, width, pixels = _moments_of_parts(x), _width(x, groups), sizes.product(x.shape[2:])
     shape = x.shape[0], groups, parts.shape[2], width
 
     def moment(which: int, i: Index) -> Scalar:
@@ -90,7 +94,7 @@ def _moments_from_parts(x: Tensor, groups: Size) -> tuple[Tensor, Tensor]:
 
 def _moments(x: Tensor, groups: Size) -> tuple[Tensor, Tensor]:
     """Each group's mean and variance."""
-    shape = replaced(x.shape, 1, groups, x.shape[1] // groups)
+    shape = replaced(x.shape, 1, groups, _width(x, groups))
     count, axes = sizes.product(shape[2:]), range(2, len(shape))
     if sizes.hint(count) > LONG_SUM or not holds(count <= LONGEST_UNSPLIT):
         return _moments_from_parts(x, groups)
@@ -106,7 +110,7 @@ def standardised_groups(x: Tensor, groups: Size, epsilon: float) -> Tensor:
     centre, variance = (reshaped(each, (batch, groups, 1)) for each in _moments(wide, groups))
     inverse = pointwise(lambda v: 1 / call("sqrt", v + epsilon), variance)
     # For each channel, so that a vector of channels takes two loads.
-    both = reshaped(_pair(centre, inverse, (batch, groups, channels // groups)), (2, *x.shape[:2]))
+    both = reshaped(_pair(centre, inverse, (batch, groups, _width(x, groups))), (2, *x.shape[:2]))
     return Computed(
         x.shape, lambda i: ((wide[i] - both[(0, *i[:2])]) * both[(1, *i[:2])]).cast(x.dtype)
     )
@@ -114,8 +118,8 @@ def standardised_groups(x: Tensor, groups: Size, epsilon: float) -> Tensor:
 
 def _per_group(values: Tensor, groups: Size, x: Tensor) -> Tensor:
     expect_shape(values, [groups], "a per-channel input")
-    width = x.shape[1] // groups
-    return per_channel(Computed(x.shape[1:2], lambda i: values[i[0] // width]), x)
+    width = _width(x, groups)
+    return per_channel(Computed(x.shape[1:2], lambda i: values[sizes.divide(i[0], width)[0]]), x)
 
 
 @operator("InstanceNormalization", since=6)

@@ -178,7 +178,7 @@ class Stream:
 
     def _drop(self, index: int) -> None:
         self._arenas.pop(index, None)
-        self._arena_bytes[index] = -1
+        self._arena_slots[index], self._arena_bytes[index] = ffi.NULL, -1
         for binding in self._bindings.values():
             binding.native.arguments_set = 0
 

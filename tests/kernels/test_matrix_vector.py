@@ -139,3 +139,15 @@ def test_a_norm_or_a_gate_that_is_an_output_is_still_stored(output, pretend):
     feeds = {"x": rand(1, 96)}
     ours = matches(body, feeds, outputs=f"y {output}", opset=23, dynamic=False, **constants)
     assert len(launches(ours)) == 2
+
+
+@pytest.mark.parametrize("factors", ["g, b", "b, g"])
+def test_a_norm_that_a_gates_epilogue_also_reads_is_stored(factors, pretend):
+    pretend(**PROFILES["desktop"])
+    node, weights = n_bits(64, 64)
+    call = node.removeprefix("t = ").replace("(x, w,", "({}, {},").format
+    body = f"""n = RMSNormalization(x, gain) z = {call("n", "w")} a = {call("z", "w")}
+      g = Add(a, n) b = {call("z", "v")} y = Mul({factors})"""
+    constants = weights | {"v": weights["w"][::-1], "gain": rand(64)}
+    ours = matches(body, {"x": rand(1, 64)}, opset=23, dynamic=False, **constants)
+    assert len(launches(ours)) == 3 and "gate_total" in launches(ours)[-1].source

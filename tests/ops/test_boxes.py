@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import i64, launches, matches, rand
+from tests.support import assert_matches, i64, launches, matches, plans, rand, untyped
 
 # x[1:, 2:4] = u, as PyTorch exports it
 ASSIGNMENT = """shape = Shape(x) height = Gather(shape, zero) all = Range(zero, height, one)
@@ -40,3 +40,9 @@ def test_constant_indices(indices, is_box):
     feeds = {"x": rand(4, 5), "u": rand(*indices.shape[:-1])}
     ours = matches("y = ScatterND(x, indices, u)", feeds, dynamic=False, indices=indices)
     assert (len(launches(ours)) == 1) == is_box
+
+
+def test_indices_from_data_add_no_guard_on_their_count():
+    feeds = [{"x": rand(4), "i": np.arange(n)[:, None], "u": rand(n)} for n in (2, 1, 0, 3)]
+    proto = untyped("y = ScatterND(x, i, u)", feeds[0])
+    assert len(plans(assert_matches(proto, *feeds, rebuilds="off"))) == 2

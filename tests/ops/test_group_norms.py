@@ -39,3 +39,11 @@ def test_a_large_mean_cancels_nothing(node, groups):
     (y,) = ours.session.run(None, {"x": x})
     np.testing.assert_allclose(y, expected.reshape(x.shape), atol=5e-4)
     assert len(launches(ours)) == 3
+
+
+@pytest.mark.parametrize("shape", [(2, 0, 5), (2, 0, 9000), (0, 4, 9000), (2, 4, 0)])
+@pytest.mark.parametrize("node", ["GroupNormalization<num_groups=2>", "InstanceNormalization"])
+def test_an_empty_input(node, shape):
+    feeds = {"x": rand(*shape), "s": rand(shape[1])}
+    (y,) = on_opencl(untyped(f"y = {node}(x, s, s)", feeds)).session.run(None, feeds)
+    assert y.shape == shape
