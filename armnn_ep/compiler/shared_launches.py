@@ -13,6 +13,13 @@ from armnn_ep.ir.nests import Buffer
 from armnn_ep.kernels.kernel import BufferOffset, Declaration, Integer, Kernel
 from armnn_ep.kernels.target import Target
 
+_EITHER = """const int second_group = group_id - first_groups;
+if (second_group < 0) {{
+{}
+}} else {{
+{}
+}}"""
+
 
 def share_launches(graph: KernelGraph, target: Target) -> KernelGraph:
     if not target.fuses_horizontally:
@@ -63,10 +70,9 @@ def _side_by_side(first: Kernel, second: Kernel) -> Kernel:
         second.body,
     ]
     sides = (textwrap.indent(text, "  ") for text in (first.body, "\n".join(lines)))
-    body = "const int second_group = group_id - first_groups;\nif (second_group < 0) {{\n{}\n}} else {{\n{}\n}}"
     return replace(
         first,
-        body=body.format(*sides),
+        body=_EITHER.format(*sides),
         preludes=tuple(dict.fromkeys(first.preludes + second.preludes)),
         declarations=(*first.declarations, *theirs, Declaration(start, "int", "first_groups")),
         groups=first.groups + second.groups,

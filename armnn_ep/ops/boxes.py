@@ -11,7 +11,7 @@ from armnn_ep.ir.scalars import Call, Cast, Const, Read, Scalar, SizeValue, choo
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensors import Computed, Constant, Tensor
 
-DEEPEST = 6
+DEEPEST = 6  # An exporter's index takes two or three; the search doubles with each.
 
 
 class _Side(NamedTuple):
@@ -62,7 +62,7 @@ def _side_of_expression(indices: Tensor, n: int) -> _Side | None:
 
 
 def _as_size(value: Scalar, sums: int) -> Size | None:
-    """An int64 that is made of positions and sizes alone, with at most so many `sums` one inside another."""
+    """An int64 made of positions and sizes alone, with at most so many nested `sums` or products."""
     match value:
         case Const() if value.dtype.kind == "i":
             return int(value.literal)

@@ -112,3 +112,10 @@ def test_keys_that_an_added_causal_mask_hides_are_not_read(mask, pretend):
     assert_close(session.run(None, feeds)[0], expected)
     feeds["v"][:, -1] = np.nan
     assert_close(session.run(None, feeds)[0][:, :80], expected[:, :80])
+
+
+@pytest.mark.parametrize("size", [4, 8])
+def test_one_query_with_a_tiny_head(size, every_schedule):
+    feeds = {"q": rand(1, size), "k": rand(size, 300), "v": rand(300, size) + 3}
+    proto = untyped("s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v)", feeds, dynamic=False)
+    assert attention_of(assert_matches(proto, feeds, feeds)).name.startswith("flash_decoding")

@@ -2,7 +2,7 @@
 {% set key_vector, value_vector, score_vector = "float%d" % key_width, "float%d" % value_width, "float%d" % score_width %}
 {% set score_vectors, each = tile // score_width, tile // shares %}
 {% macro for_each(count) %}
-for (int i = get_local_id(0); i < {{ count }}; i += {{ items }})
+for (int i = first_item; i < {{ count }}; i += {{ items }})
 {%- endmacro %}
 {# Combines a vector's lanes into the float `name`1. #}
 {% macro across_lanes(name, vector, width, spelling) %}
@@ -22,10 +22,9 @@ local {{ key_vector }} *query = (local {{ key_vector }} *)(dots + {{ first_sizes
 const int start = max({{ first }}, {{ first_key }}), end = min({{ first }} + {{ tile }}, {{ last_key }});
 const int live_rows = min({{ rows }}, {{ queries }} - {{ first_row }});
 global float2 *softmaxes = (global float2 *){{ softmaxes }} + {{ first_part }};
-if (start >= end) {  // The mask hides the whole tile.
-  {{ for_each("live_rows") }} softmaxes[i * {{ splits }}] = (float2)(-FLT_MAX, 0);
-  return;
-}
+// If the mask hides the whole tile, all loops are empty. PoCL miscompiles a return before a barrier.
+const int first_item = start < end ? get_local_id(0) : INT_MAX;
+for (int i = get_local_id(0); start >= end && i < live_rows; i += {{ items }}) softmaxes[i * {{ splits }}] = (float2)(-FLT_MAX, 0);
 
 {% set early_keys = tile * lanes == items and head_size // lanes <= spare %}
 {% set early_values = early_keys and shares * w == items and head_size // lanes + each * value_width <= spare %}
@@ -34,12 +33,14 @@ if (start >= end) {  // The mask hides the whole tile.
 {# Loads that are under way together wait for memory once. #}
 {% macro fetch_early(name, vector, steps, place) %}
 {{ vector }} {{ name }}s[{{ steps }}];
+if (start < end) {
 #pragma unroll
-for (int step = 0; step < {{ steps }}; ++step) {
-  const int i = get_local_id(0), {{ place }};
-  {{ vector }} fetched;
-  {{ fetch[name] | indent(2) }}
-  {{ name }}s[step] = fetched;
+  for (int step = 0; step < {{ steps }}; ++step) {
+    const int i = get_local_id(0), {{ place }};
+    {{ vector }} fetched;
+    {{ fetch[name] | indent(4) }}
+    {{ name }}s[step] = fetched;
+  }
 }
 {%- endmacro %}
 {{ fetch_early("key", key_vector, d // lanes, key_place) if early_keys }}

@@ -92,7 +92,7 @@ def _comparisons(condition: Scalar, truth: bool) -> Iterator[Scalar]:
             margin = a.cast(INT64) - b - int(condition.function == "less_equal")
             yield margin if truth else -1 - margin
         case Call(function="bitwise_xor", arguments=[negated, Const(literal=True)]):
-            yield from _comparisons(negated, not truth)
+            yield from _comparisons(negated, not truth) if negated.dtype == BOOL else ()
         case Call(function="equal", arguments=[tested, Const(literal=0)]):
             yield from _comparisons(tested, not truth)
         case Cast() if BOOL in (condition.dtype, condition.value.dtype):
