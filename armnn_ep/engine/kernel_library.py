@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
+from armnn_ep.engine.release import code_hash
 from armnn_ep.ir.plan import Launch
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import preludes_of, program_source
@@ -75,7 +76,8 @@ class KernelLibrary:
 
 def listing_name(programs: Programs, launches: Iterable[Launch], target: Target) -> str:
     """Of the entry in a store that says which programs hold these kernels."""
-    return programs.name_of(program_source(launches), f"listing {target.build_options}")
+    kernels = {launch.name: (launch.preludes, launch.source) for launch in launches}
+    return programs.name_of(repr(kernels), f"listing {code_hash()} {target.build_options}")
 
 
 def listing_of(holders: Mapping[str, Program]) -> bytes:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import os
 from pathlib import Path
 
 from armnn_ep.ir.device import DeviceInfo
@@ -11,9 +12,12 @@ from armnn_ep.ir.device import DeviceInfo
 @functools.cache
 def code_hash() -> str:
     """Any change to the package may change what a Plan or a kernel means."""
-    files = Path(__file__).parents[1].rglob("*")
-    code = sorted(path for path in files if path.suffix in (".py", ".cl", ".h"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in code)).hexdigest()
+    digest = hashlib.sha256()
+    for folder, _, names in sorted(os.walk(Path(__file__).parents[1])):
+        for name in sorted(name for name in names if name.endswith((".py", ".cl", ".h"))):
+            with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                digest.update(file.read())
+    return digest.hexdigest()
 
 
 def lasting_facts(device: DeviceInfo) -> DeviceInfo:

@@ -1,27 +1,32 @@
 """The `.cl` files, which are Jinja templates. Their names are paths from the package's root."""
 
+import functools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.plan import ErrorWord, Launch
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parents[1]),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-    extensions=["jinja2.ext.do"],
-)
-_TEMPLATES.globals |= {"Assumption": Assumption, "ErrorWord": ErrorWord}
+
+@functools.cache
+def _templates() -> Any:
+    import jinja2  # here, since it is slow to import and a warm start renders nothing
+
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parents[1]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        extensions=["jinja2.ext.do"],
+    )
+    templates.globals |= {"Assumption": Assumption, "ErrorWord": ErrorWord}
+    return templates
 
 
 def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(f"{template}.cl").render(values)
+    return str(_templates().get_template(f"{template}.cl").render(values))
 
 
 def preludes_of(launches: Iterable[Launch]) -> list[str]:

@@ -17,6 +17,7 @@ from armnn_ep.plugin.api import get, get_all, ort, text
 from armnn_ep.runtime.native import ffi
 
 _TENSOR = 1
+_TYPE_NAMES = OTHER_TYPES | {code: dtype.name for code, dtype in DTYPES.items()}
 _CONTAINERS = {2: "sequence", 3: "map", 5: "sparse tensor", 6: "optional"}
 INT, _INTS, _FLOAT, _FLOATS, STRING, _STRINGS, _GRAPH, _TENSOR_ATTRIBUTE = range(1, 9)
 
@@ -149,10 +150,7 @@ def _typed_value(name: str, info: Any) -> Value:
         numbers = get_all(ort.GetDimensionsCount, ort.GetDimensions, tensor, "int64_t")
         names = get_all(ort.GetDimensionsCount, ort.GetSymbolicDimensions, tensor)
         shape = tuple(n if n >= 0 else text(s) or None for n, s in zip(numbers, names, strict=True))
-    dtype = DTYPES.get(code)
-    return Value(
-        name, OTHER_TYPES.get(code, "unknown") if dtype is None else dtype.name, dtype, shape
-    )
+    return Value(name, _TYPE_NAMES.get(code, "unknown"), DTYPES.get(code), shape)
 
 
 def _initializer(info: Any) -> Array:

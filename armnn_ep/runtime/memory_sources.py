@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable
 from typing import Protocol
 
+import numpy as np
 import pyopencl as cl
 
 from armnn_ep.ir.errors import ArmNNError
@@ -14,6 +15,7 @@ from armnn_ep.runtime.devices import Device
 from armnn_ep.runtime.native import adopt_buffer, ffi, handle, opencl
 
 SOURCES = ("malloc", "dma_buf")
+HUGE_PAGE = 2**21  # bytes
 
 
 class Allocator(Protocol):
@@ -72,6 +74,11 @@ def _release(buffer: cl.Buffer, owner: list[object], free: Callable[[], None]) -
 
 
 def from_driver(device: Device, size: int, host_visible: bool) -> Memory:
+    if device.is_pocl_cpu and size >= 2 * HUGE_PAGE:
+        # PoCL's own memory comes in small pages, each with a fault at its first use. NumPy asks
+        # the system for huge ones.
+        block = np.empty(size + HUGE_PAGE, np.uint8)
+        return from_address(device, block.ctypes.data + -block.ctypes.data % HUGE_PAGE, size, block)
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR * host_visible
     try:
         return Memory(cl.Buffer(device.context, flags, size))
