@@ -93,6 +93,11 @@ class Target(ABC):
         """How many work-items it takes to keep the device busy."""
         return self.device.compute_units * self.unit.busy_items
 
+    @property
+    def resident_groups(self) -> int:
+        """How many work-groups may wait for each other, since they all run at once."""
+        return 0
+
     # Kernel families
 
     @property

@@ -38,3 +38,13 @@ def test_both_directions_share_their_launches(layer, is_small, monkeypatch):
     (first,) = (launch for launch in launches(ours) if launch.repeats)
     assert first.name.startswith("cooperative") == is_small
     assert first.repeats[0] == (1 if is_small else per_step)
+
+
+@pytest.mark.parametrize(("hidden", "batches"), [(200, (1,)), (161, (3, 2, 9)), (164, (19, 8))])
+def test_a_large_layer_takes_any_number_of_sequences(hidden, batches):
+    feeds = [{"x": rand(3, batch, 4)} for batch in batches]
+    weights = {"w": rand(1, 4 * hidden, 4) / 2, "r": rand(1, 4 * hidden, hidden) / 16}
+    ours = matches(f"y = LSTM<hidden_size={hidden}>(x, w, r)", *feeds, **weights)
+    (step,) = (launch for launch in launches(ours) if launch.repeats)
+    has_teams = ours.provider.partitions[0].planner.target.has_registers_to_spare
+    assert step.name.startswith("recurrent_step") == has_teams

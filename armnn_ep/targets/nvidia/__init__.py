@@ -77,6 +77,10 @@ class Nvidia(Featured):
     def is_tried(self) -> bool:
         return Feature.WGMMA in self.features
 
+    @property
+    def resident_groups(self) -> int:
+        return self.device.compute_units if self._uses_megakernels else 0
+
     def operand_vector(self, dtype: DType) -> int:
         may_round = dtype != FLOAT32 or self.settings.is_relaxed
         return 8 if self._uses_tensor_cores and may_round else 4
@@ -94,7 +98,7 @@ class Nvidia(Featured):
     ) -> Sequence[Launch]:
         if not self._uses_megakernels:
             return launches
-        return list(launch_merging.merged(kernels, launches, program, self.device))
+        return list(launch_merging.merged(kernels, launches, program, self))
 
     def binary_patch(self, preludes: Sequence[str]) -> Callable[[bytes], bytes] | None:
         return sm_90a.patched if wgmma.PRELUDE in preludes else None

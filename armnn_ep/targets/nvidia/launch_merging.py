@@ -8,6 +8,8 @@ from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.plan import Launch
 from armnn_ep.ir.size_program import SizeProgram
 from armnn_ep.kernels.kernel import Kernel
+from armnn_ep.kernels.recurrent_step import EACH_ROUND
+from armnn_ep.kernels.target import Target
 from armnn_ep.targets.nvidia import costs, megakernel, mma, rounds
 
 # For each compute unit. A stage's groups start wherever there is room, and so less evenly than in a
@@ -18,11 +20,14 @@ SHORTEST_REPEAT = 5  # stages; the host takes about as long to launch them as th
 
 
 def merged(
-    kernels: Sequence[Kernel], launches: Sequence[Launch], program: SizeProgram, device: DeviceInfo
+    kernels: Sequence[Kernel], launches: Sequence[Launch], program: SizeProgram, target: Target
 ) -> Iterator[Launch]:
-    if len(kernels) == 1 and kernels[0].repeat and _is_short(kernels[0], device):
-        yield rounds.joined(kernels[0], launches[0], program)
-        return
+    device = target.device
+    if len(kernels) == 1 and (only := kernels[0]).repeat:
+        is_resident = sizes.bounds(only.groups)[1] <= target.resident_groups
+        if (is_persistent := is_resident and EACH_ROUND in only.body) or _is_short(only, device):
+            yield rounds.joined(only, launches[0], program, is_persistent)
+            return
     pairs = zip(kernels, launches, strict=True)
     known: set[tuple[str, ...]] = set()
     for can_merge, run in itertools.groupby(pairs, lambda pair: _is_launch_bound(pair[0], device)):

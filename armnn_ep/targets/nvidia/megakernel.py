@@ -49,14 +49,14 @@ def local_chunks(kernel: Kernel) -> int:
     return sum(array.chunks for array in kernel.local_arrays)
 
 
-def stage_definition(kernel: Kernel) -> str:
+def stage_definition(kernel: Kernel, *more_parameters: str) -> str:
     """As a function, which is given its group's number and a pool of local memory."""
     arrays, start = [], 0
     for array in sorted(kernel.local_arrays, key=lambda array: -array.alignment):
         pointer = f"local {array.type} *"
         arrays.append(f"{pointer}const {array.name} = ({pointer})(pool + {start});")
         start += array.chunks
-    return kernel.definition("group", arrays, "int group", "local uint4 *pool")
+    return kernel.definition("group", arrays, "int group", "local uint4 *pool", *more_parameters)
 
 
 def _source(kernels: Sequence[Kernel], arguments: Sequence[Sequence[int]]) -> str:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from armnn_ep.kernels.templates import render
+from armnn_ep.runtime.devices import select_device
 from armnn_ep.runtime.programs import Programs
 from armnn_ep.targets import nvidia
 from tests.support import PROFILES
@@ -33,6 +34,11 @@ def prelude(name):
 
 
 def emulate_ptx(features, pretend, monkeypatch):
+    threads = select_device(None).info.compute_units  # No more groups than these run at once.
+    resident = nvidia.Nvidia.resident_groups.fget
+    monkeypatch.setattr(
+        nvidia.Nvidia, "resident_groups", property(lambda t: min(resident(t), threads))
+    )
     pretend(**PROFILES["desktop"] | {"vendor_id": nvidia.NVIDIA, "local_memory": 48 * 1024})
     monkeypatch.setattr(nvidia, "features_of", lambda *_: features)
     get = Programs.get

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from armnn_ep.ops import recurrent
 from armnn_ep.runtime.devices import select_device
 from armnn_ep.runtime.programs import Programs
 from armnn_ep.targets.nvidia import launch_merging, mma
@@ -177,6 +178,17 @@ def test_all_steps_of_a_large_layer_are_one_launch(options, tmp_path, monkeypatc
     (plan,) = plans(assert_matches(proto, *feeds, **options))
     is_merged = not options and select_device(None).info.platform != "Oclgrind"
     assert any(launch.repeats for launch in plan.launches) != is_merged
+
+
+@pytest.mark.parametrize("batch", [1, 3, 11])
+def test_the_groups_of_a_layer_that_fits_stay_for_all_steps(batch, monkeypatch):
+    monkeypatch.setattr(recurrent, "SMALL_FOR_AN_ITEM", 0)
+    feeds = [{"x": rand(length, batch, 8)} for length in (35, 16, 17, 33)]
+    weights = {"w": rand(1, 256, 8) / 4, "r": rand(1, 256, 64) / 8}
+    proto = untyped("y = LSTM<hidden_size=64>(x, w, r)", feeds[0], **weights)
+    (plan,) = plans(assert_matches(proto, *feeds))
+    is_merged = select_device(None).info.platform != "Oclgrind"
+    assert any("start_round(words" in launch.source for launch in plan.launches) == is_merged
 
 
 def test_stages_on_tensor_cores():
