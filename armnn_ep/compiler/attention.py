@@ -57,7 +57,7 @@ def _as_attention(second: Tensor, target: Target) -> Attention | None:
     a, b = map(Substitution(first.axes, dots[0].index), first.expressions)
     query, other = (b, a) if a.loops & keys else (a, b)
     heads = _heads(second, first, score, other)
-    if query.loops & keys or not heads or not attention.fits(heads, target):
+    if query.loops & keys or not heads or not attention.fits(heads, _with_mask(score), target):
         return None
 
     (query, query_scale), (other, key_scale) = _unscaled(query), _unscaled(other)
@@ -119,6 +119,17 @@ def _inlined_up_to(kind: type[Tensor], value: Scalar) -> Scalar:
     if isinstance(value, Read):
         leads(value.tensor, MOST_BETWEEN)
     return _Inliner(on_the_way)(value)
+
+
+def _with_mask(score: Scalar) -> Scalar:
+    """As fusion will leave it, with the element-wise tensors that it reads inlined."""
+    near: set[Tensor] = set()
+    level = {read.tensor for read in find(Read, score)}
+    for _ in range(MOST_BETWEEN):
+        level = {each for each in level - near if isinstance(each, Computed) and not each.reduces}
+        near |= level
+        level = {source for each in level for source in each.sources}
+    return _Inliner(near)(score)
 
 
 def _without_nan_test(weights: Scalar) -> tuple[Scalar, bool]:

@@ -61,11 +61,19 @@ def test_few_queries_and_few_keys(every_schedule):
 
 @pytest.mark.parametrize(("size", "window"), [(128, -1), (256, 20), (16, 9)])
 @pytest.mark.parametrize("profile", ["cpu", "desktop"])
-def test_prompts(size, window, profile, pretend, monkeypatch):
+def test_prompts(size, window, profile, pretend):
     pretend(**PROFILES[profile])
-    monkeypatch.setattr(flash_attention, "SCORES_SHARE", 2**60)
     launch = attention_of(assert_matches(*grouped([110], 45, 2, 1, size, window)))
     assert launch.name.startswith("flash_attention")
+
+
+@pytest.mark.parametrize(("share", "is_fused"), [(128, False), (2**60, True)])
+def test_unmasked_wide_heads_are_fused_only_to_save_memory(share, is_fused, pretend, monkeypatch):
+    pretend(**PROFILES["desktop"])
+    monkeypatch.setattr(flash_attention, "SCORES_SHARE", share)
+    feeds = {name: rand(1, 1, 40, 128, seed=seed) for seed, name in enumerate("qkv")}
+    ours = assert_matches(untyped("y = Attention(q, k, v)", feeds, opset=23, dynamic=False), feeds)
+    assert any(each.name.startswith("flash") for each in launches(ours)) == is_fused
 
 
 @pytest.mark.parametrize("count", [1, 40])
@@ -100,13 +108,16 @@ def test_keys_after_a_tile_of_queries_are_not_read(node, pretend):
         "o = Expand(yes, square) t = Trilu<upper=0>(o) m = Where(t, zero, never)",
     ],
 )
-def test_keys_that_an_added_causal_mask_hides_are_not_read(mask, pretend):
+@pytest.mark.parametrize("size", [8, 128])
+def test_keys_that_an_added_causal_mask_hides_are_not_read(mask, size, pretend):
     pretend(**PROFILES["desktop"])
-    feeds = {"q": rand(1, 200, 8), "k": rand(1, 8, 200), "v": rand(1, 200, 8, seed=1)}
+    feeds = {"q": rand(1, 200, size) / 4, "k": rand(1, size, 200), "v": rand(1, 200, size, seed=1)}
     body = f"""s = MatMul(q, k) square = Shape<start=1>(s) {mask}
       a = Add(s, m) p = Softmax(a) y = MatMul(p, v)"""
     numbers = {name: np.float32(n) for name, n in (("zero", 0), ("one", 1), ("never", -np.inf))}
-    ends = "(float[1,L,8] q, float[1,8,L] k, float[1,L,8] v) => (float[1,L,8] y)"
+    ends = (
+        f"(float[1,L,{size}] q, float[1,{size},L] k, float[1,L,{size}] v) => (float[1,L,{size}] y)"
+    )
     proto = model(f"{ends} {{ {body} }}", yes=np.bool_(True), diagonal=np.int64(1), **numbers)
     (expected,), session = on_cpu(proto).run(None, feeds), on_opencl(proto).session
     assert_close(session.run(None, feeds)[0], expected)

@@ -4,19 +4,22 @@ This is FlashAttention (Dao et al., 2022), on the softmax of Milakov and Gimelsh
 """
 
 from armnn_ep.ir.nests import AttentionNest
+from armnn_ep.ir.scalars import Scalar
 from armnn_ep.kernels.attention.family import Heads
 from armnn_ep.kernels.attention.flash_decoding import FlashDecoding
+from armnn_ep.kernels.attention.visibility import is_masked
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Target
 
 LARGEST_HEAD = 256
 
 
-def fits(heads: Heads, target: Target) -> bool:
+def fits(heads: Heads, score: Scalar, target: Target) -> bool:
     """Whether such heads are fused."""
     widths = heads.head_size, heads.value_size
     are_vectors = all(width % 4 == 0 and 0 < width <= LARGEST_HEAD for width in widths)
-    return are_vectors and any(each.applies(heads, target) for each in target.attention_families)
+    families = (each for each in target.attention_families if each.applies(heads, target))
+    return are_vectors and any(each.pays(heads, is_masked(score), target) for each in families)
 
 
 def generate(nest: AttentionNest, target: Target) -> list[Kernel]:

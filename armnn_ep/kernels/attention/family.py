@@ -47,5 +47,9 @@ class AttentionFamily(ABC):
     @abstractmethod
     def applies(self, heads: Heads, target: Target) -> bool: ...
 
+    def pays(self, heads: Heads, is_masked: bool, target: Target) -> bool:
+        """Whether it beats separate GEMMs and a softmax. Under a mask it skips tiles of keys."""
+        return True
+
     @abstractmethod
     def emit(self, nest: AttentionNest, target: Target) -> list[Kernel]: ...

@@ -12,8 +12,8 @@ from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
 
-# Wide heads leave room only for thin tiles, which took 1 to 1.9 times as long on a server GPU as separate
-# GEMMs. So they are fused only if their scores would take more than one in this many bytes of memory.
+# Wide heads leave room only for thin tiles, which took 1.3 to 1.6 times as long on a server GPU as separate GEMMs.
+# So they are fused only under a mask, or if their scores would take more than one in this many bytes of memory.
 SCORES_SHARE = 128
 
 
@@ -57,11 +57,12 @@ class FlashAttention(AttentionFamily):
     registers: float = math.inf  # that a work-item may fill; if given, none spills for long sums
 
     def applies(self, heads: Heads, target: Target) -> bool:
+        return heads.queries >= FEW_QUERIES and bool(choose_tile(heads, target, self.registers))
+
+    def pays(self, heads: Heads, is_masked: bool, target: Target) -> bool:
         score_bytes = 4 * heads.batch * heads.queries * heads.keys
         room = min(target.device.global_memory // SCORES_SHARE, target.device.max_buffer // 4)
-        if heads.are_wide and score_bytes <= room:
-            return False
-        return heads.queries >= FEW_QUERIES and bool(choose_tile(heads, target, self.registers))
+        return not heads.are_wide or is_masked or score_bytes > room
 
     def emit(self, nest: AttentionNest, target: Target) -> list[Kernel]:
         heads = Heads.of(nest)
@@ -88,6 +89,8 @@ def choose_tile(heads: Heads, target: Target, registers: float = math.inf) -> Ti
     tiles = [tile for tile in tiles if 0 < tile.items <= target.group_size]
     fitting = [t for t in tiles if t.local_bytes(heads) <= target.local_memory]
     fitting = [tile for tile in fitting if tile.registers(heads) <= registers]
+    if heads.are_wide:  # A unit holds few such groups, so only large ones hide their waits.
+        fitting = [tile for tile in fitting if tile.items == max(each.items for each in fitting)]
     return min(fitting, key=lambda tile: _cycles(tile, heads, target), default=None)
 
 

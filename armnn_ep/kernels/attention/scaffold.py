@@ -40,7 +40,7 @@ class Scaffold:
         self.groups = sizes.product(grid)
         group = self.writer.variable(self.groups, "group_id")
         self.batch, self.split, number = sizes.unflatten(group, grid)
-        if sizes.hint(self.groups) <= AT_ONCE * units and is_masked(nest):
+        if sizes.hint(self.groups) <= AT_ONCE * units and is_masked(nest.a):
             number, self.batch, self.split = sizes.unflatten(group, (tiles, *grid[:2]))
         # Under a causal mask the last queries take longest, so they start first.
         self.first_row = self.writer.variable(tiles, self.writer.size(tiles - 1 - number)) * rows

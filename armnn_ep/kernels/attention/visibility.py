@@ -47,8 +47,8 @@ def visible_keys(
     return start, end
 
 
-def is_masked(nest: AttentionNest) -> bool:
-    return any(True for _ in _margins(nest.a))
+def is_masked(score: Scalar) -> bool:
+    return any(True for _ in _margins(score))
 
 
 def _corners(rows: Domain, first: Size, last: Size) -> tuple[Index, Index]:
