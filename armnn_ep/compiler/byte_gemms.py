@@ -32,7 +32,7 @@ from armnn_ep.ir.scalars import (
 )
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensor_graph import TensorGraph
-from armnn_ep.ir.tensors import Attention, Computed, Constant, Gemm, Tensor
+from armnn_ep.ir.tensors import Computed, Constant, Gemm, Tensor
 from armnn_ep.ir.weight_forms import weight_form
 from armnn_ep.kernels.target import Target
 
@@ -49,9 +49,8 @@ class _Quantised(NamedTuple):
 
 
 def multiply_bytes(graph: TensorGraph, target: Target) -> TensorGraph:
-    types = target.byte_operands
     return graph.with_replacements(
-        lambda tensor: (types and _as_bytes(tensor, types)) or _with_scale_outside(tensor)
+        lambda tensor: _as_bytes(tensor, target) or _with_scale_outside(tensor)
     )
 
 
@@ -73,11 +72,13 @@ def _with_scale_outside(gemm: Tensor) -> Tensor | None:
     return Computed(gemm.shape, lambda i: sums[i] * at(b.scale, i))
 
 
-def _as_bytes(gemm: Tensor, types: tuple[DType, DType]) -> Tensor | None:
-    if not isinstance(gemm, Gemm) or isinstance(gemm, Attention):
+def _as_bytes(gemm: Tensor, target: Target) -> Tensor | None:
+    if type(gemm) is not Gemm or not (types := target.byte_operands):
         return None
     terms = sizes.product(gemm.k_shape)
     if gemm.dtype not in (FLOAT32, INT32) or not isinstance(terms, int):
+        return None
+    if not sizes.is_multiple(next((n for n in gemm.k_shape[::-1] if n != 1), 1), target.byte_run):
         return None
     a, b = _quantised(gemm.a, gemm.k), _quantised(gemm.b, gemm.k)
     if not (a and b and b.inside == 1 and SHORTEST <= terms <= LONGEST):

@@ -220,7 +220,8 @@ class _Fuser:
         gemms = [use.draft.gemm for use in uses if use.in_inner_loop]
         work = [g.multiplications for g in gemms if g and not isinstance(g, Attention)]
         is_small = sizes.hint(sizes.total(work)) <= self.target.most_for_fused_operands
-        return len(work) == len(uses) and is_small and self._is_light(tensor)
+        is_repeated = not cheap and _is_read_in_windows(tensor, uses)
+        return len(work) == len(uses) and is_small and not is_repeated and self._is_light(tensor)
 
     def _why_costly(self, tensor: Computed, uses: Collection[_Use]) -> str | None:
         draft, *others = {use.draft for use in uses}
@@ -229,7 +230,7 @@ class _Fuser:
             return "several kernels read it"
         if any(use.in_inner_loop for use in uses):
             return "an inner loop reads it"
-        if any(_iterations(use.read.loops) > count for use in uses):
+        if _is_read_in_windows(tensor, uses):
             return "windows that overlap read it"
         is_free = tensor.operations <= CHEAP or tensor in self.reduced or tensor.count == 1
         written = sizes.product(draft.phase.shape) if draft.phase else draft.root.count
@@ -335,6 +336,10 @@ def _shares_rows(reduction: Computed, use: _Use) -> bool:
 def _widens(tensor: Computed) -> bool:
     large = [source for source in tensor.sources if source.count == tensor.count]
     return len(large) == 1 and large[0].dtype.itemsize < tensor.dtype.itemsize
+
+
+def _is_read_in_windows(tensor: Computed, uses: Collection[_Use]) -> bool:
+    return any(_iterations(use.read.loops) > sizes.hint(tensor.count) for use in uses)
 
 
 def _iterations(loops: frozenset[Loop]) -> int:

@@ -186,8 +186,7 @@ class _Reader:
 def _made_for(resources: Resources) -> str:
     target, settings = resources.target, resources.target.settings
     device = lasting_facts(target.device)
-    return hashlib.sha256(
-        repr(
-            (code_hash(), device, target.name, settings.half, settings.fast_math, settings.debug)
-        ).encode()
-    ).hexdigest()
+    choices = settings.half, settings.fast_math, settings.debug
+    # A CPU's name does not tell which instructions it has.
+    facts = code_hash(), device, target.name, target.byte_operands, choices
+    return hashlib.sha256(repr(facts).encode()).hexdigest()

@@ -122,6 +122,9 @@ class Target(ABC):
         """The types of A and B for which it has a family of integer dot products."""
         return None
 
+    # Bytes are multiplied only if K's innermost loop is a multiple of this. Otherwise floats are faster.
+    byte_run: ClassVar[int] = 1
+
     @property
     def stages_operands(self) -> bool:
         """Whether a GEMM computes an element of A or B once for a whole tile of results."""

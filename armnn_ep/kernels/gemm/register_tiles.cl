@@ -3,7 +3,7 @@
 {{ per_step }}
 {% for r in range(rows) %}
 {% for v in range(vectors) %}
-sum{{ r * vectors + v }} += {{ a[r] }} * {{ b[v] }};
+{{ multiply_add("sum%d" % (r * vectors + v), a[r], b[v]) }}
 {% endfor %}
 {% endfor %}
 {% endmacro %}

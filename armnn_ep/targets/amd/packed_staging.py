@@ -6,16 +6,22 @@ from dataclasses import replace
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.nests import Domain, GemmNest
-from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Branch, Cast, Const, Load, Param
+from armnn_ep.ir.scalars import FLOAT16, Branch, Load
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.gemm.byte_operands import byte_of
 from armnn_ep.kernels.gemm.family import Schedule
 from armnn_ep.kernels.gemm.half_operands import floats_to_round
+from armnn_ep.kernels.gemm.raw_copies import (
+    CHUNK,
+    NARROWEST,
+    bits_type,
+    copy_width,
+    is_padding,
+    is_raw,
+    packed_bytes,
+)
 from armnn_ep.kernels.gemm.staging import Copy, Staging
-from armnn_ep.kernels.lanes import Lanes, alike, children
-
-CHUNK = 16  # bytes, the most that one instruction loads
-NARROWEST = 4  # elements of a copy
+from armnn_ep.kernels.lanes import Lanes, children
 
 
 class PackedStaging(Staging):
@@ -25,10 +31,7 @@ class PackedStaging(Staging):
             # A's top bits are flipped a word at a time, padding too. So B must be zero past K's end.
             self.flips_a = a.is_flipped
             nest = replace(nest, a=a.value, b=nest.b if b.is_flipped else b.value)
-        # A copy should not straddle two taps of a convolution.
-        widths = (n for n in (16, 8) if n * dtype.itemsize <= CHUNK)
-        whole = (n for n in widths if sizes.is_multiple(nest.k.extents[-1], n))
-        self.width = next(whole, NARROWEST)
+        self.width = copy_width(nest, dtype)
         super().__init__(nest, schedule, split, k_vector=self.width)
         if dtype == FLOAT16:
             self.writer.signature.include("targets/amd/preludes/half")
@@ -45,10 +48,10 @@ class PackedStaging(Staging):
         def deposit(copy: Copy) -> None:
             name, count = copy.side.name, len(copy.lanes)
             each = min(together, count) if copy.side.along_k else 1
-            piece = _bits_type(each * itemsize)
+            piece = bits_type(each * itemsize)
             bits = copy.bits or self._packed(copy.lanes, name)
             bits += " ^ 0x80808080u" * (name == "a" and self.flips_a)
-            whole = writer.declare(f"const {_bits_type(count * itemsize)}", bits)
+            whole = writer.declare(f"const {bits_type(count * itemsize)}", bits)
             pieces = f"as_{piece}{count // each}({whole})" if each < count else whole
             for n in range(count // each):
                 if copy.side.along_k:
@@ -68,54 +71,25 @@ class PackedStaging(Staging):
     def _packed(self, lanes: Lanes, role: str) -> str:
         if self.dtype == FLOAT16:
             return f"half_bits{len(lanes)}({self.writer.value(floats_to_round(lanes, role))})"
-        value = f"convert_uchar{len(lanes)}({self.writer.value(lanes)})"
-        return f"as_{_bits_type(len(lanes))}({value})"
+        return packed_bytes(self.writer, lanes)
 
     def _fetch_bits(self, copy: Copy) -> str:
         """Unpacking would make a work-item wait for its load, and take more registers."""
-        if not self._is_raw(copy.lanes):
+        if not is_raw(copy.lanes, self.dtype):
             return ""
         writer, name = self.writer, self.writer.fresh("bits")
-        writer.line(f"{_bits_type(len(copy.lanes) * self.dtype.itemsize)} {name};")
+        writer.line(f"{bits_type(len(copy.lanes) * self.dtype.itemsize)} {name};")
         with writer.block(f"if (step < {self.last_step})"):
             writer.line(f"{name} = {self._raw(copy.lanes, copy.side.name)};")
         return name
 
-    def _is_raw(self, lanes: Lanes) -> bool:
-        """Whether they are an aligned vector as it lies in memory, or padding."""
-        first = lanes[0]
-        if _is_padding(lanes):
-            return first.literal == 0 or self.dtype != FLOAT16
-        if not alike(lanes):
-            return False
-        if isinstance(first, Load):
-            stored = (FLOAT16,) if self.dtype == FLOAT16 else ("int8", "uint8")
-            is_aligned = sizes.is_multiple(first.offset, len(lanes))
-            return (
-                first.buffer.dtype in stored and is_aligned and not sizes.reads_data(first.offset)
-            )
-        is_widened = isinstance(first, Cast) and first.dtype == FLOAT32
-        is_padded = isinstance(first, Branch) and not sizes.reads_data(first.condition)
-        return (is_widened or is_padded) and all(map(self._is_raw, children(lanes)))
-
     def _raw(self, lanes: Lanes, role: str) -> str:
         writer, first = self.writer, lanes[0]
-        words = _bits_type(len(lanes) * self.dtype.itemsize)
-        if _is_padding(lanes):
+        words = bits_type(len(lanes) * self.dtype.itemsize)
+        if is_padding(lanes):
             return f"({words})0" if first.literal == 0 else self._packed(lanes, role)
         if isinstance(first, Load):
             address = f"{writer.signature.name(first.buffer)} + {writer.size(first.offset)}"
             return f"*(global const {words} *)({address})"
         sides = " : ".join(self._raw(side, role) for side in children(lanes))
         return f"({writer.size(first.condition)} ? {sides})" if isinstance(first, Branch) else sides
-
-
-def _is_padding(lanes: Lanes) -> bool:
-    """A zero or a zero point, which may be read under any condition."""
-    first = lanes[0]
-    is_fixed = isinstance(first, Const | Param) or (isinstance(first, Load) and first.offset == 0)
-    return is_fixed and len(set(lanes)) == 1
-
-
-def _bits_type(size: int) -> str:
-    return {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}[size]

@@ -1,16 +1,23 @@
 """CPUs, through a driver such as PoCL. It runs a work-group as a loop, so groups have one item."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import DType
+from armnn_ep.ir.settings import Settings
 from armnn_ep.kernels.attention.family import AttentionFamily
 from armnn_ep.kernels.attention.flash_decoding import FlashDecoding
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.register_tiles import RegisterTiles
-from armnn_ep.kernels.target import ComputeUnit, Target
+from armnn_ep.kernels.target import ComputeUnit, Query, Target
+from armnn_ep.targets.cpu.byte_tiles import ByteTiles, host_has_vnni
 from armnn_ep.targets.cpu.flash_attention import FlashAttentionInLanes
+
+POCL = "Portable Computing Language"
 
 # By floats in a vector. The first tile's sums take 24 of AVX-512's 32 registers, 12 of AVX2's 16,
 # and 24 of NEON's 32, which leaves enough for a row of B and an element of A.
@@ -23,13 +30,22 @@ _FAMILIES = {
 
 @dataclass(frozen=True)
 class Cpu(Target):
+    has_vnni: bool = False
+
     name = "cpu"
     unit = ComputeUnit(multiply_adds=16, busy_items=1, registers=512, local_bytes=0)
     vector = 16
+    byte_run = ByteTiles.terms
 
     @classmethod
     def recognises(cls, device: DeviceInfo) -> bool:
         return device.kind == "cpu"
+
+    @classmethod
+    def open(cls, device: DeviceInfo, settings: Settings, query: Query) -> Self:
+        # PoCL builds with Clang, which takes assembly.
+        is_the_host = device.platform == POCL and device.kind == "cpu" and device.unified_memory
+        return cls(device, settings, has_vnni=is_the_host and host_has_vnni(device.vector_width))
 
     @property
     def preferred_group_size(self) -> int:
@@ -41,7 +57,13 @@ class Cpu(Target):
 
     @property
     def gemm_families(self) -> Sequence[GemmFamily]:
-        return (_FAMILIES[self.float_lanes],)
+        floats = _FAMILIES[self.float_lanes]
+        return (ByteTiles(floats.tiles), floats) if self.has_vnni else (floats,)
+
+    @property
+    def byte_operands(self) -> tuple[DType, DType] | None:
+        is_usable = self.has_vnni and ByteTiles.name not in self.settings.without_families
+        return (np.dtype("uint8"), np.dtype("int8")) if is_usable else None
 
     @property
     def attention_families(self) -> Sequence[AttentionFamily]:
@@ -65,6 +87,9 @@ class Cpu(Target):
     @property
     def preludes(self) -> tuple[str, ...]:
         return ("targets/cpu/rint",)
+
+    def without_a_feature(self) -> Self | None:
+        return replace(self, has_vnni=False) if self.has_vnni else None
 
 
 TARGET = Cpu

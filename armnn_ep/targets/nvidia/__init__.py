@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
+import numpy as np
+
 from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import DType
@@ -19,11 +21,13 @@ from armnn_ep.kernels.target import Query
 from armnn_ep.targets.featured import Featured
 from armnn_ep.targets.generic.costs import LOCAL_TILES
 from armnn_ep.targets.nvidia import costs, launch_merging, mma, sm_90a, tma, wgmma
+from armnn_ep.targets.nvidia.byte_mma import BYTE_MMA
 from armnn_ep.targets.nvidia.features import PLATFORM, Feature, features_of
 from armnn_ep.targets.nvidia.flash_attention import FlashAttentionMma
 
 NVIDIA = 0x10DE  # its PCI vendor number
 _FAMILIES = (
+    (Feature.MMA, BYTE_MMA),
     (Feature.MMA, mma.FLOAT16_MMA),
     (Feature.WGMMA, wgmma.Wgmma()),
     (Feature.TMA, tma.Tma()),
@@ -76,6 +80,11 @@ class Nvidia(Featured):
     @property
     def is_tried(self) -> bool:
         return Feature.WGMMA in self.features
+
+    @property
+    def byte_operands(self) -> tuple[DType, DType] | None:
+        is_usable = self._uses_tensor_cores and BYTE_MMA.name not in self.settings.without_families
+        return (np.dtype("uint8"), np.dtype("int8")) if is_usable else None
 
     @property
     def resident_groups(self) -> int:

@@ -46,15 +46,15 @@ for (int step = {{ first_step }}; step < {{ last_step }} + {{ slots - 1 }}; ++st
     for (int offset = 0; offset < {{ share }}; offset += {{ 2 * width }}) {
       const int k = slice * {{ share }} + offset;
 {% for i in range(m) %}
-      const uint4 a{{ i }} = {{ fragments(a, "y * %d + %d" % (tile.subtile_rows, 16 * i), false) }};
+      const uint4 a{{ i }} = {{ fragments(a, "y * %d + %d" % (tile.subtile_rows, 16 * i), false) }}{{ " ^ 0x80808080u" if flips == "a" }};
 {% endfor %}
 {% for j in range(n // 2) %}
-      const uint4 b{{ j }} = {{ fragments(b, "x * %d + %d" % (tile.subtile_columns, 16 * j), true) }};
+      const uint4 b{{ j }} = {{ fragments(b, "x * %d + %d" % (tile.subtile_columns, 16 * j), true) }}{{ " ^ 0x80808080u" if flips == "b" }};
 {% endfor %}
 {% for i in range(m) %}
 {% for j in range(n) %}
 {% set operands = "a%d, b%d.%s" % (i, j // 2, "hi" if j % 2 else "lo") %}
-{% if integers %}
+{% if integers and width == 8 %}
       sums[{{ i }}][{{ j }}] += mma_bytes({{ operands }});
 {% else %}
       sums[{{ i }}][{{ j }}] = {{ tile.family }}({{ operands }}, sums[{{ i }}][{{ j }}]);

@@ -1,10 +1,10 @@
-"""GEMM on tensor cores through mma.sync, with a multistage pipeline as in CUTLASS. Sums are float32."""
+"""GEMM on tensor cores through mma.sync, with a multistage pipeline as in CUTLASS. Sums have 32 bits."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.nests import GemmNest
+from armnn_ep.ir.nests import Domain, GemmNest
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.gemm import cost_model
@@ -74,7 +74,7 @@ class Mma(GemmFamily):
     def emit(
         self, nest: GemmNest, schedule: Schedule, launch: GemmLaunch, target: Target
     ) -> Kernel:
-        staging = Staging(nest, schedule, launch.split)
+        staging = self._staging(nest, schedule, launch.split)
         writer, width = staging.writer, 16 // self.staged.itemsize
         writer.signature.include(PRELUDE)
         layouts, slot_size = {}, 0
@@ -88,22 +88,30 @@ class Mma(GemmFamily):
             slot_size += lines * pitch
 
         def place(copy: Copy) -> str:
-            layout, (line, chunk) = (
-                layouts[copy.side.name],
-                async_copies.line_and_chunk(copy, width),
-            )
+            layout = layouts[copy.side.name]
+            line, chunk = async_copies.line_and_chunk(copy, width)
             return writer.size(layout["start"] + line * layout["pitch"] + chunk)
 
-        transfers, out = async_copies.transfers(staging, self.staged, place), result_width(nest)
+        transfers, out = self._transfers(staging, place), result_width(nest)
         results = schedule.items // WARP * 16 * (schedule.subtile_columns // 4 + 2)
         slots = min(4 if schedule.sliced_k > 1 else 3, LOCAL_CHUNKS // slot_size)
         body = render(
             "targets/nvidia/mma", **transfers, **staging.template_values(out), **layouts,
             width=width, out=out, slot_size=slot_size, slots=slots, chunks=max(slots * slot_size, results),
-            scalar=syntax.type_name(nest.total.dtype),
+            scalar=syntax.type_name(nest.total.dtype), flips=self._flips(nest),
             period=staging.steps_to_carry(longest_run(nest, target)),
         )  # fmt: skip
         return writer.signature.finish("gemm_mma", body, staging.groups, schedule.items)
+
+    def _staging(self, nest: GemmNest, schedule: Schedule, split: Domain) -> Staging:
+        return Staging(nest, schedule, split)
+
+    def _transfers(self, staging: Staging, place: Callable[[Copy], str]) -> dict[str, str]:
+        return async_copies.transfers(staging, self.staged, place)
+
+    def _flips(self, nest: GemmNest) -> str:
+        """The side whose bytes have their top bits flipped as they are read, if any."""
+        return ""
 
 
 FLOAT16_MMA, TF32_MMA = Mma("mma_f16", "float16", FLOAT16), Mma("mma_tf32", "tf32", FLOAT32)

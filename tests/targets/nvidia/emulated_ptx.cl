@@ -14,6 +14,8 @@ void copy_async(local uint4 *target, global const void *source, int valid) {
   *target = valid ? *(global const uint4 *)source : 0;
 }
 
+#define COPY_BYTES(TARGET, SOURCE, COUNT) *(local char##COUNT *)(TARGET) = *(global const char##COUNT *)(SOURCE)
+
 uint4 pack_halves(float8 x) {
   uint4 bits;
   vstore_half8(x, 0, (half *)&bits);
@@ -58,6 +60,16 @@ float4 emulated_multiply(local uint8 *exchange, uint4 a, uint2 b, float4 sum, bo
 #define mma_f16(a, b, sum) emulated_multiply(exchange, a, b, sum, true)
 #define mma_tf32(a, b, sum) emulated_multiply(exchange, a, b, sum, false)
 #define mma_bytes(a, b) convert_int4(mma_f16(a, b, (float4)0))
+
+int4 emulated_bytes(local uint8 *exchange, uint4 a, uint2 b, int4 sum) {
+  publish(exchange, (uint8)(a, b, b));
+  for (int i = 0; i < 4; ++i)
+    for (int k = 0; k < 32; ++k)
+      ((int *)&sum)[i] += ((local uchar *)(WARP + LANE / 4 * 4 + k / 4 % 4))[(i / 2 + k / 16 * 2) * 4 + k % 4]
+                        * ((local char *)(WARP + (LANE % 4 * 2 + i % 2) * 4 + k / 4 % 4))[(4 + k / 16) * 4 + k % 4];
+  return sum;
+}
+#define mma_i8(a, b, sum) emulated_bytes(exchange, a, b, sum)
 
 float emulated_shuffle(local uint8 *exchange, float x, int distance) {
   publish(exchange, (uint8)as_uint(x));

@@ -8,6 +8,9 @@ void copy_async(local uint4 *target, global const void *source, int valid) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::SHARED_ADDRESS(target), "l"(source), "r"(valid ? 16 : 0) : "memory");
 }
 
+#define COPY_BYTES(TARGET, SOURCE, COUNT) \
+  asm volatile("cp.async.ca.shared.global [%0], [%1], " #COUNT ";" ::SHARED_ADDRESS(TARGET), "l"(SOURCE) : "memory")
+
 // Closes a batch of copies; waits until at most this many batches are under way.
 #define COMMIT_COPIES() asm volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPIES(BATCHES) asm volatile("cp.async.wait_group " #BATCHES ";" ::: "memory")
@@ -42,6 +45,14 @@ uint4 load_words(local const uint *p, int near, int far) { return (uint4)(p[0], 
   }
 MMA(mma_f16, "m16n8k16.row.col.f32.f16.f16")
 MMA(mma_truncating, "m16n8k8.row.col.f32.tf32.tf32")
+
+int4 mma_i8(uint4 a, uint2 b, int4 sum) {
+  int x = sum.x, y = sum.y, z = sum.z, w = sum.w;
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 { %0, %1, %2, %3 }, { %4, %5, %6, %7 }, { %8, %9 }, { %0, %1, %2, %3 };"
+               : "+r"(x), "+r"(y), "+r"(z), "+r"(w)
+               : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+  return (int4)(x, y, z, w);
+}
 
 // The instruction cuts its operands short, which would shrink every sum. So round them first.
 uint round_to_tf32(uint bits) {
