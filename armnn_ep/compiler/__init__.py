@@ -12,6 +12,7 @@ from armnn_ep.compiler.codegen import generate_kernels
 from armnn_ep.compiler.fusion import fuse
 from armnn_ep.compiler.generalisation import generalise_kernels
 from armnn_ep.compiler.horizontal_fusion import fuse_horizontally
+from armnn_ep.compiler.input_layouts import transpose_inputs
 from armnn_ep.compiler.large_weights import split_weights
 from armnn_ep.compiler.layout import choose_layouts
 from armnn_ep.compiler.lowering import lower
@@ -50,6 +51,7 @@ def compile_plan(
     tensors = run(tabulate_bytes, tensors)
     tensors = run(multiply_bytes, tensors)
     tensors = run(split_weights, tensors)
+    tensors = run(transpose_inputs, tensors)
     fused = run(fuse, tensors)
     fused = run(guard_workload, fused)
     fused = run(choose_storage, fused)

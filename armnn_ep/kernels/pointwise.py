@@ -17,6 +17,8 @@ CPU_CHUNK = 8192  # elements for one work-item; fewer cost more to hand out than
 
 def generate(nest: ParallelNest, target: Target) -> Kernel:
     inner = _contiguous_suffix(nest.rows, nest.store)
+    if target.is_serial and inner.count in (2, 4):  # as of coordinates: too few to fill a vector
+        inner = nest.rows[-len(inner) - 1 :]
     outer = nest.rows[: len(nest.rows) - len(inner)]
     width = vector_width(inner.count, target, nest.store.buffer.dtype == FLOAT16)
     vectors = sizes.opaque(sizes.ceil_div(inner.count, width))

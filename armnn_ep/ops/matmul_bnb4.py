@@ -8,7 +8,8 @@ from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import require
 from armnn_ep.ir.scalars import Scalar, position
 from armnn_ep.ir.sizes import Index
-from armnn_ep.ir.tensors import Constant, Gemm, Tensor
+from armnn_ep.ir.tensors import Computed, Constant, Gemm, Materialised, Tensor
+from armnn_ep.kernels.target import Target
 from armnn_ep.ops.building import agreed, reshaped
 from armnn_ep.ops.microsoft import microsoft
 from armnn_ep.ops.quantisation import bit_field
@@ -28,6 +29,7 @@ _LEVELS = {
 @microsoft(
     "MatMulBnb4",
     schema=Schema("A B absmax", "Y", "K N block_size quant_type transB", inert="training_mode"),
+    takes_target=True,
 )
 def matmul_bnb4(node: Node) -> Lowering:
     width, height, block, kind = (
@@ -40,7 +42,7 @@ def matmul_bnb4(node: Node) -> Lowering:
     # Where rows start with a block, K splits so that no index needs a division.
     steps = (width // block, block // 2, 2) if is_forward and width % block == 0 else (k_size,)
 
-    def lower(a: Tensor, b: Tensor, scales: Tensor) -> Tensor:
+    def lower(target: Target, a: Tensor, b: Tensor, scales: Tensor) -> Tensor:
         require(a.rank > 0, "A cannot be a scalar")
         agreed(a.shape[-1], k_size, "inner sizes")
         b, scales = reshaped(b, [b.count]), reshaped(scales, [scales.count])
@@ -54,11 +56,15 @@ def matmul_bnb4(node: Node) -> Lowering:
             byte, half = sizes.divide(flat, 2)
             return levels[position(bit_field(b[byte], 1 - half, 4), 16)] * scales[flat // block]
 
+        matrix = Computed((*steps, columns), lambda i: weight(i, i[:-1]))
+        has_rows = sizes.hint(a.count) > target.most_rows_for_packed_weights * k_size
+        if has_rows and 4 * width * height <= target.device.max_buffer // 4:
+            matrix = Materialised(matrix.shape, matrix.__getitem__)  # unpacked once for all rows
         return Gemm(
             (*a.shape[:-1], columns),
             steps,
             lambda i, k: a[(*i[:-1], sizes.flatten(k, steps))],
-            weight,
+            lambda i, k: matrix[(*k, i[-1])],
         )
 
     return lower

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.errors import Unsupported
-from armnn_ep.ir.graph import Node
+from armnn_ep.ir.graph import Array, Node
 from armnn_ep.ir.guards import require, specialise
 from armnn_ep.ir.procedures import Procedure, Write
 from armnn_ep.ir.scalars import (
@@ -28,7 +28,8 @@ from armnn_ep.ir.scalars import (
     where,
 )
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Computed, Gemm, Tensor
+from armnn_ep.ir.tensors import Computed, Constant, Gemm, Tensor
+from armnn_ep.ir.weight_forms import weight_form
 from armnn_ep.kernels.target import Target
 from armnn_ep.ops.activations import ACTIVATIONS
 from armnn_ep.ops.building import converted, expect_shape, transposed
@@ -75,6 +76,20 @@ def _activations(node: Node, kind: str, directions: int) -> list[list[Function]]
     return [functions[d * each : (d + 1) * each] for d in range(directions)]
 
 
+@weight_form
+def _panels(r: Array, width: int) -> Array:
+    return r.reshape(len(r), -1, width, r.shape[2]).swapaxes(2, 3)
+
+
+def _in_panels(r: Tensor, width: int) -> Tensor:
+    """The same weights, stored so that a vector of columns reads its own from start to end."""
+    if not isinstance(r, Constant):
+        return r
+    ways, columns, hidden = r.extents
+    panels = r.derived(_panels, (ways, columns // width, hidden, width), width)
+    return Computed(r.shape, lambda i: panels[i[0], i[1] // width, i[2], i[1] % width])
+
+
 @dataclass
 class _Inputs:
     x: Tensor
@@ -117,6 +132,10 @@ class _Recurrence:
         self.slots = Procedure((self.gate + gates, *self.rows, self.hidden), self.dtype)
         most = SMALL_ON_A_CPU if target.is_serial else SMALL_FOR_AN_ITEM * target.group_size
         self.is_small = gates * self.hidden**2 <= most
+        self.r, self.run = given.r, 1
+        if target.is_serial and self.is_small and self.hidden % target.vector == 0:
+            # A core waits for each addition to a sum, so it adds several terms at once.
+            self.r, self.run = _in_panels(given.r, target.vector), 4
         with self.slots.for_rows(self.rows, together=self.is_small) as self.row:
             self._start(0, given.first_h)
             if kind == "LSTM":
@@ -205,11 +224,16 @@ class _Recurrence:
         return self._biased(value, column, 0)
 
     def _from_state(self, column: Size, reset: bool = False) -> Scalar:
-        def term(k: Index) -> Scalar:
-            h, weight = self._read(self.step, *k), self.given.r[self.row[0], column, k[0]]
-            return (h * self._read(self.gate + 1, *k) if reset else h) * weight
+        def term(k: Size) -> Scalar:
+            h, weight = self._read(self.step, k), self.r[self.row[0], column, k]
+            return (h * self._read(self.gate + 1, k) if reset else h) * weight
 
-        return self._biased(reduce("add", [self.hidden], term), column, 1)
+        def terms(k: Index) -> Scalar:
+            return functools.reduce(
+                Scalar.__add__, (term(k[0] * self.run + n) for n in range(self.run))
+            )
+
+        return self._biased(reduce("add", [self.hidden // self.run], terms), column, 1)
 
     def _apply(self, which: int, value: Scalar) -> Scalar:
         forwards, backwards = (self.functions[way][which](value) for way in (0, -1))

@@ -10,8 +10,15 @@ from armnn_ep.ir.graph import Node
 from armnn_ep.ir.guards import require, specialise
 from armnn_ep.ir.scalars import FLOAT32, Scalar, call, choose, position, reduce, scalar, where
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Computed, Gemm, Tensor
-from armnn_ep.ops.building import agreed, converted, expect_shape, reshaped
+from armnn_ep.ir.tensors import Computed, Gemm, Materialised, Tensor
+from armnn_ep.ops.building import (
+    agreed,
+    channels_first,
+    channels_last,
+    converted,
+    expect_shape,
+    reshaped,
+)
 from armnn_ep.ops.convolution import weight_shape, with_bias
 from armnn_ep.ops.exact import rounded_product
 from armnn_ep.ops.registry import Lowering, choice, operator
@@ -143,6 +150,10 @@ def deform_conv(node: Node) -> Lowering:
         expect_shape(offsets, (x.shape[0], offset_groups * taps * rank, *outputs), "offset")
         if mask:
             expect_shape(mask, (x.shape[0], offset_groups * taps, *outputs), "mask")
+
+        # A pixel's channels are sampled at the same point, so they should be neighbours.
+        pixels = channels_last(x)
+        x = channels_first(Materialised(pixels.shape, pixels.__getitem__))
 
         def patch(i: Index) -> Scalar:
             image, *output, tap, channel = i

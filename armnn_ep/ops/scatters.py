@@ -123,8 +123,15 @@ def _slice_places(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     return Computed([count], lambda i: _place(node, [indices[i[0], n] for n in parts], extents))
 
 
-def _with_slices(x: Tensor, places: Tensor, updates: Tensor) -> Tensor:
+def _with_slices(x: Tensor, places: Tensor, updates: Tensor, target: Target) -> Tensor:
     slices, count = x.shape[0], places.count
+    if target.is_serial and x.rank == 1:  # One core's plain stores beat the atomics of several.
+        result = Procedure(x.shape, x.dtype)
+        result.fill(x.__getitem__)
+        result.in_order(
+            (), lambda _: count, lambda _, n: [((position(places[n], slices),), updates[n])]
+        )
+        return result
 
     def write(i: Index) -> tuple[Index, Scalar]:
         return (position(places[i], slices),), scalar(i[0], INT32)
@@ -153,16 +160,16 @@ def scatter_nd(node: Node) -> Lowering:
         slices = reshaped(x, (sizes.product(x.shape[:index_length]), *rest))
         updates = reshaped(updates, (count, *rest))
         if not function:
-            return reshaped(_with_slices(slices, places, updates), x.shape)
+            return reshaped(_with_slices(slices, places, updates, target), x.shape)
         places = reshaped(places, (count, *[1] * len(rest)))
         return reshaped(combined(slices, 0, places, updates, function, target), x.shape)
 
     return lower
 
 
-@operator("MaxUnpool", sizes=[2])
+@operator("MaxUnpool", sizes=[2], takes_target=True)
 def max_unpool(node: Node) -> Lowering:
-    def lower(x: Tensor, indices: Tensor, wanted: Tensor | None = None) -> Tensor:
+    def lower(target: Target, x: Tensor, indices: Tensor, wanted: Tensor | None = None) -> Tensor:
         kernel = node.attributes["kernel_shape"]
         rank = len(kernel)
         require(x.rank == rank + 2, "kernel_shape does not fit the input's rank")
@@ -177,7 +184,7 @@ def max_unpool(node: Node) -> Lowering:
         zeros = filled(shape, 0, x.dtype)
         flat = reshaped(zeros, [zeros.count])
         places = _slice_places(node, flat, reshaped(indices, (x.count, 1)))
-        return reshaped(_with_slices(flat, places, reshaped(x, [x.count])), zeros.shape)
+        return reshaped(_with_slices(flat, places, reshaped(x, [x.count]), target), zeros.shape)
 
     return lower
 

@@ -65,16 +65,16 @@ def main() -> None:
         return bool(timing.ours > allowance * timing.cpu + overhead)
 
     print(f"{device.name}, in ms. A launch takes {copies[0].ours:.3f}.")
-    print(f"{'':36}" + f"{'ours':>10}{'CPU':>10}{'ratio':>7}" * 2)
+    print(f"{'':44}" + f"{'ours':>10}{'CPU':>10}{'ratio':>7}" * 2)
     for name, case in CASES.items():
         if re.search(arguments.pattern, name):
             small, large = timings(case, arguments.seconds)
             grows = large.ours / small.ours > max(MOST_GROWTH, 2 * large.cpu / small.cpu)
             cells = (f"{t.ours:10.3f}{t.cpu:10.3f}{t.ours / t.cpu:7.2f}" for t in (small, large))
             marks = ["slow"] * (is_slow(small) or is_slow(large)) + ["grows"] * grows
-            print(f"{name:36}{''.join(cells)}", *marks, flush=True)
+            print(f"{name:44}{''.join(cells)}", *marks, flush=True)
     timed = {name.split()[0] for name in CASES}
-    print("Not timed:", *sorted(n for domain, n in OPERATORS if not domain and n not in timed))
+    print("Not timed:", *sorted({".".join(filter(None, key)) for key in OPERATORS} - timed))
 
 
 def _vector(length: int, n: int) -> list[Array]:

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from armnn_ep.ir.graph import Array
+from benchmarks.operators import microsoft
 from benchmarks.operators.inputs import (
+    SIGNED,
+    UNSIGNED,
     Case,
     Fixed,
     boxes,
@@ -15,6 +17,8 @@ from benchmarks.operators.inputs import (
     fixed,
     floats,
     image,
+    kernel,
+    levels,
     real,
     tokens,
     truth,
@@ -66,6 +70,7 @@ def _views() -> Iterator[Case]:
     for mode in ("constant", "reflect"):
         yield Case(f'Pad<mode="{mode}">', lambda n: [image(n), fixed([0, 0, 1, 1] * 2)], mode)
     yield Case("Range", lambda n: [fixed(0), np.array(n * 100_000), fixed(1)])
+    yield from each("Shape Size", lambda n: [image(n)])
     yield Case("Reshape", lambda n: [image(n), fixed([0, 64, -1])])
     yield Case("ReverseSequence", lambda n: [real(384, n * 4, 256), whole(384, n * 4) + 1])
     yield Case("Slice", lambda n: [image(n), *map(fixed, ([0], [56], [3], [2]))])
@@ -105,7 +110,9 @@ def _normalisations() -> Iterator[Case]:
     )
     yield from each("LRN<size=5> MeanVarianceNormalization", lambda n: [image(n)])
     yield from each(
-        "LayerNormalization RMSNormalization", lambda n: [tokens(n), weights(768)], opset=23
+        "LayerNormalization RMSNormalization SimplifiedLayerNormalization",
+        lambda n: [tokens(n), weights(768)],
+        opset=23,
     )
 
 
@@ -267,25 +274,18 @@ def _layers() -> Iterator[Case]:
 
 
 def _quantised() -> Iterator[Case]:
-    def data(*shape: int) -> Array:
-        return whole(255, *shape, dtype="uint8")
-
-    def kernel(*shape: int) -> Fixed:
-        return Fixed(whole(100, *shape, dtype="int8"))
-
-    unsigned, signed = [floats(0.02), fixed(128, "uint8")], [floats(0.01), fixed(0, "int8")]
-    yield Case("QuantizeLinear", lambda n: [tokens(n), *unsigned])
-    yield Case("DequantizeLinear", lambda n: [data(n, 384, 768), *unsigned])
+    yield Case("QuantizeLinear", lambda n: [tokens(n), *UNSIGNED])
+    yield Case("DequantizeLinear", lambda n: [levels(n, 384, 768), *UNSIGNED])
     yield Case("DynamicQuantizeLinear", lambda n: [tokens(n)], outputs=3)
-    yield Case("MatMulInteger", lambda n: [data(n, 384, 768), kernel(768, 768)])
-    yield Case("ConvInteger", lambda n: [data(n, 64, 56, 56), Fixed(data(64, 64, 3, 3))])
+    yield Case("MatMulInteger", lambda n: [levels(n, 384, 768), kernel(768, 768)])
+    yield Case("ConvInteger", lambda n: [levels(n, 64, 56, 56), Fixed(levels(64, 64, 3, 3))])
     yield Case(
         "QLinearMatMul",
-        lambda n: [data(n, 384, 768), *unsigned, kernel(768, 768), *signed, *unsigned],
+        lambda n: [levels(n, 384, 768), *UNSIGNED, kernel(768, 768), *SIGNED, *UNSIGNED],
     )
     yield Case(
         "QLinearConv",
-        lambda n: [data(n, 64, 56, 56), *unsigned, kernel(64, 64, 3, 3), *signed, *unsigned],
+        lambda n: [levels(n, 64, 56, 56), *UNSIGNED, kernel(64, 64, 3, 3), *SIGNED, *UNSIGNED],
     )
 
 
@@ -299,6 +299,7 @@ _KINDS = (
     _signals,
     _layers,
     _quantised,
+    microsoft.cases,
 )
 CASES = {
     f"{case.operator.partition('<')[0]} {case.note}".strip(): case

@@ -59,6 +59,19 @@ def floats(value: Any) -> Fixed:
     return fixed(value, "float32")
 
 
+def levels(*shape: int) -> Array:
+    return whole(255, *shape, dtype="uint8")
+
+
+def kernel(*shape: int) -> Fixed:
+    """Quantised weights."""
+    return Fixed(whole(100, *shape, dtype="int8"))
+
+
+# A scale and a zero point.
+UNSIGNED, SIGNED = (floats(0.02), fixed(128, "uint8")), (floats(0.01), fixed(0, "int8"))
+
+
 def image(n: int, channels: int = 64, side: int = 56) -> Array:
     return real(n, channels, side, side)
 
@@ -81,9 +94,10 @@ def build(case: Case) -> tuple[onnx.ModelProto, list[dict[str, Array]]]:
     small, large = map(case.inputs, SCALES)
     names = ["" if value is None else f"x{n}" for n, value in enumerate(small)]
     outputs = [f"y{n}" for n in range(case.outputs)]
+    arguments = ", ".join(name or '""' for name in names)
     model = onnx.parser.parse_model(
-        f'<ir_version: 10, opset_import: ["": {case.opset}]> g () => ()'
-        f"{{ {', '.join(outputs)} = {case.operator}({', '.join(names)}) }}"
+        f'<ir_version: 10, opset_import: ["": {case.opset}, "com.microsoft": 1]> g () => ()'
+        f"{{ {', '.join(outputs)} = {case.operator}({arguments}) }}"
     )
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
     feeds: list[dict[str, Array]] = [{}, {}]

@@ -76,6 +76,8 @@ TIED = model(
     "(int64[L] ids) => (float[L,128] y) { x = Gather(w, ids) y = Gemm<transB=1>(x, w) }",
     w=rand(128, 16),
 )
+SIMILARITIES = model("(float[L,8] x) => (float[L,L] y) { y = Gemm<transB=1>(x, x) }")
+WITHOUT_LOCAL_MEMORY = Generic(dataclasses.replace(GPU, dedicated_local_memory=False), Settings())
 SMALL_BUFFERS = Generic(dataclasses.replace(GPU, max_buffer=8192), Settings())
 
 
@@ -90,6 +92,7 @@ CASES = {
     "tabulate_bytes": (SWISH, FOUR, {}),
     "multiply_bytes": (QUANTISED, TOKENS, {"target": WithDotProducts(GPU, Settings())}),
     "split_weights": (TIED, {"ids": i64(1, 2)}, {"target": SMALL_BUFFERS}),
+    "transpose_inputs": (SIMILARITIES, {"x": rand(40, 8)}, {"target": WITHOUT_LOCAL_MEMORY}),
     "fuse": (LAYERS, IMAGE, {}),
     "guard_workload": (LAYERS, IMAGE, {}),
     "choose_storage": (LAYERS, IMAGE, {"half": True}),

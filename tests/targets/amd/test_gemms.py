@@ -20,6 +20,7 @@ from tests.support import (
     rand,
     untyped,
 )
+from tests.targets.byte_gemms import assert_multiplies_bytes
 from tests.test_random_graphs import check_graph
 
 HALVES = DotTiles(instructions.DOT2), Wmma(instructions.WMMA_F16)
@@ -34,26 +35,6 @@ def schedules(of):
         for family in of
         for n, tile in enumerate(family.tiles)
     ]
-
-
-def assert_multiplies_bytes(family):
-    """A padded convolution, a K that fills no word, and operands that are both unsigned."""
-    body = """y = ConvInteger<pads=[1,1,1,1]>(x, w, zx) z = MatMulInteger(p, q, zx, zq)
-              t = Transpose(r) u = MatMulInteger(t, s)"""
-    feeds = {
-        "x": ints(0, 256, 1, 32, 12, 11, dtype="u1"),
-        "p": ints(0, 256, 21, 301, dtype="u1"),
-        "r": ints(-128, 128, 72, 20, dtype="i1"),
-    }
-    weights = {
-        "w": ints(-64, 64, 136, 32, 3, 3, dtype="i1"),  # The CPU provider may saturate on more.
-        "q": ints(0, 256, 301, 38, dtype="u1"),
-        "s": ints(-128, 128, 72, 12, dtype="i1"),
-        "zx": np.uint8(77),
-        "zq": np.uint8(130),
-    }
-    ours = assert_matches(untyped(body, feeds, "y z u", dynamic=False, **weights), feeds)
-    assert families(ours) == [family] * 3
 
 
 @slow

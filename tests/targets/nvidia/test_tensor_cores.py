@@ -6,6 +6,7 @@ import pytest
 from armnn_ep.engine.comparison import compare
 from armnn_ep.targets.generic import Generic
 from armnn_ep.targets.nvidia import mma, tma, wgmma
+from armnn_ep.targets.nvidia.byte_mma import BYTE_MMA
 from tests.engine.test_assumptions import two_products
 from tests.kernels.test_attention import attention_of, grouped
 from tests.kernels.test_gemm_schedules import BODY, FEEDS, WEIGHTS
@@ -23,6 +24,7 @@ from tests.support import (
     rand,
     untyped,
 )
+from tests.targets.byte_gemms import assert_multiplies_bytes, assert_takes_both_signs
 
 pytestmark = pytest.mark.slow
 
@@ -106,16 +108,30 @@ def test_fast_math_uses_tensor_cores_and_the_default_does_not(tensor_cores):
         assert families(ours) == [kind] * 3
 
 
-def test_bytes_multiply_exactly_on_tensor_cores(tensor_cores):
+@pytest.mark.parametrize("tile", BYTE_MMA.tiles, ids=lambda tile: tile.name)
+def test_tiles_of_bytes(tile, tensor_cores, force):
+    force(BYTE_MMA, tile._replace(split_k=1 + BYTE_MMA.tiles.index(tile) % 2))
+    assert_multiplies_bytes("mma_i8")
+
+
+@pytest.mark.parametrize("channels", [7, 12, 24])
+def test_bytes_of_both_signs(channels, tensor_cores):
+    assert_takes_both_signs("mma_i8", channels)
+
+
+@pytest.mark.parametrize(("is_weight", "family"), [(True, "mma_i8"), (False, "mma_f16")])
+def test_bytes_multiply_exactly_on_tensor_cores(is_weight, family, tensor_cores):
     """The sums pass 2^24, which float32 could not count to."""
     a, b = ints(250, 256, 3, 700, dtype=np.uint8), ints(-128, -120, 700, 9, dtype=np.int8)
+    feeds, weights = ({"a": a}, {"b": b}) if is_weight else ({"a": a, "b": b}, {})
+    body = "y = MatMulInteger(a, b, za, zb)"
     ours = on_opencl(
-        untyped("y = MatMulInteger(a, b, za, zb)", {"a": a}, b=b, za=np.uint8(1), zb=np.int8(127))
+        untyped(body, feeds, dynamic=False, za=np.uint8(1), zb=np.int8(127), **weights)
     )
     np.testing.assert_array_equal(
-        ours.session.run(None, {"a": a})[0], (a.astype(int) - 1) @ (b.astype(int) - 127)
+        ours.session.run(None, feeds)[0], (a.astype(int) - 1) @ (b.astype(int) - 127)
     )
-    assert launches(ours)[0].name.startswith("gemm_mma")
+    assert families(ours) == [family]
 
 
 @pytest.mark.parametrize(
