@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from armnn_ep.compiler.input_layouts import with_axis_last
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import Array, DType
 from armnn_ep.ir.rewriting import Substitution
@@ -30,12 +31,13 @@ from armnn_ep.ir.scalars import (
     constant,
     reduce,
 )
-from armnn_ep.ir.sizes import Index, Size
+from armnn_ep.ir.sizes import Index, Shape, Size
 from armnn_ep.ir.tensor_graph import TensorGraph
 from armnn_ep.ir.tensors import Computed, Constant, Gemm, Tensor
 from armnn_ep.ir.weight_forms import weight_form
 from armnn_ep.kernels.target import Target
 
+WORD = 4  # bytes
 SHORTEST, LONGEST = 16, 32768  # terms; so many products of differences of bytes fit in 31 bits
 
 
@@ -78,8 +80,6 @@ def _as_bytes(gemm: Tensor, target: Target) -> Tensor | None:
     terms = sizes.product(gemm.k_shape)
     if gemm.dtype not in (FLOAT32, INT32) or not isinstance(terms, int):
         return None
-    if not sizes.is_multiple(next((n for n in gemm.k_shape[::-1] if n != 1), 1), target.byte_run):
-        return None
     a, b = _quantised(gemm.a, gemm.k), _quantised(gemm.b, gemm.k)
     if not (a and b and b.inside == 1 and SHORTEST <= terms <= LONGEST):
         return None
@@ -87,17 +87,21 @@ def _as_bytes(gemm: Tensor, target: Target) -> Tensor | None:
         return None
     # Moving a byte and its zero point by 128 turns it into the type that the hardware takes.
     a_shift, b_shift = (_shift(side.byte.dtype, t) for side, t in zip((a, b), types, strict=True))
-    a_level = _moved(choose(a.inside, a.byte, a.zero), a_shift)
+    a_byte, b_byte, k_shape = _in_words(gemm, a.byte, b.byte, -b_shift)
+    if not sizes.is_multiple(next(n for n in k_shape[::-1] if n != 1), target.byte_run):
+        return None
+
+    def level(byte: Scalar) -> Scalar:
+        return _moved(choose(a.inside, byte, a.zero), a_shift)
+
+    a_level = level(a.byte)
     a_zero, b_zero = _moved(a.zero, a_shift), _moved(b.zero, b_shift)
 
     def at(value: Scalar, index: Index, k: Index = gemm.k) -> Scalar:
         return Substitution(gemm.axes + gemm.k, index + k)(value)
 
-    sums = Gemm(
-        gemm.shape,
-        gemm.k_shape,
-        *(functools.partial(at, v) for v in (a_level, _moved(b.byte, b_shift))),
-    )
+    sides = level(a_byte), _moved(b_byte, b_shift)
+    sums = Gemm(gemm.shape, k_shape, *(functools.partial(at, side) for side in sides))
     correction = a_zero * (byte_sums + terms * b_shift)
     if not _is_always(b.zero, -b_shift):
         pairs = zip(gemm.axes, gemm.shape, strict=True)
@@ -108,6 +112,36 @@ def _as_bytes(gemm: Tensor, target: Target) -> Tensor | None:
     return Computed(
         gemm.shape, lambda i: (sums[i] - at(correction, i)).cast(gemm.dtype) * at(scale, i)
     )
+
+
+@weight_form
+def _widened(w: Array, axis: int, extent: int, fill: int) -> Array:
+    margins = [(0, (extent - n) * (a == axis)) for a, n in enumerate(w.shape)]
+    return np.pad(w, margins, constant_values=fill)
+
+
+def _in_words(gemm: Gemm, a: Read, b: Read, nothing: int) -> tuple[Scalar, Scalar, Shape]:
+    """A, B and K, with a convolution's channels padded to whole words, as a picture's three are.
+
+    The new weights are `nothing`, which moves to zero.
+    """
+    *taps, channels = map(sizes.hint, gemm.k_shape)
+    channel, extent = gemm.k[-1], -(-channels // WORD) * WORD
+    places = [
+        [n for n, i in enumerate(side.index) if sizes.loops_in(i) & sizes.loops_in(channel)]
+        for side in (a, b)
+    ]
+    match places:
+        case [[in_a], [in_b]] if taps and channels != extent and isinstance(b.tensor, Constant):
+            if (
+                a.index[in_a] == b.index[in_b] == channel
+                and a.tensor.shape[in_a] == channels == b.tensor.shape[in_b]
+            ):
+                pixels = with_axis_last(a.tensor, in_a, extent)
+                shape = [extent if n == in_b else size for n, size in enumerate(b.tensor.extents)]
+                weights = b.tensor.derived(_widened, shape, in_b, extent, nothing)
+                return pixels(a.index), weights[b.index], (*taps, extent)
+    return a, b, gemm.k_shape
 
 
 def _quantised(value: Scalar, k: Index) -> _Quantised | None:

@@ -339,7 +339,8 @@ def _widens(tensor: Computed) -> bool:
 
 
 def _is_read_in_windows(tensor: Computed, uses: Collection[_Use]) -> bool:
-    return any(_iterations(use.read.loops) > sizes.hint(tensor.count) for use in uses)
+    """A little more than once for each element is only padding."""
+    return any(2 * _iterations(use.read.loops) >= 3 * sizes.hint(tensor.count) for use in uses)
 
 
 def _iterations(loops: frozenset[Loop]) -> int:

@@ -3,6 +3,7 @@
 Other tensors get the layout that their readers want from `layout.py`, but an input's is the caller's.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 from armnn_ep.ir import sizes
@@ -15,7 +16,9 @@ from armnn_ep.kernels.target import Target
 
 LEAST_READS = 32  # of each element; with fewer, the copy costs more than the gathers
 
-Copies = dict[tuple[Tensor, int], Tensor]  # by input, and the axis that comes last
+Copies = dict[
+    tuple[Tensor, int], Callable[[Index], Scalar]
+]  # by input, and the axis that comes last
 
 
 def transpose_inputs(graph: TensorGraph, target: Target) -> TensorGraph:
@@ -60,15 +63,17 @@ class _Transposer(Rewriter):
         moved = [axis for axis, i in enumerate(index) if sizes.stride_of(i, self._loop) != 0]
         if len(moved) != 1 or sizes.hint(sizes.product(source.shape[moved[0] + 1 :])) == 1:
             return value
-        return self._copy(source, moved[0])[_to_the_end(index, moved[0])]
-
-    def _copy(self, x: Tensor, axis: int) -> Tensor:
-        if (x, axis) not in self._copies:
-            self._copies[x, axis] = Materialised(
-                _to_the_end(x.shape, axis), lambda i: x[(*i[:axis], i[-1], *i[axis:-1])]
-            )
-        return self._copies[x, axis]
+        if (key := (source, moved[0])) not in self._copies:
+            self._copies[key] = with_axis_last(*key, source.shape[moved[0]])
+        return self._copies[key](index)
 
 
-def _to_the_end(items: Index, axis: int) -> Index:
-    return *items[:axis], *items[axis + 1 :], items[axis]
+def with_axis_last(x: Tensor, axis: int, extent: Size) -> Callable[[Index], Scalar]:
+    """Reads a copy by the indices of x. That axis may be longer in it, and repeats its last element."""
+
+    def element(i: Index) -> Scalar:
+        place = i[-1] if extent == x.shape[axis] else sizes.minimum(i[-1], x.shape[axis] - 1)
+        return x[(*i[:axis], place, *i[axis:-1])]
+
+    copy = Materialised((*x.shape[:axis], *x.shape[axis + 1 :], extent), element)
+    return lambda i: copy[(*i[:axis], *i[axis + 1 :], i[axis])]

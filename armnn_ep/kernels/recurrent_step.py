@@ -10,10 +10,11 @@ from typing import NamedTuple
 from armnn_ep.ir import sizes
 from armnn_ep.ir.nests import Domain, ParallelNest
 from armnn_ep.ir.rewriting import Substitution
-from armnn_ep.ir.scalars import BOOL, Branch, Load, Reduction, Scalar, find, scalar, where
+from armnn_ep.ir.scalars import Branch, Load, Reduction, Scalar, choose, find
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.kernels import syntax
 from armnn_ep.kernels.kernel import Kernel
+from armnn_ep.kernels.lanes import alike, children
 from armnn_ep.kernels.pointwise import vector_width
 from armnn_ep.kernels.reduction import RADIX, power_of_two
 from armnn_ep.kernels.reduction_loops import outer_reductions
@@ -131,7 +132,7 @@ class _Step:
         columns = map(nest.columns.at, range(sizes.hint(nest.columns.count)))
         stores = [nest.store.at(self._loops + nest.columns.loops, own + c) for c in columns]
         for load in _certain_loads(*(store.value for store in stores)):  # to arrive meanwhile
-            writer.value((load,))
+            writer.assume((load,), writer.value((choose(self._member < teams.tile, load, 0),)))
         totals = self._pooled([self._share(row(first + n)) for n in range(teams.tile)])
         is_own = (self._member < teams.tile) * (first + self._member < count)
         with writer.block(f"if (team < {teams.units.count} && {writer.size(is_own)})"):
@@ -147,15 +148,19 @@ class _Step:
         writer, (_, _, size, width, _), parts = self._writer, self._teams, []
         for each in self._sums:
             vectors = sizes.hint(each.extents[0]) // width
-            total = writer.declare(syntax.type_name(each.dtype, width), "0")
+            parts.append(total := writer.declare(syntax.type_name(each.dtype), "0"))
             for vector in (start + self._member for start in range(0, vectors, size)):
-                start, exists = sizes.minimum(vector, vectors - 1) * width, vector < vectors
-                at = (
-                    Substitution(self._loops + each.axes, (*row, start + n)) for n in range(width)
-                )
-                terms = tuple(where(scalar(exists, BOOL), to(each.term), 0) for to in at)
-                writer.accumulate(total, "add", terms)
-            parts.append(" + ".join(syntax.lane(total, n, width) for n in range(width)))
+                start = sizes.minimum(vector, vectors - 1) * width
+                indices = ((*row, start + n) for n in range(width))
+                terms = tuple(Substitution(self._loops + each.axes, i)(each.term) for i in indices)
+                # The factors are loaded as vectors, but one chain of multiply-adds takes fewer registers.
+                for factors in (
+                    children(terms) if each.term.op == "multiply" and alike(terms) else ()
+                ):
+                    writer.assume(factors, writer.value(factors))
+                with writer.block(f"if ({writer.size(vector < vectors)})"):
+                    for term in terms:
+                        writer.accumulate(total, "add", (term,))
         return f"({self._vector})({', '.join([*parts, '0'][: _lanes(self._sums)])})"
 
     def _pooled(self, shares: Sequence[str]) -> str:

@@ -21,6 +21,7 @@ from armnn_ep.kernels.gemm import register_tiles
 from armnn_ep.runtime import clcontext, program_stores
 from armnn_ep.runtime.build_workers import BuildWorkers, _Worker
 from armnn_ep.runtime.devices import select_device
+from armnn_ep.targets.cpu import Cpu
 from armnn_ep.tools.compiling import compile_model
 from armnn_ep.tools.sessions import open_observed
 from tests.support import (
@@ -151,6 +152,7 @@ def test_a_compiler_that_dies_does_not_take_the_process(tmp_path, monkeypatch, c
         return answer
 
     monkeypatch.setattr(_Worker, "build", dying)
+    monkeypatch.setattr(Cpu, "without_a_feature", lambda _: None)  # whatever this host has
     with pytest.raises(Exception, match="compiler died"):
         builds(cache_dir=tmp_path)
     assert builds(cache_dir=tmp_path) == 1

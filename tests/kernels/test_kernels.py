@@ -150,7 +150,7 @@ def test_windows_that_share_their_reads(window, pretend):
     has_tiles = any(
         launch.name.startswith("sliding_window") for launch in plans(ours)[0].unmerged().launches
     )
-    assert has_tiles == (ours.provider.device.kind == "gpu")
+    assert has_tiles
 
 
 def test_windows_that_make_one_register_tile_to_a_line(pretend):
@@ -300,3 +300,14 @@ def test_the_min_max_of_a_tensor_is_found_anew_in_each_run(producer):
     inputs = [(-90, 70, 37), (1, 5, 37), (-7, 0, 37), (0, 1, 37), (-9, 9, 600)]
     feeds = [{"x": ints(low, high, rows, 22, dtype=np.float32)} for low, high, rows in inputs]
     matches(DYNAMIC.format(producer), *feeds, outputs="y zero", **weights)
+
+
+@pytest.mark.parametrize("side", [24, 21])
+def test_windows_that_run_along_an_inputs_rows(side):
+    """A CPU's tile runs down the image if its rows are whole vectors."""
+    feeds = {"x": rand(2, 3, 10, side)}
+    body = """y = Conv<group=3, pads=[2,2,2,2]>(x, w)
+              z = MaxPool<kernel_shape=[3,3], strides=[2,1], pads=[1,1,1,1]>(x)"""
+    ours = matches(body, feeds, outputs="y z", dynamic=False, w=rand(3, 1, 5, 5))
+    has_tiles = any(each.name.startswith("sliding_window") for each in launches(ours))
+    assert has_tiles == (ours.provider.device.kind == "cpu" and side == 24)

@@ -6,7 +6,7 @@ from armnn_ep.runtime.devices import select_device
 from armnn_ep.runtime.pocl import PLATFORM
 from armnn_ep.targets import cpu
 from armnn_ep.targets.cpu.byte_tiles import host_has_vnni
-from tests.support import PROFILES
+from tests.support import PROFILES, families, ints, matches
 from tests.targets.byte_gemms import assert_multiplies_bytes, assert_takes_both_signs
 
 
@@ -24,8 +24,16 @@ def test_bytes(family):
     assert_takes_both_signs(family, channels=12)
 
 
-def test_channels_that_fill_no_word_take_plain_tiles(family):
-    assert_takes_both_signs("register_tiles", channels=7)
+def test_channels_are_padded_to_whole_words(family):
+    assert_takes_both_signs(family, channels=7)
+
+
+def test_a_matrix_whose_rows_fill_no_word_takes_plain_tiles(family):
+    feeds = {"a": ints(0, 256, 3, 301, dtype="u1")}
+    ours = matches(
+        "y = MatMulInteger(a, b)", feeds, dynamic=False, b=ints(-64, 64, 301, 9, dtype="i1")
+    )
+    assert families(ours) == ["register_tiles"]
 
 
 def test_a_host_without_vnni(pretend, monkeypatch):

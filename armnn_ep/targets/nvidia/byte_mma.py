@@ -9,7 +9,7 @@ import numpy as np
 from armnn_ep.ir.nests import Domain, GemmNest
 from armnn_ep.ir.scalars import Branch, Load
 from armnn_ep.kernels.gemm.byte_operands import byte_of, bytes_of
-from armnn_ep.kernels.gemm.family import GemmShape, Schedule
+from armnn_ep.kernels.gemm.family import Schedule
 from armnn_ep.kernels.gemm.raw_copies import (
     CHUNK,
     bits_type,
@@ -27,14 +27,12 @@ from armnn_ep.targets.nvidia.mma import FLOAT16_MMA, Mma
 class ByteMma(Mma):
     def __init__(self) -> None:
         self.name, self.operand_type, self.staged = "mma_i8", "int8", np.dtype("int8")
+        # Those of halves. But a result is requantised, and an H100 ran a detector fastest with this factor.
+        halves = FLOAT16_MMA.rates
+        self.rates = halves._replace(result_latency=4 * halves.result_latency)
 
     def applies(self, nest: GemmNest, target: Target) -> bool:
         return bytes_of(nest, target) is not None
-
-    def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
-        """A step moves as many bytes as one of halves."""
-        in_halves = schedule._replace(k=schedule.k // 2), shape._replace(k=-(-shape.k // 2))
-        return FLOAT16_MMA.cost(*in_halves, target)
 
     def _step_bytes(self, tile: Schedule) -> int:
         return (tile.rows + tile.columns) * (tile.k + 16)

@@ -18,32 +18,22 @@ if ({{ first }} < {{ last_key }}) {
 }
 COMMIT_COPIES();
 {%- endmacro %}
-{% macro query_fragment(k) %}
-ldmatrix(query_tile + (warp * 16 + lane_id % 16) * {{ d + 1 }} + {{ k }} + lane_id / 16)
-{%- endmacro %}
-{% if are_wide %}
-{% do reserve("uint4", "tiles", [slots * slot_size, rows * (d + 1)] | max) %}
-local uint4 *query_tile = tiles;
-{% else %}
-{% do reserve("uint4", "query_tile", rows * (d + 1)) %}
-{% do reserve("uint4", "tiles", slots * slot_size) %}
-{% endif %}
+{% do reserve("uint4", "tiles", (slots - 1) * slot_size + [slot_size, rows * (d + 1)] | max) %}
+// The queries only pass through the slot that is filled last, and stay in registers.
+local uint4 *query_tile = tiles + {{ (slots - 1) * slot_size }};
 {{ setup }}
 const int lane_id = get_local_id(0) % 32, warp = get_local_id(0) / 32, first_tile = {{ first_key }} / {{ tile }};
 {{ copy("query", first_row, rows, d) }}
-{% if are_wide %}
 COMMIT_COPIES();
-AWAIT_COPIES(0);
-barrier(CLK_LOCAL_MEM_FENCE);
-uint4 queries[{{ d // 2 }}];
-#pragma unroll
-for (int k = 0; k < {{ d }}; k += 2) queries[k / 2] = {{ query_fragment("k") }};
-barrier(CLK_LOCAL_MEM_FENCE);
-{% endif %}
 #pragma unroll 1
 for (int slot = 0; slot < {{ slots - 1 }}; ++slot) {
   {{ fill("slot", "(first_tile + slot) * %d" % tile) | indent(2) }}
 }
+AWAIT_COPIES({{ slots - 1 }});
+barrier(CLK_LOCAL_MEM_FENCE);
+uint4 queries[{{ d // 2 }}];
+#pragma unroll
+for (int k = 0; k < {{ d }}; k += 2) queries[k / 2] = ldmatrix(query_tile + (warp * 16 + lane_id % 16) * {{ d + 1 }} + k + lane_id / 16);
 float4 sums[{{ w }}];
 #pragma unroll
 for (int i = 0; i < {{ w }}; ++i) sums[i] = 0;
@@ -68,7 +58,7 @@ for (int first = first_tile * {{ tile }}, ready = 0, free = {{ slots - 1 }}; fir
   for (int j = 0; j < {{ tile // 8 }}; ++j) scores[j] = 0;
 #pragma unroll
   for (int k = 0; k < {{ d }}; k += 2) {
-    const uint4 a = {{ "queries[k / 2]" if are_wide else query_fragment("k") }};
+    const uint4 a = queries[k / 2];
 #pragma unroll
     for (int j = 0; j < {{ tile // 8 }}; j += 2) {
       const uint4 b = ldmatrix(key_tile + ((j + lane_id / 16) * 8 + lane_id % 8) * {{ d + 1 }} + k + lane_id / 8 % 2);
@@ -109,7 +99,7 @@ for (int first = first_tile * {{ tile }}, ready = 0, free = {{ slots - 1 }}; fir
   faded *= fade;
 {% endif %}
 #pragma unroll
-  for (int i = 0; i < {{ w }}; ++i) sums[i] *= fade.xxyy;
+  for (int i = 0; i < {{ value_size // 8 }}; ++i) sums[i] *= fade.xxyy;
 
   // The layout of an MMA's result is that of the next one's A.
 #pragma unroll
@@ -122,7 +112,7 @@ for (int first = first_tile * {{ tile }}, ready = 0, free = {{ slots - 1 }}; fir
     for (int i = 0; i < {{ w }}; i += 2) {
       const uint4 b = ldmatrix_transposed(value_tile + (j * 8 + lane_id % 16) * {{ w + 1 }} + i + lane_id / 16);
       sums[i] = mma_f16(a, b.lo, sums[i]);
-      sums[i + 1] = mma_f16(a, b.hi, sums[i + 1]);
+      if (i + 1 < {{ value_size // 8 }}) sums[i + 1] = mma_f16(a, b.hi, sums[i + 1]);
     }
   }
 {% if run %}
@@ -133,7 +123,6 @@ for (int first = first_tile * {{ tile }}, ready = 0, free = {{ slots - 1 }}; fir
   }
 {% endif %}
 }
-AWAIT_COPIES(0);  // If no key is visible, the queries may still be on their way.
 {% if run %}
 if (has_carried) {
   {{ long_sums.restore("sum_totals", w, "sums[i]", "faded.xxyy") | indent(2) }}

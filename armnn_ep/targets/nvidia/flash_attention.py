@@ -10,7 +10,8 @@ from armnn_ep.kernels.target import Target
 from armnn_ep.targets.nvidia import mma
 from armnn_ep.targets.nvidia.async_copies import write_copy
 
-KEYS = 32  # in a tile. More take so many registers that fewer groups run at once.
+KEYS = (64, 32, 16)  # in a tile: the first that fits
+SLOTS = 2  # tiles of keys in local memory. A third was no faster.
 
 
 class FlashAttentionMma(AttentionFamily):
@@ -22,13 +23,13 @@ class FlashAttentionMma(AttentionFamily):
 
     def emit(self, nest: AttentionNest, target: Target) -> list[Kernel]:
         heads = Heads.of(nest)
-        rows, keys, slots = _tile(heads, target)
+        rows, keys = _tile(heads, target)
         scaffold = Scaffold(nest, rows, units=target.device.compute_units)
         scaffold.writer.signature.include(mma.PRELUDE)
         kernel = scaffold.kernel(
             "flash_attention_mma", "targets/nvidia/flash_attention", 2 * rows,
             fetch={name: _copy(scaffold, name) for name in scaffold.sides},
-            **scaffold.ending(mma.HALF_RUN), slots=slots, rows=rows, tile=keys, are_wide=heads.are_wide,
+            **scaffold.ending(mma.HALF_RUN), slots=SLOTS, rows=rows, tile=keys,
         )  # fmt: skip
         return [kernel]
 
@@ -41,17 +42,19 @@ def _copy(scaffold: Scaffold, side: str) -> str:
     return str(scope)
 
 
-def _tile(heads: Heads, target: Target) -> tuple[int, int, int]:
-    """Its queries, which grow by 16, its keys, and how many tiles of those local memory holds.
-
-    Wide queries only pass through it, and stay in registers.
-    """
+def _tile(heads: Heads, target: Target) -> tuple[int, int]:
+    """Its queries, which grow by 16, and its keys."""
     # In chunks of 16 bytes. Each line has one of padding.
     query, value = (-(-size // 16) * 2 + 1 for size in (heads.head_size, heads.value_size))
     room, line = target.local_memory // 16, query + value
-    keys = KEYS if 2 * KEYS * line <= room else KEYS // 2
-    is_busy = heads.batch * heads.queries >= 64 * target.device.compute_units
-    fitting = 64 if heads.are_wide else (room - 2 * keys * line) // query
-    most = min(128, target.group_size // 2, fitting) if is_busy else 32
-    rows = min(range(32, most + 1, 16), key=lambda size: -(-heads.queries // size) * (size + 16))
-    return rows, keys, min(3, (room - (0 if heads.are_wide else rows * query)) // (keys * line))
+    keys = next(
+        n for n in KEYS if n == KEYS[-1] or (SLOTS * n * line <= room and n < 2 * heads.keys)
+    )
+    most = min(64 if heads.are_wide else 128, target.group_size // 2, (room - keys * line) // query)
+
+    def time(rows: int) -> int:
+        """Fetching the keys takes a group as long as 64 more queries would, on an H100."""
+        groups = heads.batch * -(-heads.queries // rows)
+        return -(-groups // target.device.compute_units) * (rows + 64)
+
+    return min(range(32, most + 1, 16), key=time), keys

@@ -64,6 +64,11 @@ class Mma(GemmFamily):
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
         most = target.unit.local_bytes // min(3 * self._step_bytes(schedule), 48_000)
         resident = cost_model.resident_by_registers(schedule, most, target)
+        if self.staged.itemsize == 1:  # A step moves as many bytes as one of half as many halves.
+            schedule, shape = (
+                schedule._replace(k=schedule.k // 2),
+                shape._replace(k=-(-shape.k // 2)),
+            )
         return cost_model.microseconds(schedule, shape, target, self.rates, resident, self.speed)
 
     def _step_bytes(self, tile: Schedule) -> int:

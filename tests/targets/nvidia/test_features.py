@@ -46,7 +46,7 @@ def test_features_are_given_up_one_by_one():
     while target:
         seen.append([family.name for family in target.gemm_families])
         target = target.after_refusal(KernelRefused(""))
-    assert [len(names) for names in seen] == [5, 4, 3, 3, 1, 1]
+    assert [len(names) for names in seen] == [6, 5, 4, 4, 1, 1]
     assert seen[-2:] == [["local_tiles"], ["register_tiles"]]
 
 

@@ -99,7 +99,8 @@ def test_a_megakernel_runs_again_and_again():
 
 
 @pytest.mark.parametrize("place", [0, 1, 5])
-def test_a_stage_may_have_no_groups(place):
+def test_a_stage_may_have_no_groups(place, pretend):
+    pretend(compute_units=8)  # With more, two of these kernels would share a stage.
     nodes = MIRRORS.replace(") ", ")|").split("|")
     nodes.insert(place, "s = Slice(x, two, far) z = Cos(s)")
     feeds = [{"x": rand(size, size)} for size in (70, 2, 50)]
