@@ -108,6 +108,7 @@ def _routed_tokens(draw: random.Random) -> Request:
 _PICTURES = "batch=1..4,height=160..1280,width=160..1280"
 _PAGES = "DynamicDimension.1=160..1280,DynamicDimension.2=160..1280"
 _DECODING = "{0}=1,{0}=2..64,past_{0}=0,past_{0}=4..64"
+_HEARD = ",encoder_sequence_length=1500"
 
 STREAMS = {
     "piper": Stream({"piper": "phonemes=16..176"}, _piper),
@@ -120,7 +121,7 @@ STREAMS = {
     "whisper": Stream(
         {
             "whisper-encoder": "batch_size=1",
-            "whisper-decoder": _DECODING.format("decoder_sequence_length"),
+            "whisper-decoder": _DECODING.format("decoder_sequence_length") + _HEARD,
         },
         _transcription,
     ),

@@ -29,7 +29,7 @@ from armnn_ep.ir.plan import (
 )
 from armnn_ep.ir.printer import Printer
 from armnn_ep.ir.size_program import SizeProgram
-from armnn_ep.ir.sizes import MAX_ELEMENTS, Size
+from armnn_ep.ir.sizes import MAX_ELEMENTS, Size, Symbol
 from armnn_ep.ir.tensors import Tensor, Trimmed
 from armnn_ep.ir.updates import Update
 from armnn_ep.kernels.kernel import (
@@ -102,7 +102,12 @@ class _Assembly:
             self._buffers.graph.example,
         )
         spare = {self._memory.places[buffer][0] for group in self._caches for buffer in group}
-        return Plan(tuple(self._program.registers), *parts, len(spare))
+        return Plan(tuple(self._program.registers), *parts, len(spare), self._token_axis())
+
+    def _token_axis(self) -> tuple[int, int] | None:
+        added = (sizes.sole_atom(update.added) for update in self._copies)
+        sources = (each.source for each in added if isinstance(each, Symbol))
+        return next(((s.input, s.position) for s in sources if s.kind == "size"), None)
 
     def _misfit(self) -> Register:
         """Twice the factor by which the work lies outside its range, and 1 more for a stopgap."""

@@ -3,8 +3,8 @@
 In this process, the compiler's garbage would set off collections that stop every thread.
 """
 
-import contextlib
 import functools
+import logging
 import os
 import pickle
 import subprocess
@@ -24,6 +24,7 @@ from armnn_ep.runtime.jobs import current_job
 
 FEWEST_NODES = 32  # A smaller graph leaves little garbage, and compiles before a child has started.
 
+_log = logging.getLogger("armnn_ep")
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
@@ -31,10 +32,17 @@ def compiled_apart(graph: Graph, samples: Sequence[Sample], target: Target) -> P
     """None if the graph is small, or if anything fails. Compiling it here then gives the error."""
     if len(graph.nodes) < FEWEST_NODES or not can_start_python():
         return None
+    try:
+        return _compiled_in_child(graph, samples, target)
+    except Exception as error:
+        _log.info("armnn_ep: a child could not compile a Plan, so this process does (%r).", error)
+        return None
+
+
+def _compiled_in_child(graph: Graph, samples: Sequence[Sample], target: Target) -> Parcel:
     command, values = [sys.executable, "-P", "-c", _START, *sys.path], graph.values
     environment = {name: v for name, v in os.environ.items() if not name.startswith("ARMNN_EP_")}
     with (
-        contextlib.suppress(Exception),
         subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
             env=environment, process_group=0,
@@ -50,7 +58,6 @@ def compiled_apart(graph: Graph, samples: Sequence[Sample], target: Target) -> P
             assert load
             _send(load(), child.stdin)
         return Parcel(*answer)
-    return None
 
 
 def _send(message: Any, pipe: IO[bytes]) -> None:

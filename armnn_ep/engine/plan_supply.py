@@ -6,6 +6,7 @@ import logging
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from armnn_ep.engine.drafts import Draft
@@ -19,6 +20,7 @@ from armnn_ep.runtime.stream import Stream
 
 FIRST, FAR = "it had none", "the amount of work is far from that of its Plans"
 STOPGAP, SIBLING = "only a general one fits", "another partition needed a general one"
+NEXT_TOKEN = "single tokens follow a prompt"
 
 
 class Fit(NamedTuple):
@@ -92,7 +94,9 @@ class PlanSupply:
             planner.adopt(draft, cause)
         elif is_first or waits:
             samples, generality = self._next(samples, fit)
-            planner.compile(samples, cause, generality, inputs)
+            executable = planner.compile(samples, cause, generality, inputs)
+            if not waits and (token_axis := executable.plan.token_axis):
+                self._compile_for_one_token(samples, token_axis)
         else:
             # One wait for the whole session, not one for each partition as it comes to miss.
             siblings = (each() for each in self._resources.on_miss)
@@ -103,6 +107,24 @@ class PlanSupply:
             ]
             with current_job().alongside(others):
                 planner.compile(samples, cause, Generality.STOPGAP)
+
+    def _compile_for_one_token(self, prompt: Sequence[Sample], token_axis: tuple[int, int]) -> None:
+        """In a decoder's first wait, so that its answer does not stall."""
+        shapes = [value.shape or () for value in self._planner.graph.inputs]
+        axes = {
+            (n, axis): size for n, shape in enumerate(shapes) for axis, size in enumerate(shape)
+        }
+        name = axes.get(token_axis)
+        ones = {
+            token_axis,
+            *(at for at, size in axes.items() if isinstance(name, str) and size == name),
+        }
+        samples = [
+            replace(each, shape=tuple(1 if (n, a) in ones else s for a, s in enumerate(each.shape)))
+            for n, each in enumerate(prompt)
+        ]
+        with contextlib.suppress(ArmNNError):
+            self._planner.compile(samples, NEXT_TOKEN)
 
     def _improve(self, stream: Stream, inputs: Any, samples: list[Sample], fit: Fit) -> None:
         is_allowed = (

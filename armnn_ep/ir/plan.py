@@ -205,6 +205,7 @@ class Plan:
     misfit: Register  # 0 if it is ideal for the inputs, and the larger the less it is
     example: Example
     spare_arenas: int = 0  # The last so many hold only ports, and are made once a run needs them.
+    token_axis: tuple[int, int] | None = None  # the input and axis whose size a cache grows by
 
     @property
     def weights(self) -> list[Weight]:

@@ -13,13 +13,14 @@ class Update(Procedure):
 
     If the caller gives both the same memory, the copy is left out. So the graph must use nothing
     in which `copied` differs from `base`, and nothing from `live` on along `axis`.
+    A run adds `added` rows along it.
     """
 
     def __init__(
-        self, base: Tensor, copied: Callable[[Index], Scalar], axis: int, live: Size
+        self, base: Tensor, copied: Callable[[Index], Scalar], axis: int, live: Size, added: Size
     ) -> None:
         super().__init__(base.shape, base.dtype)
-        self.base, self.axis, self.live = base, axis, live
+        self.base, self.axis, self.live, self.added = base, axis, live, added
         self.fill(copied)
 
     def _rewire(self, rewiring: Rewiring) -> None:

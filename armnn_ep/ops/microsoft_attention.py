@@ -350,7 +350,7 @@ def group_query_attention(node: Node) -> Lowering:
 
             if not (past and has_room):
                 return Computed((batch, shared, room, size), kept if added == 0 else element)
-            cache = Update(past, kept, 2, total)
+            cache = Update(past, kept, 2, total, added)
             cache.each(
                 (batch, shared, added, size),
                 lambda i: ((*i[:2], position(before(i[0]) + i[2], room), i[3]), new[i]),

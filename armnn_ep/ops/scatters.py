@@ -205,7 +205,7 @@ def tensor_scatter(node: Node) -> Lowering:
         if starts:
             expect_shape(starts, cache.shape[:1], "write_indices")
 
-        result = Update(cache, cache.__getitem__, axis, room)
+        result = Update(cache, cache.__getitem__, axis, room, length)
 
         def write(i: Index) -> Write:
             start = starts[i[0]] if starts else constant(0, INT64)

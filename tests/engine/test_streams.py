@@ -328,3 +328,21 @@ def test_sizes_that_the_model_cannot_take_give_a_warning(caplog):
     proto = model("(float[n] x) => (float[m,2] y) { r = Reshape(x, s) y = Abs(r) }", s=i64(-1, 2))
     assert_matches(proto, {"x": rand(4)}, shapes="n=5")
     assert "not prepared" in caplog.text and "Reshape" in caplog.text
+
+
+def test_a_decoders_first_wait_serves_its_tokens_too(waits):
+    ends = """(float[1,n,64] x, float[1,1,40,16] pk, float[1,1,40,16] pv, int32[1] ends, int32 total)
+              => (float[1,n,32] y, float[1,1,40,16] nk, float[1,1,40,16] nv)"""
+    node = "com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=1>"
+    proto = model(f'{ends} {{ y, nk, nv = {node}(x, "", "", pk, pv, ends, total) }}')
+    caches = {"pk": rand(1, 1, 40, 16), "pv": rand(1, 1, 40, 16, seed=1)}
+    prompt, *tokens = (
+        {"x": rand(1, n, 64), "ends": np.int32([total - 1]), "total": np.array(total, np.int32)}
+        | caches
+        for n, total in ((12, 12), (1, 13), (1, 14))
+    )
+    ours = on_opencl(proto, rebuilds="background")
+    check(ours, proto, prompt)
+    assert len(waits) == 2
+    check(ours, proto, *tokens)
+    assert kinds(ours) == ["SPECIAL"] * 2 and len(waits) == 2
