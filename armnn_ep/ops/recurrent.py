@@ -105,8 +105,8 @@ class _Inputs:
 class _Recurrence:
     """All directions and sequences, side by side.
 
-    `slots` holds h before each step and after the last, then two cell states, then the gates.
-    A small layer keeps a sequence in one work-group. A large one takes a launch for each step.
+    `slots` holds h before each step and after the last, then two cell states, then two sets of gates.
+    A small layer keeps a sequence in one work-group. A large one is a kernel, or two, that repeat.
     """
 
     def __init__(
@@ -121,7 +121,7 @@ class _Recurrence:
         self.node, self.given, self.ways, self.functions = node, given, ways, functions
         self.steps, batch, features = given.x.shape
         self.hidden, gates = specialise(given.r.shape[2]), _GATES[kind]
-        self.cell, self.gate = self.steps + 1, self.steps + 3
+        self.cell, self.gates = self.steps + 1, gates
         self.rows, self.dtype = (len(ways), batch), arithmetic_type(given.x.dtype)
         self.projected = Gemm(
             (self.steps, batch, len(ways), gates * self.hidden),
@@ -129,7 +129,7 @@ class _Recurrence:
             lambda i, k: given.x[i[:2] + k].cast(self.dtype),
             lambda i, k: given.w[i[2:] + k].cast(self.dtype),
         )
-        self.slots = Procedure((self.gate + gates, *self.rows, self.hidden), self.dtype)
+        self.slots = Procedure((self.steps + 3 + 2 * gates, *self.rows, self.hidden), self.dtype)
         most = SMALL_ON_A_CPU if target.is_serial else SMALL_FOR_AN_ITEM * target.group_size
         self.is_small = gates * self.hidden**2 <= most
         self.r, self.run = given.r, 1
@@ -182,6 +182,11 @@ class _Recurrence:
             last(self.steps),
             last(self.cell + self.steps % 2),
         ]
+
+    @property
+    def gate(self) -> Size:
+        """The slot of this step's first. They alternate, so no kernel takes one for the same in all steps."""
+        return self.steps + 3 + self.step % 2 * self.gates
 
     def _at(self, slot: Size, unit: Size) -> Index:
         return slot, *self.row, unit

@@ -8,7 +8,6 @@ from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.plan import Launch
 from armnn_ep.ir.size_program import SizeProgram
 from armnn_ep.kernels.kernel import Kernel
-from armnn_ep.kernels.recurrent_step import EACH_ROUND
 from armnn_ep.kernels.target import Target
 from armnn_ep.targets.nvidia import costs, megakernel, mma, rounds
 
@@ -23,10 +22,10 @@ def merged(
     kernels: Sequence[Kernel], launches: Sequence[Launch], program: SizeProgram, target: Target
 ) -> Iterator[Launch]:
     device = target.device
-    if len(kernels) == 1 and (only := kernels[0]).repeat:
-        is_resident = sizes.bounds(only.groups)[1] <= target.resident_groups
-        if (is_persistent := is_resident and EACH_ROUND in only.body) or _is_short(only, device):
-            yield rounds.joined(only, launches[0], program, is_persistent)
+    if rounds.can_join(kernels):
+        is_persistent = rounds.can_persist(kernels, target)
+        if is_persistent or all(_is_short(kernel, device) for kernel in kernels):
+            yield rounds.joined(kernels, launches, program, is_persistent)
             return
     pairs = zip(kernels, launches, strict=True)
     known: set[tuple[str, ...]] = set()

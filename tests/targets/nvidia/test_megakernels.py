@@ -41,12 +41,10 @@ def stage_by_stage_if_needed(*arguments, merged=launch_merging.merged):
     """PoCL mistranslates barriers under a switch, and Oclgrind sees no order among groups."""
     is_checked = select_device(None).info.platform == "Oclgrind"
     for megakernel in merged(*arguments):
-        if megakernel.has_all_rounds:
-            yield (
-                dataclasses.replace(megakernel.stages[0], repeats=None)
-                if is_checked
-                else megakernel
-            )
+        if megakernel.has_all_rounds and is_checked:
+            yield from (dataclasses.replace(stage, repeats=None) for stage in megakernel.stages)
+        elif megakernel.has_all_rounds:
+            yield megakernel
         elif megakernel.stages and (is_checked or "barrier" in megakernel.source):
             yield from (only_stage(megakernel, number) for number in range(len(megakernel.stages)))
         else:
@@ -158,38 +156,34 @@ def test_stages_that_find_a_min_max_share_local_memory():
 
 
 @pytest.mark.parametrize("options", [{}, {"kernel_profiling": "on"}], ids=["plain", "profiled"])
-def test_the_rounds_of_a_recurrence(options, tmp_path, monkeypatch, pretend):
-    pretend(compute_units=132)
-    monkeypatch.chdir(tmp_path)
-    feeds = [{"x": rand(length, 2, 8)} for length in (5, 3)]
-    weights = {"w": rand(1, 480, 8) / 4, "r": rand(1, 480, 160) / 16}
-    proto = untyped("h = GRU<hidden_size=160>(x, w, r) y = Softmax(h)", feeds[0], **weights)
-    ours = assert_matches(proto, *feeds, **options)
-    (first,) = (launch for launch in plans(ours)[-1].launches if launch.repeats)
-    assert bool(first.stages) == (not options)
-
-
-@pytest.mark.parametrize("options", [{}, {"kernel_profiling": "on"}], ids=["plain", "profiled"])
-def test_all_steps_of_a_large_layer_are_one_launch(options, tmp_path, monkeypatch, pretend):
+@pytest.mark.parametrize(("kind", "gates", "hidden"), [("LSTM", 4, 132), ("GRU", 3, 160)])
+def test_all_steps_of_a_large_layer_are_one_launch(
+    kind, gates, hidden, options, tmp_path, monkeypatch, pretend
+):
     pretend(compute_units=132)
     monkeypatch.chdir(tmp_path)
     feeds = [{"x": rand(length, 1, 8)} for length in (35, 3, 16, 17)]
-    weights = {"w": rand(1, 528, 8) / 4, "r": rand(1, 528, 132) / 16}
-    proto = untyped("y = LSTM<hidden_size=132>(x, w, r)", feeds[0], **weights)
+    weights = {"w": rand(1, gates * hidden, 8) / 4, "r": rand(1, gates * hidden, hidden) / 16}
+    proto = untyped(f"y = {kind}<hidden_size={hidden}>(x, w, r)", feeds[0], **weights)
     (plan,) = plans(assert_matches(proto, *feeds, **options))
     is_merged = not options and select_device(None).info.platform != "Oclgrind"
     assert any(launch.repeats for launch in plan.launches) != is_merged
 
 
-@pytest.mark.parametrize("batch", [1, 3, 11])
-def test_the_groups_of_a_layer_that_fits_stay_for_all_steps(batch, monkeypatch):
+@pytest.mark.parametrize(
+    ("kind", "gates", "batch"), [("LSTM", 4, 1), ("LSTM", 4, 11), ("GRU", 3, 3)]
+)
+def test_the_groups_of_a_layer_that_fits_stay_for_all_steps(kind, gates, batch, monkeypatch):
+    """The LSTM fits two of a CPU's threads. The GRU's two kernels need six."""
     monkeypatch.setattr(recurrent, "SMALL_FOR_AN_ITEM", 0)
     feeds = [{"x": rand(length, batch, 8)} for length in (35, 16, 17, 33)]
-    weights = {"w": rand(1, 256, 8) / 4, "r": rand(1, 256, 64) / 8}
-    proto = untyped("y = LSTM<hidden_size=64>(x, w, r)", feeds[0], **weights)
-    (plan,) = plans(assert_matches(proto, *feeds))
-    is_merged = select_device(None).info.platform != "Oclgrind"
-    assert any("start_round(words" in launch.source for launch in plan.launches) == is_merged
+    weights = {"w": rand(1, gates * 64, 8) / 4, "r": rand(1, gates * 64, 64) / 8}
+    proto = untyped(f"y = {kind}<hidden_size=64>(x, w, r)", feeds[0], **weights)
+    (plan,) = plans(ours := assert_matches(proto, *feeds))
+    target = ours.provider.partitions[0].planner.target
+    fits = target.resident_groups >= (2 if kind == "LSTM" else 6)
+    is_merged = fits and select_device(None).info.platform != "Oclgrind"
+    assert any("start_round(turns" in launch.source for launch in plan.launches) == is_merged
 
 
 def test_stages_on_tensor_cores():
