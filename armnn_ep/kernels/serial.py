@@ -25,6 +25,10 @@ def generate(nest: SerialNest, target: Target) -> Kernel:
         nest = _interchanged(nest)
     if nest.inner:
         return _Group(nest, target).kernel()
+    # Long steps of few indices are spread over all compute units, each of which has its own cache.
+    share = max(LEAST_GROUP, sizes.hint(nest.domain.count) // target.device.compute_units)
+    if _most_steps(nest) > 1 and share < target.group_size:
+        target = replace(target, device=replace(target.device, max_work_group=share))
     writer = Writer()
     chunk = CPU_CHUNK // 16 if nest.keeps_largest else CPU_CHUNK // _most_steps(nest)
     with work_items(writer, nest.domain.count, target, chunk) as (item, groups):

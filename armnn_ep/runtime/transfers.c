@@ -10,7 +10,7 @@
 
 #define CL replay_opencl
 enum { CL_MAP_READ = 1, CL_MEM_READ_WRITE = 1, CL_MEM_READ_ONLY = 4, CL_MEM_USE_HOST_PTR = 8 };
-enum { CHUNK = 1 << 20, LARGE = 1 << 21 };  // bytes
+enum { LEAST_CHUNK = 1 << 18, MOST_CHUNK = 1 << 20, LARGE = 1 << 20 };  // bytes
 
 void *replay_device_buffers[DEVICE_SLOTS], *replay_device_queues[DEVICE_SLOTS];
 uint64_t replay_bytes_copied[2];
@@ -88,13 +88,15 @@ static void copy_past_caches(char *aligned_target, const char *source, size_t by
 
 static void stage_chunks(void *staging) {
   Staging *s = staging;
-  for (size_t at; (at = __atomic_fetch_add(&s->taken, CHUNK, __ATOMIC_RELAXED)) < s->bytes;) {
-    const size_t bytes = s->bytes - at < CHUNK ? s->bytes - at : CHUNK;
+  size_t chunk = MOST_CHUNK;  // Smaller ones cost more commands, but give each thread a share.
+  while (s->bytes >= LARGE && chunk > LEAST_CHUNK && 6 * chunk > s->bytes) chunk /= 2;
+  for (size_t at; (at = __atomic_fetch_add(&s->taken, chunk, __ATOMIC_RELAXED)) < s->bytes;) {
+    const size_t bytes = s->bytes - at < chunk ? s->bytes - at : chunk;
     if (s->queue && s->bytes >= LARGE) copy_past_caches(s->target + at, s->source + at, bytes);
     else memcpy(s->target + at, s->source + at, bytes);
     if (!s->queue) continue;
     int32_t error = copy(s->queue, (Place){s->onward.memory, s->onward.offset + at}, NULL, (Place){0}, s->target + at, bytes);
-    if (!error && s->bytes > CHUNK) error = CL.clFlush(s->queue->handle);
+    if (!error && s->bytes > chunk) error = CL.clFlush(s->queue->handle);
     if (error) __atomic_store_n(&s->error, error, __ATOMIC_RELAXED);
   }
 }

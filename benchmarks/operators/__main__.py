@@ -28,7 +28,7 @@ CPU_DEVICE_ALLOWANCE, MOST_GROWTH = 5, 20
 class Timing(NamedTuple):
     ours: float  # milliseconds
     cpu: float
-    bytes: int  # of the inputs and outputs
+    sizes: list[int]  # in bytes, of each input and output
 
 
 def timings(case: Case, seconds: float) -> Iterator[Timing]:
@@ -41,7 +41,7 @@ def timings(case: Case, seconds: float) -> Iterator[Timing]:
         runners = {n: functools.partial(s.run, None, feeds) for n, s in sessions.items()}
         actual, expected = (run() for run in runners.values())
         assert [y.shape for y in actual] == [y.shape for y in expected], case.operator
-        moved = sum(array.nbytes for array in (*feeds.values(), *actual))
+        moved = [array.nbytes for array in (*feeds.values(), *actual)]
         times = median_ms(runners, seconds)
         yield Timing(times["ours"], times["cpu"], moved)
 
@@ -55,24 +55,28 @@ def main() -> None:
     allowance = CPU_DEVICE_ALLOWANCE if device.kind == "cpu" else 1
     copies = [
         timing
-        for length in (16, 2**18)
+        for length in (16, 5 * 10**4, 3 * 10**5)
         for timing in timings(Case("Neg", functools.partial(_vector, length)), arguments.seconds)
     ]
+    copies.sort(key=lambda timing: timing.sizes)
 
     def is_slow(timing: Timing) -> bool:
-        sizes, times = [c.bytes for c in copies], [c.ours for c in copies]
-        overhead = np.interp(timing.bytes, sizes, times) * max(1, timing.bytes / sizes[-1])
+        launch, sizes = copies[0].ours, [each.sizes[0] for each in copies]
+        times = [(each.ours - launch) / 2 for each in copies]  # Neg copies two tensors.
+        overhead = launch + sum(
+            np.interp(n, sizes, times) * max(1, n / sizes[-1]) for n in timing.sizes
+        )
         return bool(timing.ours > allowance * timing.cpu + overhead)
 
     print(f"{device.name}, in ms. A launch takes {copies[0].ours:.3f}.")
-    print(f"{'':44}" + f"{'ours':>10}{'CPU':>10}{'ratio':>7}" * 2)
+    print(f"{'':52}" + f"{'ours':>10}{'CPU':>10}{'ratio':>7}" * 2)
     for name, case in CASES.items():
         if re.search(arguments.pattern, name):
             small, large = timings(case, arguments.seconds)
             grows = large.ours / small.ours > max(MOST_GROWTH, 2 * large.cpu / small.cpu)
             cells = (f"{t.ours:10.3f}{t.cpu:10.3f}{t.ours / t.cpu:7.2f}" for t in (small, large))
             marks = ["slow"] * (is_slow(small) or is_slow(large)) + ["grows"] * grows
-            print(f"{name:44}{''.join(cells)}", *marks, flush=True)
+            print(f"{name:52}{''.join(cells)}", *marks, flush=True)
     timed = {name.split()[0] for name in CASES}
     print("Not timed:", *sorted({".".join(filter(None, key)) for key in OPERATORS} - timed))
 
