@@ -54,7 +54,7 @@ class Mobile(Generic):
 
     @property
     def preludes(self) -> tuple[str, ...]:
-        return ("kernels/preludes/lean_math",) if self.is_mesa else ()
+        return ("kernels/preludes/lean_erf", "kernels/preludes/lean_exp") if self.is_mesa else ()
 
     def has(self, extension: str) -> bool:
         return self.may_use_extensions and extension in self.device.extensions

@@ -126,7 +126,7 @@ def test_exp_and_erf_are_within_a_few_roundings(gpu):
     with np.errstate(over="ignore"):
         np.testing.assert_allclose(exp, np.exp(x.astype(float)).astype("f4"), 2.5e-7)
     np.testing.assert_allclose(erf, [math.erf(each) for each in x], 1e-6)
-    assert "kernels/preludes/lean_math" in launches(ours)[0].preludes
+    assert "kernels/preludes/lean_exp" in launches(ours)[0].preludes
 
 
 def test_quotients_and_roots_are_correctly_rounded(gpu):

@@ -2,10 +2,11 @@
 
 from armnn_ep.kernels.gemm.cost_model import Rates
 from armnn_ep.kernels.gemm.family import Schedule
+from armnn_ep.kernels.gemm.raw_copies import CHUNK
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Target
 from armnn_ep.targets.amd.packed_family import PackedFamily
-from armnn_ep.targets.amd.packed_staging import CHUNK, PackedStaging
+from armnn_ep.targets.amd.packed_staging import PackedStaging
 from armnn_ep.targets.amd.pipeline import pipelined
 
 WAVE = 32

@@ -86,7 +86,7 @@ class Cpu(Target):
 
     @property
     def preludes(self) -> tuple[str, ...]:
-        return ("targets/cpu/rint",)
+        return "targets/cpu/rint", "kernels/preludes/lean_erf"
 
     def without_a_feature(self) -> Self | None:
         return replace(self, has_vnni=False) if self.has_vnni else None

@@ -1,4 +1,4 @@
-// exp and erf without branches or tables, for drivers whose own take hundreds of instructions.
+// erf, and the exp that it needs, without branches or tables. Some drivers' own take twice as long or more.
 {% for n in ("", 2, 4, 8, 16) %}
 
 // Cody and Waite's reduction by multiples of log 2, then Taylor's series.
@@ -25,7 +25,5 @@ __attribute__((overloadable)) double{{ n }} lean_erf(double{{ n }} x) { return e
 #endif
 {% endfor %}
 
-#undef exp
 #undef erf
-#define exp lean_exp
 #define erf lean_erf
