@@ -5,10 +5,10 @@ import dataclasses
 from armnn_ep.ir import sizes
 from armnn_ep.ir.nests import AttentionNest
 from armnn_ep.ir.rewriting import Replacement, Substitution
-from armnn_ep.ir.scalars import FLOAT32
+from armnn_ep.ir.scalars import FLOAT32, Scalar
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.attention.family import Heads
-from armnn_ep.kernels.attention.visibility import is_masked, visible_keys
+from armnn_ep.kernels.attention.visibility import is_masked, unmasked_keys, visible_keys
 from armnn_ep.kernels.gemm.epilogue import write_epilogue
 from armnn_ep.kernels.gemm.operands import Operand
 from armnn_ep.kernels.kernel import Kernel
@@ -45,7 +45,7 @@ class Scaffold:
         # Under a causal mask the last queries take longest, so they start first.
         self.first_row = self.writer.variable(tiles, self.writer.size(tiles - 1 - number)) * rows
         last_row = sizes.minimum(self.first_row + rows, nest.rows.count) - 1
-        self._visible = visible_keys(nest, self.batch, self.first_row, last_row)
+        self._rows = self.batch, self.first_row, last_row
 
     def features(self, name: str, width: int, multiple: int = 1) -> tuple[Size, Lanes]:
         """Whether the template's `token` and `vector` exist, and those features or else the last.
@@ -70,7 +70,7 @@ class Scaffold:
             statements[name] = str(scope)
         return statements
 
-    def _score(self) -> str:
+    def _score(self, whole: Scalar) -> str:
         """Statements that turn `score`, the dot product of `row` and `token`, into the whole score."""
         nest, writer = self.nest, self.writer
         with writer.scope(conditional=True) as scope:
@@ -80,9 +80,17 @@ class Scaffold:
             writer.assume((dot,), writer.declare("const float", "score"))
             index = nest.batch.at(self.batch) + nest.rows.at(row) + nest.k.at(token)
             at_index = Substitution((nest.batch + nest.rows + nest.k).loops, index)
-            score = at_index(Replacement({nest.dot: dot})(nest.a))
+            score = at_index(Replacement({nest.dot: dot})(whole))
             writer.line(f"score = {writer.value((score,))};")
         return str(scope)
+
+    def unmasked(self) -> dict[str, str] | None:
+        """The `start` and `end` of the keys that no mask hides from any row, and the `score` there."""
+        start, end, score = unmasked_keys(self.nest, *self._rows)
+        if score is self.nest.a:
+            return None
+        size = self.writer.size
+        return {"start": size(start), "end": size(end), "score": self._score(score)}
 
     def ending(self, run: int) -> dict[str, object]:
         """Values for a template that takes all the keys, and so stores the result.
@@ -97,11 +105,11 @@ class Scaffold:
 
     def kernel(self, family: str, template: str, items: int, **values: object) -> Kernel:
         nest, writer, heads = self.nest, self.writer, Heads.of(self.nest)
-        first_key, last_key = map(writer.size, self._visible)
+        first_key, last_key = map(writer.size, visible_keys(nest, *self._rows))
         body = render(
             template,
             **values,
-            score=self._score(),
+            score=self._score(nest.a),
             keys=writer.size(nest.k.count),
             first_key=first_key,
             last_key=last_key,

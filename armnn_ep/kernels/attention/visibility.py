@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.nests import AttentionNest, Domain
-from armnn_ep.ir.rewriting import Substitution
+from armnn_ep.ir.rewriting import Replacement, Substitution
 from armnn_ep.ir.scalars import (
     BOOL,
     INT64,
@@ -16,35 +17,60 @@ from armnn_ep.ir.scalars import (
     Scalar,
     Select,
     SizeValue,
+    constant,
     position,
     scalar,
 )
 from armnn_ep.ir.sizes import Index, Operation, Size
 
 
+class _Margin(NamedTuple):
+    """An integer that hides the score where it is negative. Elsewhere `test` equals `passed`."""
+
+    value: Scalar
+    test: Scalar
+    passed: Scalar
+
+
 def visible_keys(
     nest: AttentionNest, batch: Size, first_row: Size, last_row: Size
 ) -> tuple[Size, Size]:
     """A start and an end, outside which all these rows' scores are minus infinity."""
-    keys, rows = nest.k.count, nest.rows
+    return _keys(nest, batch, first_row, last_row, for_all=False)[:2]
+
+
+def unmasked_keys(
+    nest: AttentionNest, batch: Size, first_row: Size, last_row: Size
+) -> tuple[Size, Size, Scalar]:
+    """A start and an end, and a simpler score that is right between them for all these rows."""
+    start, end, margins = _keys(nest, batch, first_row, last_row, for_all=True)
+    return start, end, Replacement({each.test: each.passed for each in margins})(nest.a)
+
+
+def _keys(
+    nest: AttentionNest, batch: Size, first_row: Size, last_row: Size, for_all: bool
+) -> tuple[Size, Size, list[_Margin]]:
+    """The keys that some of these rows see, or all of them, and the margins that say so."""
+    keys, rows, used = nest.k.count, nest.rows, list[_Margin]()
     start: Size = 0
     end = keys
     if not nest.k:
-        return start, end
+        return start, end, used
     lowest, highest = _corners(rows, first_row, last_row)
     for margin in _margins(nest.a):
-        along_keys, *slopes = (_slope(margin, loop) for loop in (nest.k + rows).loops)
+        along_keys, *slopes = (_slope(margin.value, loop) for loop in (nest.k + rows).loops)
         if along_keys not in (1, -1) or None in slopes:
             continue
         ends = zip(slopes, lowest, highest, strict=True)
-        best = (high if (slope or 0) > 0 else low for slope, low, high in ends)
-        index = (*nest.batch.at(batch), *best, 0)
-        at_first_key = Substitution((nest.batch + rows + nest.k).loops, index)(margin)
+        corner = (high if ((slope or 0) > 0) != for_all else low for slope, low, high in ends)
+        index = (*nest.batch.at(batch), *corner, 0)
+        at_first_key = Substitution((nest.batch + rows + nest.k).loops, index)(margin.value)
         if along_keys == 1:
             start = sizes.maximum(start, position(-at_first_key, keys + 1))
         else:
             end = sizes.minimum(end, position(at_first_key + 1, keys + 1))
-    return start, end
+        used.append(margin)
+    return start, end, used
 
 
 def is_masked(score: Scalar) -> bool:
@@ -62,8 +88,7 @@ def _corners(rows: Domain, first: Size, last: Size) -> tuple[Index, Index]:
     return tuple(lowest), tuple(highest)
 
 
-def _margins(score: Scalar) -> Iterator[Scalar]:
-    """Integers that hide the score where they are negative."""
+def _margins(score: Scalar) -> Iterator[_Margin]:
     match score:
         case Cast():
             yield from _margins(score.value)
@@ -79,18 +104,18 @@ def _margins(score: Scalar) -> Iterator[Scalar]:
         case Branch() if score.then.literal == -math.inf:
             test = sizes.sole_atom(score.condition)
             if isinstance(test, Operation) and test.operator == "negative":
-                yield scalar(test.left, INT64)
+                yield _Margin(scalar(test.left, INT64), score, score.otherwise)
 
 
-def _comparisons(condition: Scalar, truth: bool) -> Iterator[Scalar]:
-    """Integers that give the condition this truth where they are negative."""
+def _comparisons(condition: Scalar, truth: bool) -> Iterator[_Margin]:
+    """Those that give the condition this truth where they are negative."""
     match condition:
         case Call(function="bitwise_or" | "bitwise_and"):
             for part in condition.arguments if truth == (condition.op == "bitwise_or") else ():
                 yield from _comparisons(part, truth)
         case Call(function="less" | "less_equal", arguments=[a, b]) if a.dtype.kind == "i":
             margin = a.cast(INT64) - b - int(condition.function == "less_equal")
-            yield margin if truth else -1 - margin
+            yield _Margin(margin if truth else -1 - margin, condition, constant(not truth, BOOL))
         case Call(function="bitwise_xor", arguments=[negated, Const(literal=True)]):
             yield from _comparisons(negated, not truth) if negated.dtype == BOOL else ()
         case Call(function="equal", arguments=[tested, Const(literal=0)]):

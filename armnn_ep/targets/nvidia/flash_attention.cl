@@ -18,6 +18,21 @@ if ({{ first }} < {{ last_key }}) {
 }
 COMMIT_COPIES();
 {%- endmacro %}
+{% macro finish_scores(statements) %}
+#pragma unroll
+for (int j = 0; j < {{ tile // 8 }}; ++j) {
+  float four[4] = {scores[j].x, scores[j].y, scores[j].z, scores[j].w};
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const int row = {{ first_row }} + warp * 16 + lane_id / 4 + i / 2 * 8;
+    const int token = min(first + j * 8 + lane_id % 4 * 2 + i % 2, {{ keys }} - 1);
+    float score = four[i];
+    {{ statements | indent(4) }}
+    four[i] = score;
+  }
+  scores[j] = (float4)(four[0], four[1], four[2], four[3]);
+}
+{%- endmacro %}
 {% do reserve("uint4", "tiles", (slots - 1) * slot_size + [slot_size, rows * (d + 1)] | max) %}
 // The queries only pass through the slot that is filled last, and stay in registers.
 local uint4 *query_tile = tiles + {{ (slots - 1) * slot_size }};
@@ -67,19 +82,15 @@ for (int first = first_tile * {{ tile }}, ready = 0, free = {{ slots - 1 }}; fir
     }
   }
 
-#pragma unroll
-  for (int j = 0; j < {{ tile // 8 }}; ++j) {
-    float four[4] = {scores[j].x, scores[j].y, scores[j].z, scores[j].w};
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int row = {{ first_row }} + warp * 16 + lane_id / 4 + i / 2 * 8;
-      const int token = min(first + j * 8 + lane_id % 4 * 2 + i % 2, {{ keys }} - 1);
-      float score = four[i];
-      {{ score | indent(6) }}
-      four[i] = score;
-    }
-    scores[j] = (float4)(four[0], four[1], four[2], four[3]);
+{% if unmasked %}
+  if (first >= {{ unmasked.start }} && first + {{ tile }} <= {{ unmasked.end }}) {
+    {{ finish_scores(unmasked.score) | indent(4) }}
+  } else {
+    {{ finish_scores(score) | indent(4) }}
   }
+{% else %}
+  {{ finish_scores(score) | indent(2) }}
+{% endif %}
   if (first + {{ tile }} > {{ keys }}) {
 #pragma unroll
     for (int j = 0; j < {{ tile // 8 }}; ++j)

@@ -30,6 +30,7 @@ class FlashAttentionMma(AttentionFamily):
             "flash_attention_mma", "targets/nvidia/flash_attention", 2 * rows,
             fetch={name: _copy(scaffold, name) for name in scaffold.sides},
             **scaffold.ending(mma.HALF_RUN), slots=SLOTS, rows=rows, tile=keys,
+            unmasked=scaffold.unmasked(),
         )  # fmt: skip
         return [kernel]
 

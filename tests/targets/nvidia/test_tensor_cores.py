@@ -191,6 +191,12 @@ def test_masked_attention_with_wide_heads_on_tensor_cores(size, window, tensor_c
     assert attention_of(ours).name.startswith("flash_attention_mma")
 
 
+def test_tiles_inside_a_window_skip_its_mask(tensor_cores):
+    """The window is wide enough for whole tiles of keys between two that it cuts."""
+    ours = assert_matches(*grouped([300], 70, 2, 1, 16, 170, np.float16))
+    assert "if (first >= " in attention_of(ours).source
+
+
 @pytest.mark.parametrize(("level", "family"), [(4, "mma_f16"), (1, "local_tiles")])
 def test_a_float32_prompt_takes_tensor_cores_if_its_accuracy_level_allows(
     level, family, tensor_cores, monkeypatch
