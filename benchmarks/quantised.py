@@ -1,45 +1,40 @@
-"""Times MiniLM's int8 and 4-bit forms beside float32, each checked against the CPU provider."""
+"""Times a model's quantised forms beside float32, each checked against the CPU provider."""
 
 import argparse
 import functools
+from collections.abc import Callable, Sequence
 
 from armnn_ep.tools.checking import check_session
 from armnn_ep.tools.sessions import open_observed, open_on_cpu
 from armnn_ep.tools.timing import median_ms
-from models import inputs
+from models import catalog, inputs
 
-FORMS = ("minilm", "minilm-int8", "minilm-4bit")
+# For each model: its quantised forms in the catalog, what makes its inputs, and their sizes.
+MODELS: dict[str, tuple[Sequence[str], Callable[..., inputs.Feeds], Sequence[Sequence[int]]]] = {
+    "minilm": (("minilm-int8", "minilm-4bit"), inputs.tokens, [(1, 128), (32, 128)]),
+    "detector": (("detector-qdq",), inputs.scene, [(1, 320, 320), (8, 320, 320), (8, 640, 640)]),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "models", nargs="*", help="float32, int8 and 4-bit; default: those of models/"
-    )
-    if not (paths := parser.parse_args().models):
-        from models import catalog
-
-        paths = list(map(catalog.path, FORMS))
-    sessions = {
-        form: (open_observed(path), open_on_cpu(path), path)
-        for form, path in zip(FORMS, paths, strict=True)
-    }
-    for batch in (1, 32):
-        feeds = inputs.tokens(batch, 128)
-        for form, (ours, cpu, path) in sessions.items():
-            if not (report := check_session(ours, cpu, feeds, path)) or report.opencl_share < 1:
+    parser.add_argument("model", choices=MODELS)
+    forms, feeds_of, sizes = MODELS[name := parser.parse_args().model]
+    paths = {form: catalog.path(form) for form in (name, *forms)}
+    sessions = {form: open_observed(path) for form, path in paths.items()}
+    for size in sizes:
+        feeds = feeds_of(*size)
+        for form, path in paths.items():
+            report = check_session(sessions[form], open_on_cpu(path), feeds, path)
+            if not report or report.opencl_share < 1:
                 raise SystemExit(f"{form}: {report}")
-        times = median_ms(
-            {
-                form: functools.partial(ours.session.run, None, feeds)
-                for form, (ours, *_) in sessions.items()
-            },
-            0.6,
-        )
-        print(
-            f"{report.device}, batch {batch}:",
-            *(f"{form} {ms:.3f} ms ({ms / times['minilm']:.2f})" for form, ms in times.items()),
-        )
+        runners = {
+            form: functools.partial(ours.session.run, None, feeds)
+            for form, ours in sessions.items()
+        }
+        times = median_ms(runners, 0.6)
+        cells = (f"{form} {ms:.3f} ms ({ms / times[name]:.2f})" for form, ms in times.items())
+        print(f"{report.device}, {size}:", *cells)
 
 
 if __name__ == "__main__":

@@ -14,19 +14,24 @@ from armnn_ep.ir.scalars import (
     call,
     choose,
     constant,
+    identity,
     iterate,
     position,
     reduce,
     scalar,
+    where,
 )
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.ir.tensors import Materialised, Tensor
+from armnn_ep.ir.tensors import Computed, Materialised, Tensor
 from armnn_ep.kernels.target import Target
-from armnn_ep.ops.building import replaced
+from armnn_ep.ops.building import reduced, replaced
 from armnn_ep.ops.merge_sort import by_key, sorted_items
 from armnn_ep.ops.searching import bisect, doublings
 
 FEW = 64  # updates that a work-item can take one by one in the time of a sort
+FEW_PLACES = (
+    32  # Up to so many, each looks through all updates, which takes fewer launches than a sort.
+)
 BLOCK = 256  # So many updates of one element in a row are combined ahead, side by side.
 _ON_BOOLEANS: dict[Reducer, Reducer] = {"add": "maximum", "multiply": "minimum"}
 
@@ -47,6 +52,11 @@ def combined(
 
     if target.is_serial or (sizes.hint(needs_no_sort(1)) and specially(needs_no_sort(16))):
         return scatter.one_by_one()
+    # So many updates of each element would be combined in blocks, and not in order, after a sort too.
+    extent = x.shape[axis]
+    is_dense = isinstance(extent, int) and extent <= min(FEW_PLACES, sizes.hint(count) // BLOCK)
+    if is_dense and x.shape == replaced(updates.shape, axis, extent):
+        return scatter.by_comparing()
     return scatter.by_sorting()
 
 
@@ -70,6 +80,19 @@ class _Scatter:
         free = replaced(shape, axis, 1)
         result.in_order(free, lambda _: shape[axis], lambda i, n: [update(replaced(i, axis, n))])
         return result
+
+    def by_comparing(self) -> Tensor:
+        """As for a histogram: each element looks through all updates for its own."""
+        x, axis, function = self.x, self.axis, self.function
+
+        def term(i: Index) -> Scalar:
+            at = replaced(i[:-1], axis, i[-1])
+            return where(
+                self.places[at].equals(i[axis]), self.updates[at], identity(function, x.dtype)
+            )
+
+        totals = reduced(Computed((*x.shape, self.updates.shape[axis]), term), [x.rank], function)
+        return Computed(x.shape, lambda i: call(function, x[i], totals[(*i, 0)]))
 
     def by_sorting(self) -> Tensor:
         """A stable sort by place puts the updates of each element side by side, in their order."""

@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 
-from tests.support import i64, ints, launches, matches, on_opencl, plans, rand, untyped
+from tests.support import (
+    assert_matches,
+    i64,
+    ints,
+    launches,
+    matches,
+    model,
+    on_opencl,
+    plans,
+    rand,
+    untyped,
+)
 
 pytestmark = pytest.mark.usefixtures("every_schedule")
 
@@ -31,6 +42,23 @@ def test_scattered_elements_are_added_in_their_order():
         expected[a, place, b] += feeds["u"][a, n, b]
     ours = on_opencl(untyped('y = ScatterElements<axis=1, reduction="add">(x, i, u)', feeds))
     np.testing.assert_array_equal(ours.session.run(None, feeds)[0], expected)
+
+
+@pytest.mark.parametrize(("reduction", "dtype"), [("add", "f4"), ("max", "i4"), ("mul", "i8")])
+def test_many_updates_of_few_elements_need_no_sort(reduction, dtype):
+    def feeds(count):
+        updates = ints(0, 2, count, 2) * 2 - 1
+        return {
+            "x": ints(-9, 9, 5, 2, dtype=dtype),
+            "i": ints(-5, 4, count, 1),
+            "u": updates.astype(dtype),
+        }
+
+    kind = {"f4": "float", "i4": "int32", "i8": "int64"}[dtype]
+    ends = f"({kind}[5,2] x, int64[n,1] i, {kind}[n,2] u) => ({kind}[5,2] y)"
+    proto = model(f'{ends} {{ y = ScatterND<reduction="{reduction}">(x, i, u) }}')
+    ours = assert_matches(proto, feeds(9000), feeds(3001))
+    assert len(launches(ours)) <= 5
 
 
 def test_scattered_elements_with_broadcast_indices():

@@ -229,12 +229,12 @@ def test_a_quantised_convolution_pads_with_its_zero_point(dtype, gpu, each_tile,
 
 
 @pytest.mark.parametrize("gpu", ["mali-g610-libmali"], indirect=True)
-@pytest.mark.parametrize(("channels", "family"), [(12, BYTES), (6, FLOATS)])
-def test_arms_own_dot_product_and_channels_that_fill_no_word(channels, family, gpu):
+@pytest.mark.parametrize("channels", [12, 6])
+def test_arms_own_dot_product_and_channels_that_fill_no_word(channels, gpu):
     proto, feeds = quantised_convolution(np.uint8, channels)
     ours = assert_matches(proto, *feeds)
-    assert arithmetics(ours)[-1] == family
-    assert any("arm_dot" in prelude for prelude in launches(ours)[-1].preludes) == (family == BYTES)
+    assert arithmetics(ours)[-1] == BYTES
+    assert any("arm_dot" in prelude for prelude in launches(ours)[-1].preludes)
 
 
 @pytest.mark.falls_back
