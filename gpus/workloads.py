@@ -11,7 +11,7 @@ import click
 import numpy as np
 import onnx
 
-from gpus import decoder
+from gpus import decoder, recurrent
 from gpus.compilers.interface import Program
 from models import catalog
 
@@ -24,6 +24,11 @@ MODELS = {
     "detector": _FLOAT,
     "detector-qdq": ("int8",),
     "decoder-4bit": _FLOAT,
+    "recurrent": PRECISIONS[:1],
+}
+_MADE_HERE = {
+    "decoder-4bit": (decoder.model, decoder.feeds),
+    "recurrent": (recurrent.model, recurrent.feeds),
 }
 _ARMNN_EP = sys.executable, "-c", "from armnn_ep.cli import main; main()"
 
@@ -49,9 +54,10 @@ class Workload:
 
 def workloads(model: str, folder: Path) -> Iterator[Workload]:
     """Their files are written to `folder`."""
-    if model == "decoder-4bit":
-        file, all_feeds = folder / f"{model}.onnx", decoder.feeds()
-        onnx.save(decoder.model(), file)
+    if model in _MADE_HERE:
+        make, feeds_of = _MADE_HERE[model]
+        file, all_feeds = folder / f"{model}.onnx", feeds_of()
+        onnx.save(make(), file)
     else:
         file, all_feeds = catalog.path(model), catalog.MODELS[model].feeds()[:1]
     for n, feeds in enumerate(all_feeds):

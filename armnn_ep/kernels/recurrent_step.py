@@ -23,7 +23,7 @@ from armnn_ep.kernels.writer import Writer
 
 # Heads the block that differs between rounds, if what comes before it may be done once for all.
 EACH_ROUND = "/* each round */"
-MOST_SEQUENCES = 8  # whose sums a team takes at once
+SEQUENCE_REGISTERS = 16  # of a member, for each sequence that its team takes at once
 MOST_SUMS = 4  # for a unit; they travel as one vector
 
 
@@ -65,7 +65,9 @@ def choose_teams(nest: ParallelNest, target: Target) -> Teams | None:
     vector_bytes = _lanes(sums) * max(4, sums[0].dtype.itemsize)
     room = target.local_memory // (vector_bytes * (group + group // size * (RADIX + 1)))
     tile = min(
-        MOST_SEQUENCES, power_of_two(room), power_of_two(2 * sizes.hint(sequences.count) - 1)
+        target.item_registers // SEQUENCE_REGISTERS,
+        power_of_two(room),
+        power_of_two(2 * sizes.hint(sequences.count) - 1),
     )
     return Teams(units, sequences, size, width, tile) if room else None
 
