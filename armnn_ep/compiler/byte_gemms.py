@@ -127,21 +127,20 @@ def _in_words(gemm: Gemm, a: Read, b: Read, nothing: int) -> tuple[Scalar, Scala
     """
     *taps, channels = map(sizes.hint, gemm.k_shape)
     channel, extent = gemm.k[-1], -(-channels // WORD) * WORD
-    places = [
-        [n for n, i in enumerate(side.index) if sizes.loops_in(i) & sizes.loops_in(channel)]
-        for side in (a, b)
-    ]
-    match places:
-        case [[in_a], [in_b]] if taps and channels != extent and isinstance(b.tensor, Constant):
-            if (
-                a.index[in_a] == b.index[in_b] == channel
-                and a.tensor.shape[in_a] == channels == b.tensor.shape[in_b]
-            ):
-                pixels = with_axis_last(a.tensor, in_a, extent)
-                shape = [extent if n == in_b else size for n, size in enumerate(b.tensor.extents)]
-                weights = b.tensor.derived(_widened, shape, in_b, extent, nothing)
-                return pixels(a.index), weights[b.index], (*taps, extent)
-    return a, b, gemm.k_shape
+    in_a, in_b = (_whole_axis(side, channel, channels) for side in (a, b))
+    if not taps or channels == extent or in_a is None or in_b is None:
+        return a, b, gemm.k_shape
+    assert isinstance(b.tensor, Constant)
+    shape = [extent if axis == in_b else size for axis, size in enumerate(b.tensor.extents)]
+    weights = b.tensor.derived(_widened, shape, in_b, extent, nothing)
+    return with_axis_last(a.tensor, in_a, extent)(a.index), weights[b.index], (*taps, extent)
+
+
+def _whole_axis(read: Read, loop: Size, extent: int) -> int | None:
+    """The one that this loop runs along from end to end, if it moves no other."""
+    moved = [axis for axis, i in enumerate(read.index) if sizes.loops_in(i) & sizes.loops_in(loop)]
+    is_whole = [(read.index[axis], read.tensor.shape[axis]) for axis in moved] == [(loop, extent)]
+    return moved[0] if is_whole else None
 
 
 def _quantised(value: Scalar, k: Index) -> _Quantised | None:

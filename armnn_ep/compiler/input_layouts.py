@@ -16,9 +16,8 @@ from armnn_ep.kernels.target import Target
 
 LEAST_READS = 32  # of each element; with fewer, the copy costs more than the gathers
 
-Copies = dict[
-    tuple[Tensor, int], Callable[[Index], Scalar]
-]  # by input, and the axis that comes last
+# What reads each copy, by its input and the axis that comes last in it.
+Copies = dict[tuple[Tensor, int], Callable[[Index], Scalar]]
 
 
 def transpose_inputs(graph: TensorGraph, target: Target) -> TensorGraph:

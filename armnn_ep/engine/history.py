@@ -1,9 +1,10 @@
-"""Decides how general a partition's next Plan is, so that their number stays small."""
+"""Decides what a partition's next Plan is made for, so that their number stays small."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from armnn_ep.ir.example import Example, Generality, Sample
+from armnn_ep.ir.graph import Value
 
 # A decoder needs three: for a prompt, for one token, and for several after a past.
 MOST_SPECIAL = 3
@@ -37,3 +38,16 @@ class History:
             return tuple(a for a in axes if self._sizes.get((number, a)) in ({0}, {1}))
 
         return [replace(sample, steady=steady(n, sample)) for n, sample in enumerate(samples)]
+
+
+def with_one_token(
+    prompt: Sequence[Sample], inputs: Sequence[Value], token_axis: tuple[int, int]
+) -> list[Sample]:
+    """What follows a decoder's prompt: a size of 1 on this axis, and on those of the same name."""
+    sizes = {(n, a): size for n, v in enumerate(inputs) for a, size in enumerate(v.shape or ())}
+    name = sizes.get(token_axis)
+    ones = {token_axis} | {at for at in sizes if isinstance(name, str) and sizes[at] == name}
+    return [
+        replace(each, shape=tuple(1 if (n, a) in ones else s for a, s in enumerate(each.shape)))
+        for n, each in enumerate(prompt)
+    ]

@@ -6,11 +6,10 @@ import logging
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from armnn_ep.engine.drafts import Draft
-from armnn_ep.engine.history import MOST_IMPROVEMENTS, History
+from armnn_ep.engine.history import MOST_IMPROVEMENTS, History, with_one_token
 from armnn_ep.engine.planner import Planner
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.example import Example, Generality, NeedsData, Sample
@@ -95,8 +94,10 @@ class PlanSupply:
         elif is_first or waits:
             samples, generality = self._next(samples, fit)
             executable = planner.compile(samples, cause, generality, inputs)
-            if not waits and (token_axis := executable.plan.token_axis):
-                self._compile_for_one_token(samples, token_axis)
+            # A decoder's first wait serves its tokens too, so that its answer does not stall.
+            if not waits and (axis := executable.plan.token_axis):
+                with contextlib.suppress(ArmNNError):
+                    planner.compile(with_one_token(samples, planner.graph.inputs, axis), NEXT_TOKEN)
         else:
             # One wait for the whole session, not one for each partition as it comes to miss.
             siblings = (each() for each in self._resources.on_miss)
@@ -107,24 +108,6 @@ class PlanSupply:
             ]
             with current_job().alongside(others):
                 planner.compile(samples, cause, Generality.STOPGAP)
-
-    def _compile_for_one_token(self, prompt: Sequence[Sample], token_axis: tuple[int, int]) -> None:
-        """In a decoder's first wait, so that its answer does not stall."""
-        shapes = [value.shape or () for value in self._planner.graph.inputs]
-        axes = {
-            (n, axis): size for n, shape in enumerate(shapes) for axis, size in enumerate(shape)
-        }
-        name = axes.get(token_axis)
-        ones = {
-            token_axis,
-            *(at for at, size in axes.items() if isinstance(name, str) and size == name),
-        }
-        samples = [
-            replace(each, shape=tuple(1 if (n, a) in ones else s for a, s in enumerate(each.shape)))
-            for n, each in enumerate(prompt)
-        ]
-        with contextlib.suppress(ArmNNError):
-            self._planner.compile(samples, NEXT_TOKEN)
 
     def _improve(self, stream: Stream, inputs: Any, samples: list[Sample], fit: Fit) -> None:
         is_allowed = (

@@ -156,9 +156,8 @@ class _Step:
                 indices = ((*row, start + n) for n in range(width))
                 terms = tuple(Substitution(self._loops + each.axes, i)(each.term) for i in indices)
                 # The factors are loaded as vectors, but one chain of multiply-adds takes fewer registers.
-                for factors in (
-                    children(terms) if each.term.op == "multiply" and alike(terms) else ()
-                ):
+                is_product = each.term.op == "multiply" and alike(terms)
+                for factors in children(terms) if is_product else ():
                     writer.assume(factors, writer.value(factors))
                 with writer.block(f"if ({writer.size(vector < vectors)})"):
                     for term in terms:
