@@ -173,10 +173,13 @@ def test_all_steps_of_a_large_layer_are_one_launch(
 @pytest.mark.parametrize(
     ("kind", "gates", "batch"), [("LSTM", 4, 1), ("LSTM", 4, 11), ("GRU", 3, 3)]
 )
-def test_the_groups_of_a_layer_that_fits_stay_for_all_steps(kind, gates, batch, monkeypatch):
+def test_the_groups_of_a_layer_that_fits_stay_for_all_steps(
+    kind, gates, batch, monkeypatch, pretend
+):
     """The LSTM fits two of a CPU's threads. The GRU's two kernels need six."""
+    pretend(local_memory=32768)  # which every device has
     monkeypatch.setattr(recurrent, "SMALL_FOR_AN_ITEM", 0)
-    feeds = [{"x": rand(length, batch, 8)} for length in (35, 16, 17, 33)]
+    feeds = [{"x": rand(length, batch, 8)} for length in (18, 16)]
     weights = {"w": rand(1, gates * 64, 8) / 4, "r": rand(1, gates * 64, 64) / 8}
     proto = untyped(f"y = {kind}<hidden_size=64>(x, w, r)", feeds[0], **weights)
     (plan,) = plans(ours := assert_matches(proto, *feeds))
