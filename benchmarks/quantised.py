@@ -18,7 +18,7 @@ MODELS: dict[str, tuple[Sequence[str], Callable[..., inputs.Feeds], Sequence[Seq
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", choices=MODELS)
+    parser.add_argument("model", nargs="?", default="minilm", choices=MODELS)
     forms, feeds_of, sizes = MODELS[name := parser.parse_args().model]
     paths = {form: catalog.path(form) for form in (name, *forms)}
     sessions = {form: open_observed(path) for form, path in paths.items()}
