@@ -17,7 +17,6 @@ import numpy as np
 from armnn_ep.compiler.input_layouts import with_axis_last
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import Array, DType
-from armnn_ep.ir.rewriting import Substitution
 from armnn_ep.ir.scalars import (
     FLOAT32,
     INT32,
@@ -67,11 +66,10 @@ def _with_scale_outside(gemm: Tensor) -> Tensor | None:
     level = b.byte.cast(gemm.dtype)
     level = level if _is_always(b.zero, 0) else level - b.zero
 
-    def at(value: Scalar, index: Index, k: Index = gemm.k) -> Scalar:
-        return Substitution(gemm.axes + gemm.k, index + k)(value)
-
-    sums = Gemm(gemm.shape, gemm.k_shape, *(functools.partial(at, v) for v in (gemm.a, level)))
-    return Computed(gemm.shape, lambda i: sums[i] * at(b.scale, i))
+    sums = Gemm(
+        gemm.shape, gemm.k_shape, *(functools.partial(gemm.moved, v) for v in (gemm.a, level))
+    )
+    return Computed(gemm.shape, lambda i: sums[i] * gemm.moved(b.scale, i))
 
 
 def _as_bytes(gemm: Tensor, target: Target) -> Tensor | None:
@@ -97,20 +95,20 @@ def _as_bytes(gemm: Tensor, target: Target) -> Tensor | None:
     a_level = level(a.byte)
     a_zero, b_zero = _moved(a.zero, a_shift), _moved(b.zero, b_shift)
 
-    def at(value: Scalar, index: Index, k: Index = gemm.k) -> Scalar:
-        return Substitution(gemm.axes + gemm.k, index + k)(value)
-
     sides = level(a_byte), _moved(b_byte, b_shift)
-    sums = Gemm(gemm.shape, k_shape, *(functools.partial(at, side) for side in sides))
+    sums = Gemm(gemm.shape, k_shape, *(functools.partial(gemm.moved, side) for side in sides))
     correction = a_zero * (byte_sums + terms * b_shift)
     if not _is_always(b.zero, -b_shift):
         pairs = zip(gemm.axes, gemm.shape, strict=True)
         shape = [extent if sizes.loops_in(axis) & a_level.loops else 1 for axis, extent in pairs]
-        a_sums = Computed(shape, lambda i: reduce("add", gemm.k_shape, lambda k: at(a_level, i, k)))
+        a_sums = Computed(
+            shape, lambda i: reduce("add", gemm.k_shape, lambda k: gemm.moved(a_level, i, k))
+        )
         correction += b_zero * (a_sums[gemm.axes] - a_zero * terms)
     scale = a.scale * b.scale
     return Computed(
-        gemm.shape, lambda i: (sums[i] - at(correction, i)).cast(gemm.dtype) * at(scale, i)
+        gemm.shape,
+        lambda i: (sums[i] - gemm.moved(correction, i)).cast(gemm.dtype) * gemm.moved(scale, i),
     )
 
 

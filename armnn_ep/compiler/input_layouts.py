@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.rewriting import Rewriter, Substitution
+from armnn_ep.ir.rewriting import Rewriter
 from armnn_ep.ir.scalars import INT32, Read, Scalar
 from armnn_ep.ir.sizes import Index, Size
 from armnn_ep.ir.tensor_graph import TensorGraph
@@ -37,10 +37,7 @@ def _with_copies(gemm: Tensor, target: Target, copies: Copies) -> Gemm | None:
     if a is gemm.a and b is gemm.b:
         return None
 
-    def at(value: Scalar, index: Index, k: Index) -> Scalar:
-        return Substitution(gemm.axes + gemm.k, index + k)(value)
-
-    return Gemm(gemm.shape, gemm.k_shape, partial(at, a), partial(at, b))
+    return Gemm(gemm.shape, gemm.k_shape, partial(gemm.moved, a), partial(gemm.moved, b))
 
 
 class _Transposer(Rewriter):

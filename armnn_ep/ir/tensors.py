@@ -243,6 +243,10 @@ class Gemm(Tensor):
         """Stands for its sum, in the expression of an epilogue."""
         return Placeholder(self.dtype, 0, self.axes)
 
+    def moved(self, value: Scalar, index: Index, k: Index | None = None) -> Scalar:
+        """An expression of its loops at this index, and at this place along K if one is given."""
+        return Substitution(self.axes + self.k, index + (self.k if k is None else k))(value)
+
     @property
     def multiplications(self) -> Size:
         return self.count * sizes.product(self.k_shape)

@@ -12,7 +12,7 @@ from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
 
-# Wide heads leave room only for thin tiles, which took 1.3 to 1.6 times as long on a server GPU as separate GEMMs.
+# Wide heads leave room only for thin tiles, which took 1 to 1.9 times as long on a server GPU as separate GEMMs.
 # So they are fused only under a mask, or if their scores would take more than one in this many bytes of memory.
 SCORES_SHARE = 128
 
@@ -90,7 +90,8 @@ def choose_tile(heads: Heads, target: Target, registers: float = math.inf) -> Ti
     fitting = [t for t in tiles if t.local_bytes(heads) <= target.local_memory]
     fitting = [tile for tile in fitting if tile.registers(heads) <= registers]
     if heads.are_wide:  # A unit holds few such groups, so only large ones hide their waits.
-        fitting = [tile for tile in fitting if tile.items == max(each.items for each in fitting)]
+        most = max((tile.items for tile in fitting), default=0)
+        fitting = [tile for tile in fitting if tile.items == most]
     return min(fitting, key=lambda tile: _cycles(tile, heads, target), default=None)
 
 

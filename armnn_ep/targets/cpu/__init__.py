@@ -14,10 +14,9 @@ from armnn_ep.kernels.attention.flash_decoding import FlashDecoding
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.register_tiles import RegisterTiles
 from armnn_ep.kernels.target import ComputeUnit, Query, Target
+from armnn_ep.runtime import pocl
 from armnn_ep.targets.cpu.byte_tiles import ByteTiles, host_has_vnni
 from armnn_ep.targets.cpu.flash_attention import FlashAttentionInLanes
-
-POCL = "Portable Computing Language"
 
 # By floats in a vector. The first tile's sums take 24 of AVX-512's 32 registers, 12 of AVX2's 16,
 # and 24 of NEON's 32, which leaves enough for a row of B and an element of A.
@@ -44,7 +43,9 @@ class Cpu(Target):
     @classmethod
     def open(cls, device: DeviceInfo, settings: Settings, query: Query) -> Self:
         # PoCL builds with Clang, which takes assembly.
-        is_the_host = device.platform == POCL and device.kind == "cpu" and device.unified_memory
+        is_the_host = (
+            device.platform == pocl.PLATFORM and device.kind == "cpu" and device.unified_memory
+        )
         return cls(device, settings, has_vnni=is_the_host and host_has_vnni(device.vector_width))
 
     @property
