@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-NATIVE := $(wildcard armnn_ep/*/*.c armnn_ep/*/*.h)
+NATIVE := $(wildcard armnn_ep/runtime/native/*.[ch])
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: demo test test-slow test-without test-features gpus gpus-quick wheels aarch64 lint conformance conformance-all soak soak-targets oclgrind versions abi pipelines driver

@@ -1,11 +1,16 @@
 """Builds the C library. It includes no Python header, so one wheel serves every Python version."""
 
+import re
 from glob import glob
+from pathlib import Path
 
+import cffi
 from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
+
+NATIVE = "armnn_ep/runtime/native"
 
 
 class PlainLibrary(build_ext):
@@ -13,15 +18,24 @@ class PlainLibrary(build_ext):
         return fullname.replace(".", "/") + ".so"
 
 
-class WithStartupFiles(build_py):
-    """Python reads a .pth file only at the top of site-packages."""
-
+class WithGeneratedFiles(build_py):
     def run(self) -> None:
         super().run()
         is_editable = self.editable_mode
+        write_declarations(Path("." if is_editable else self.build_lib, NATIVE, "declarations.py"))
+        # Python reads a .pth file only at the top of site-packages.
         top = self.get_finalized_command("install").install_lib if is_editable else self.build_lib
         for name in ("armnn_ep.pth", "armnn_ep_startup.py"):
             self.copy_file(f"armnn_ep/startup/{name}", f"{top}/{name}")
+
+
+def write_declarations(module: Path) -> None:
+    """The C headers as a cffi module. Parsing them at each start would take a fifth of a warm one."""
+    text = "".join(Path(NATIVE, name).read_text() for name in ("replay.h", "shim.h"))
+    ffi = cffi.FFI()
+    ffi.cdef(re.sub(r"^#.*", "", text, flags=re.MULTILINE))
+    ffi.set_source("declarations", None)
+    ffi.emit_python_code(str(module))
 
 
 class AnyPythonWheel(bdist_wheel):
@@ -33,16 +47,17 @@ setup(
     ext_modules=[
         Extension(
             "armnn_ep.libarmnn_ep",
-            sources=sorted(glob("armnn_ep/*/*.c")),
-            depends=sorted(glob("armnn_ep/*/*.h")),
+            sources=sorted(glob(f"{NATIVE}/*.c")),
+            depends=sorted(glob(f"{NATIVE}/*.h")),
             libraries=["dl", "m", "pthread"],
-            # Its own symbols must not resolve to those of a host program with the same names.
+            extra_compile_args=["-fvisibility=hidden"],
+            # What it exports must not resolve to a host program's symbols of the same names.
             extra_link_args=["-Wl,-Bsymbolic"],
         )
     ],
     cmdclass={
         "build_ext": PlainLibrary,
-        "build_py": WithStartupFiles,
+        "build_py": WithGeneratedFiles,
         "bdist_wheel": AnyPythonWheel,
     },
 )

@@ -4,12 +4,12 @@ from armnn_ep.capability.backend import backend_capabilities
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.plugin.preference import follow_environment, prefer
 from armnn_ep.plugin.registration import get_ep_name, get_ep_names, get_library_path, register
-from armnn_ep.runtime.allocator import memory_usage
-from armnn_ep.runtime.jobs import wait_for_builds
-from armnn_ep.runtime.memory_sources import register_allocator
+from armnn_ep.runtime.memory.allocator import memory_usage
+from armnn_ep.runtime.memory.sources import register_allocator
+from armnn_ep.runtime.workers.jobs import wait_for_builds
 from armnn_ep.tools import tensors
 from armnn_ep.tools.capabilities import devices, get_capabilities
-from armnn_ep.tools.checking import check
+from armnn_ep.tools.check.checking import check
 
 __all__ = [
     "ArmNNError",

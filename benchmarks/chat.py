@@ -20,6 +20,7 @@ import onnxruntime_genai as genai
 import armnn_ep
 from armnn_ep.plugin.observer import Observer, observer
 from benchmarks.llama import CONTEXT, MODELS, Llama
+from conformance.strict import exit_on_warnings
 from examples.pipelines import with_genai
 
 PROMPT, TOKENS, ROUNDS = 128, 32, 5
@@ -99,4 +100,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    exit_on_warnings()
     main()

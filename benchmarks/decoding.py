@@ -19,6 +19,7 @@ import armnn_ep
 from armnn_ep import tensors
 from armnn_ep.runtime.devices import select_device
 from benchmarks.llama import CONTEXT, MODELS, Llama, build, unrounded
+from conformance.strict import exit_on_warnings
 
 TOKENS, COPY_BYTES = 24, 2**28
 
@@ -132,4 +133,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    exit_on_warnings()
     main()

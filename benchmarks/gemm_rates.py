@@ -17,11 +17,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from armnn_ep import targets
-from armnn_ep.ir.settings import Settings
-from armnn_ep.kernels.gemm.family import GemmShape, Schedule
+from armnn_ep.ir.plans.schedule import Schedule
+from armnn_ep.ir.plans.settings import Settings
+from armnn_ep.kernels.gemm.family import GemmShape
 from armnn_ep.kernels.target import Target
 
-LEAST_TIME = 3  # microseconds that the profile gives any kernel, and the estimates leave out
+MIN_TIME = 3  # microseconds that the profile gives any kernel, and the estimates leave out
 STEPS = (2, 1.4, 1.15, 1.05)  # factors by which the search moves a rate
 
 
@@ -51,12 +52,12 @@ def _estimates(contest: Sequence[Timing], families: Families, target: Target) ->
     return [families[t.schedule.family].cost(t.schedule, t.shape, target) for t in contest]
 
 
-def misfit(contest: Sequence[Timing], families: Families, target: Target) -> float:
+def dispatch_score(contest: Sequence[Timing], families: Families, target: Target) -> float:
     """Squared relative errors. The order matters most, so a shift of the whole contest counts little."""
     best = min(timing.microseconds for timing in contest)
     pairs = list(zip(contest, _estimates(contest, families, target), strict=True))
     weights = [(best / timing.microseconds) ** 4 for timing in contest]
-    errors = [(estimate + LEAST_TIME - timing.microseconds) / best for timing, estimate in pairs]
+    errors = [(estimate + MIN_TIME - timing.microseconds) / best for timing, estimate in pairs]
     shift = statistics.fmean(errors, weights)
     return statistics.fmean([(error - shift) ** 2 for error in errors], weights) + shift**2 / 10
 
@@ -79,7 +80,7 @@ def fitted(all_contests: Sequence[Sequence[Timing]], start: Families, target: Ta
                 for factor in (1, step, 1 / step):
                     value = float(f"{getattr(rates, rate) * factor:.3g}")
                     family.rates = rates._replace(**{rate: value})
-                    scores[family.rates] = sum(misfit(c, families, target) for c in own)
+                    scores[family.rates] = sum(dispatch_score(c, families, target) for c in own)
                 family.rates = min(scores, key=scores.__getitem__)
     return families
 

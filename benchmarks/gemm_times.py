@@ -11,10 +11,11 @@ import numpy as np
 import onnx
 import onnx.parser
 
-from armnn_ep.engine.profiling import take_profile
+from armnn_ep.engine.diagnostics.profiling import take_profile
 from armnn_ep.ir.graph import Array
 from armnn_ep.plugin.observer import Observer
 from armnn_ep.tools.sessions import open_observed
+from conformance.strict import exit_on_warnings
 
 # Rows at batch 1, columns and K of layers in ResNets, MobileNets and transformers.
 LAYERS = [
@@ -83,4 +84,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    exit_on_warnings()
     main()

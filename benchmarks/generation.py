@@ -10,6 +10,7 @@ import numpy as np
 
 import armnn_ep
 from armnn_ep.tools.sessions import open_on_cpu
+from conformance.strict import exit_on_warnings
 from examples.generate_text import generate, open_session
 from models import inputs
 
@@ -58,4 +59,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    exit_on_warnings()
     main()

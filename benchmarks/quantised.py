@@ -4,9 +4,10 @@ import argparse
 import functools
 from collections.abc import Callable, Sequence
 
-from armnn_ep.tools.checking import check_session
+from armnn_ep.tools.bench.timing import median_ms
+from armnn_ep.tools.check.checking import check_session
 from armnn_ep.tools.sessions import open_observed, open_on_cpu
-from armnn_ep.tools.timing import median_ms
+from conformance.strict import exit_on_warnings
 from models import catalog, inputs
 
 # For each model: its quantised forms in the catalog, what makes its inputs, and their sizes.
@@ -38,4 +39,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    exit_on_warnings()
     main()

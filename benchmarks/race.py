@@ -19,13 +19,14 @@ from typing import Any, NamedTuple
 
 import onnxruntime
 
-from armnn_ep.engine.comparison import FLOAT32_TOLERANCE, HALF_TOLERANCE, compare
-from armnn_ep.runtime import build_workers
+from armnn_ep.runtime.workers import pool
+from armnn_ep.tools.bench.timing import Run, median_ms
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.sessions import open_observed
-from armnn_ep.tools.timing import Run, median_ms
+from armnn_ep.verify.comparison import FLOAT32_TOLERANCE, HALF_TOLERANCE, compare
 from benchmarks import pytorch_peer
 from benchmarks.architectures import ARCHITECTURES
+from conformance.strict import exit_on_warnings
 
 Row = dict[str, Any]
 
@@ -63,7 +64,8 @@ _prepared: list[Heat] = []  # of this process
 
 
 def _prepare(name: str, precision: str, folder: Path) -> None:
-    build_workers.MOST_WORKERS = 1  # Each takes a context's worth of the device's memory.
+    exit_on_warnings()
+    pool.cap(1)  # Each takes a context's worth of the device's memory.
     _prepared.extend(_heats(name, precision, folder))
 
 
@@ -115,4 +117,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    exit_on_warnings()
     main()

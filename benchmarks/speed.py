@@ -7,10 +7,11 @@ import argparse
 import functools
 from collections.abc import Callable
 
-from armnn_ep.engine.comparison import FLOAT32_TOLERANCE, HALF_TOLERANCE, compare
+from armnn_ep.tools.bench.timing import median_ms
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.sessions import open_observed, open_on_cpu
-from armnn_ep.tools.timing import median_ms
+from armnn_ep.verify.comparison import FLOAT32_TOLERANCE, HALF_TOLERANCE, compare
+from conformance.strict import exit_on_warnings
 from models import catalog, inputs
 
 FEEDS: dict[str, Callable[[int], inputs.Feeds]] = {
@@ -48,4 +49,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    exit_on_warnings()
     main()

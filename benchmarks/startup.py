@@ -10,8 +10,11 @@ import subprocess
 import sys
 import tempfile
 
+from conformance.strict import exit_on_warnings
+
 CHILD = """
 import sys, time, onnxruntime
+from conformance.strict import exit_on_warnings
 from models import inputs
 path, provider = sys.argv[1:]
 start = time.perf_counter()
@@ -70,4 +73,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    exit_on_warnings()
     main()

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
+from conformance.strict import exit_on_warnings
 from models.streams import STREAMS, Request
 
 HEADER = """\
@@ -112,4 +113,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    exit_on_warnings()
     main()

@@ -7,10 +7,9 @@ import sys
 from collections import Counter
 
 from conformance import table
-from conformance.node_cases import cases
+from conformance.node_cases import MIN_PASSED, cases
+from conformance.strict import exit_on_warnings
 from conformance.workers import judge_all
-
-LEAST_PASSED = 0.95
 
 
 def main() -> None:
@@ -37,10 +36,10 @@ def main() -> None:
         r.detail for r in results if r.eligible and r.outcome == "declined"
     ).most_common():
         print(f"{count:4} declined: {reason}")
-    if summary["totals"]["eligible"].get("passed", 0) < LEAST_PASSED * sum(
+    if summary["totals"]["eligible"].get("passed", 0) < MIN_PASSED * sum(
         summary["totals"]["eligible"].values()
     ):
-        problems.append(f"fewer than {LEAST_PASSED:.0%} of the eligible cases pass on the device")
+        problems.append(f"fewer than {MIN_PASSED:.0%} of the eligible cases pass on the device")
     if arguments.record:
         table.RESULTS.write_text(json.dumps(summary, indent=0, sort_keys=True) + "\n")
         table.PAGE.write_text(table.page())
@@ -53,6 +52,7 @@ def main() -> None:
         from conformance.real_models import judge_model
         from models.catalog import MODELS
 
+        exit_on_warnings()
         for name in (
             name for name, entry in MODELS.items() if arguments.exported or not entry.needs_pytorch
         ):

@@ -15,7 +15,9 @@ from armnn_ep.ir.graph import DTYPES
 from armnn_ep.plugin.observer import Observer
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.sessions import Observed, open_observed, open_on_cpu, run
+from conformance.strict import noting_warnings
 
+MIN_PASSED = 0.97  # of the eligible cases, as the README says
 ELIGIBLE_TYPES = DTYPES.keys() - {onnx.TensorProto.DOUBLE}
 
 # These give a shape, a constant or an input as it is, which takes no kernel.
@@ -82,8 +84,9 @@ def judge(name: str, options: dict[str, str] | None = None) -> Result:
     if refusals and not cpu_passes:
         return result("declined", refusals[0])
     try:
-        ours = open_observed(model, options)
-        difference = _difference(run(ours.session, feeds), outputs, case)
+        with noting_warnings() as warnings:
+            ours = open_observed(model, options)
+            difference = _difference(run(ours.session, feeds), outputs, case) or " ".join(warnings)
     except ArmNNError as error:
         return result("wrong", str(error))
     if difference:

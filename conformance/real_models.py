@@ -7,15 +7,15 @@ import numpy as np
 from armnn_ep import memory_usage
 from armnn_ep.engine.partition import Partition
 from armnn_ep.tools.capabilities import capabilities_of
-from armnn_ep.tools.checking import check_session
+from armnn_ep.tools.check.checking import check_session
 from armnn_ep.tools.sessions import open_observed, open_on_cpu, run
 from examples.generate_text import generate, open_session
 from models import catalog, inputs
 
-LEAST_CLAIMED = 0.98
+MIN_CLAIMED = 0.98
 ONE_PARTITION = ("minilm", "resnet50", "mobilenetv2", "vit", "detector", "text-detector", "smollm2")
-DECODED_TOKENS, MOST_DECODING_PLANS, VOCABULARY = 64, 3, 49152
-MOST_MEMORY_OVERHEAD = 1.2
+DECODED_TOKENS, MAX_DECODING_PLANS, VOCABULARY = 64, 3, 49152
+MAX_MEMORY_OVERHEAD = 1.2
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def judge_model(name: str) -> ModelResult:
     outputs = [output for report in reports for output in report.outputs]
     problems = [str(output) for output in outputs if not output.passed]
     claimed = len(found.nodes) - len(found.refused)
-    if not all(report.nodes_on_opencl for report in reports) or claimed < LEAST_CLAIMED * len(
+    if not all(report.nodes_on_opencl for report in reports) or claimed < MIN_CLAIMED * len(
         found.nodes
     ):
         problems.append(f"too few nodes are claimed: {found.refused}")
@@ -113,7 +113,7 @@ def _decoding_problems() -> list[str]:
     )
     return [
         *[f"the CPU provider wrote {texts[1]!r}"] * (texts[0] != texts[1]),
-        *[f"{plans} Plans"] * (plans > MOST_DECODING_PLANS),
-        *[f"{overhead:.2f} times the least memory"] * (overhead > MOST_MEMORY_OVERHEAD),
+        *[f"{plans} Plans"] * (plans > MAX_DECODING_PLANS),
+        *[f"{overhead:.2f} times the least memory"] * (overhead > MAX_MEMORY_OVERHEAD),
         *_generation_problems(prompt, tokens),
     ]

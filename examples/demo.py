@@ -11,7 +11,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import armnn_ep
-from armnn_ep.tools.measuring import bench
+from armnn_ep.tools.bench.measuring import bench
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 SENTENCES = [

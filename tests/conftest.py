@@ -1,6 +1,8 @@
 import dataclasses
+import inspect
 import math
 import os
+import re
 import tempfile
 import zlib
 
@@ -10,13 +12,19 @@ os.environ["ARMNN_EP_CACHE_DIR"] = (CACHE := tempfile.TemporaryDirectory()).name
 import pytest
 
 import armnn_ep
-from armnn_ep.engine import calibration, notices, planner
-from armnn_ep.engine.fallbacks import REFUSED
-from armnn_ep.engine.plan_cache import PlanCache
-from armnn_ep.kernels import gemm, syntax
-from armnn_ep.kernels.gemm.selection import Choice
+from armnn_ep.autotune import calibration
+from armnn_ep.autotune.fallbacks import REFUSED
+from armnn_ep.compiler import compile_plan
+from armnn_ep.engine import build_log, planner
+from armnn_ep.engine.storage.plan_cache import PlanCache
+from armnn_ep.ir.plans.schedule import Choice, Problem
+from armnn_ep.kernels import gemm
+from armnn_ep.kernels.gemm.selection import Candidate
+from armnn_ep.kernels.writing import syntax
 from armnn_ep.runtime.devices import select_device
 from armnn_ep.targets import all_targets, described_device
+from conformance.strict import noting_warnings
+from tests.compiler.verifier import verify
 from tests.support import PROFILES
 
 
@@ -26,42 +34,62 @@ def registered():
 
 
 @pytest.fixture(autouse=True)
-def fallbacks_are_fatal(request, caplog):
-    """A kernel that does not build would otherwise give way to one that passes the test."""
-    yield
-    messages = [
-        record.getMessage() for when in ("setup", "call") for record in caplog.get_records(when)
-    ]
-    if not request.node.get_closest_marker("falls_back"):
-        assert not [message for message in messages if message.startswith(REFUSED)]
+def warnings_are_fatal(request):
+    """A refused kernel, a failed speculation or a lost worker gives way to what passes the test.
+
+    A test names those that it expects with the marks `warns` and `falls_back`, or reads `caplog`.
+    """
+    with noting_warnings() as messages:
+        yield
+    expected = [pattern for mark in request.node.iter_markers("warns") for pattern in mark.args]
+    if request.node.get_closest_marker("falls_back"):
+        expected.append(REFUSED)
+    if "caplog" in inspect.signature(request.function).parameters:
+        expected.append(f"^(?!{REFUSED})")
+    assert not [text for text in messages if not any(re.search(each, text) for each in expected)]
+
+
+@pytest.fixture(autouse=True)
+def passes_are_verified(monkeypatch):
+    def verified(graph, samples, target, trace):
+        def both(name, ir):
+            verify(ir, target)
+            trace(name, ir)
+
+        return compile_plan(graph, samples, target, both)
+
+    monkeypatch.setattr(planner, "compile_plan", verified)
 
 
 @pytest.fixture(autouse=True)
 def plans_are_compiled(request, monkeypatch):
     """Tests change the compiler in ways that a cached Plan's key knows nothing of."""
-    if not request.node.get_closest_marker("caches_plans"):
-        monkeypatch.setattr(PlanCache, "drafts", lambda *_: [])
+    if not any(map(request.node.get_closest_marker, ("caches_plans", "as_users_run"))):
+        monkeypatch.setattr(PlanCache, "plans", lambda *_: [])
         monkeypatch.setattr(PlanCache, "keep", lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
-def costs_stay_guessed(monkeypatch):
+def costs_stay_guessed(request, monkeypatch):
     """Timing a CPU that pretends to be a GPU would make the choice of kernels a matter of chance."""
-    monkeypatch.setattr(calibration, "LEAST_WORK", math.inf)
+    if not request.node.get_closest_marker("as_users_run"):
+        monkeypatch.setattr(calibration, "MIN_WORK", math.inf)
 
 
 @pytest.fixture(autouse=True)
 def builds_are_quiet(monkeypatch):
     """Otherwise what a test finds in the log would depend on the machine's speed."""
-    monkeypatch.setattr(notices, "PATIENCE", 3600)
+    monkeypatch.setattr(build_log, "PATIENCE", 3600)
 
 
 @pytest.fixture
-def force(monkeypatch):
+def force(monkeypatch, passes_are_verified):
     """Gives every GEMM one family and schedule."""
     monkeypatch.setattr(planner, "failing_families", lambda *_: set())  # It would be forced too.
-    return lambda *choice: monkeypatch.setattr(
-        gemm, "choose_schedule", lambda *_: Choice("forced float32 1 in 1", *choice)
+    monkeypatch.setattr(planner, "compile_plan", compile_plan)  # It need not fit the device.
+    problem = Problem("forced", "float32", (1,), 1)
+    return lambda family, schedule: monkeypatch.setattr(
+        gemm, "choose_schedule", lambda *_: Candidate(Choice(problem, schedule), family, 0)
     )
 
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,10 @@ import onnx.parser
 import onnxruntime as ort
 from onnx import helper, numpy_helper
 
-from armnn_ep.engine.comparison import HALF_TOLERANCE, compare
-from armnn_ep.engine.fallbacks import REFUSED
+from armnn_ep.autotune.fallbacks import REFUSED
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.sessions import open_observed
+from armnn_ep.verify.comparison import HALF_TOLERANCE, compare
 
 ROOT = Path(__file__).parent.parent
 EP = "ArmNNExecutionProvider"
@@ -44,6 +45,9 @@ PROFILES = {
         "max_buffer": 2**24,
     },
 }
+# An unknown GPU under Mesa's driver, which calls all local memory global.
+RUSTICL = PROFILES["mali"] | {"vendor_id": 0, "platform": "rusticl"}
+ALL_PROFILES = PROFILES | {"rusticl": RUSTICL}
 
 
 def rand(*shape, seed=0, dtype=np.float32):
@@ -153,7 +157,7 @@ def launches(ours):
 
 def families(ours):
     """Of the newest Plan's GEMMs."""
-    return [launch.choice[1].split("-")[0] for launch in launches(ours) if launch.choice]
+    return [launch.family for launch in launches(ours) if launch.choice]
 
 
 def python(code, *arguments, prefix=(), check=True, **environment):
@@ -162,5 +166,18 @@ def python(code, *arguments, prefix=(), check=True, **environment):
         capture_output=True, text=True, cwd=ROOT, env=os.environ | environment, timeout=500,
     )  # fmt: skip
     assert not check or result.returncode == 0, result.stdout + result.stderr
-    assert REFUSED not in result.stderr, result.stderr
+    for unexpected in (REFUSED, "a worker could not", "could not be built"):
+        assert unexpected not in result.stderr, result.stderr
     return result
+
+
+def has_ended(process):
+    """Waits a while for that."""
+    for _ in range(500):
+        try:
+            if Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0] == "Z":
+                return True
+        except OSError:
+            return True
+        time.sleep(0.02)
+    return False

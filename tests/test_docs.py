@@ -13,13 +13,13 @@ import pytest
 
 import armnn_ep
 from armnn_ep import compiler, targets
-from armnn_ep.engine.comparison import OutputCheck
 from armnn_ep.engine.options import Options
 from armnn_ep.ir.device import DeviceInfo
-from armnn_ep.ir.settings import Settings
-from armnn_ep.runtime.allocator import MemoryUsage
+from armnn_ep.ir.plans.settings import Settings
+from armnn_ep.runtime.memory.allocator import MemoryUsage
 from armnn_ep.tools.capabilities import Capabilities, NodeVerdict, PartitionInfo
-from armnn_ep.tools.checking import CheckReport
+from armnn_ep.tools.check.checking import CheckReport
+from armnn_ep.verify.comparison import OutputCheck
 from conformance import table
 from tests.compiler.passes import compiled
 from tests.support import (

@@ -13,7 +13,7 @@ import pytest
 
 import armnn_ep
 from armnn_ep.compiler import compile_plan
-from armnn_ep.ir.example import Sample
+from armnn_ep.ir.plans.example import Sample
 from tests.support import (
     EP,
     PROFILES,
@@ -155,7 +155,7 @@ def test_compiling_grows_linearly():
                 peak[0] = max(peak[0], sys.getallocatedblocks())
 
         sys.setprofile(count)
-        compile_plan(partition.graph, [Sample((3, 8))], partition.resources.target)
+        compile_plan(partition.graph, [Sample((3, 8))], partition.state.target)
         sys.setprofile(None)
         costs.append(np.array([calls[0], peak[0] - blocks]))
     assert (costs[1] < 12 * costs[0]).all(), costs

@@ -2,7 +2,7 @@
 
 import pytest
 
-from armnn_ep.tools.checking import check_session
+from armnn_ep.tools.check.checking import check_session
 from armnn_ep.tools.sessions import open_observed, open_on_cpu
 from conformance.real_models import memory_overhead
 from models import catalog, inputs
@@ -51,5 +51,5 @@ def test_memory_is_near_the_least_possible_and_weights_are_held_once(name):
         ours.session.run(None, feeds)
         assert memory_overhead(partition) <= 1.2
     assert len(plans(ours)) == 2
-    assert partition.resources.weights.host_bytes < 0.01 * weight_bytes
-    assert partition.resources.allocator.meter.peak < 1.05 * weight_bytes + 16 * 2**20
+    assert partition.state.weights.host_bytes < 0.01 * weight_bytes
+    assert partition.state.allocator.meter.peak < 1.05 * weight_bytes + 16 * 2**20

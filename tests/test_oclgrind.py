@@ -72,7 +72,7 @@ def assert_clean(file, selection, tmp_path):
 
 def test_oclgrind_would_notice_a_race(tmp_path):
     planted = """
-from armnn_ep.kernels.writer import Writer
+from armnn_ep.kernels.writing.writer import Writer
 from tests.support import *
 import armnn_ep, dataclasses
 from armnn_ep.runtime.devices import select_device

@@ -14,18 +14,27 @@ from onnx import helper
 
 import armnn_ep
 from armnn_ep.capability import loop_bodies
-from armnn_ep.engine.history import MOST_SPECIAL
+from armnn_ep.engine.recompile_policy import MAX_SPECIALISED
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ops.registry import OPERATORS
+from armnn_ep.targets import all_targets
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.sessions import open_observed, open_on_cpu
 from tests.random_graphs import HALF, RUNS, RandomGraph, bodies, nested
 from tests.random_steps import RARE_STEPS, STEPS, external
-from tests.support import EP, PROFILES
+from tests.support import ALL_PROFILES, EP
 
 GRAPHS, FIRST_SEED = int(os.getenv("ARMNN_EP_GRAPHS", "36")), int(os.getenv("ARMNN_EP_SEED", "0"))
 SHARES = 12
 REBUILDS = ("wait", "off", "background")  # The last two run general Plans.
+# A profile, if the device is not to be seen as it is, and the option `target`.
+KINDS = [
+    ("", ""), ("desktop", "generic"), ("mali", "mali"), ("desktop", "amd"), ("", ""), ("mali", "adreno"),
+    ("desktop", "intel"), ("rusticl", ""), ("", ""), ("desktop", "nvidia"), ("cpu", "cpu"), ("", "generic"),
+]  # fmt: skip
+OVERFLOWS = pytest.mark.warns(
+    "too large or too small for float16"
+)  # only in graphs that ask for it
 CONTROL = ("If", "Loop", "Scan")
 
 
@@ -33,7 +42,7 @@ def drawn(number):
     return RandomGraph(random.Random(number), STEPS, RARE_STEPS)
 
 
-def check_graph(number):
+def check_graph(number, **given):
     """Returns whether it was a test: ONNX Runtime may fold a graph away, or reject it."""
     graph = drawn(number)
     if not graph.outputs:
@@ -55,6 +64,7 @@ def check_graph(number):
             return False
         # That pass of ONNX Runtime changes a model's values before any provider sees it.
         options = {"exclude": ",".join(excluded), "rebuilds": REBUILDS[number % len(REBUILDS)]}
+        options |= given
         ours = open_observed(model, options, {"session.disable_double_qdq_remover": "1"})
         assert_placed(graph, ours, excluded)
         for run, feeds in 2 * list(enumerate(graph.feeds())):
@@ -73,10 +83,11 @@ def check_graph(number):
 def assert_few_compilations(graph, ours):
     """One for each set of inputs and a general one, and as many again for each refuted assumption."""
     for partition in ours.provider.partitions:
-        lost = ~partition.planner.target.settings.assumptions
+        lost = ~partition.planner.target.settings.speculations
+        assert not lost or "large halves" in kinds_in(graph), lost
         loops = any(node.op_type in ("Loop", "Scan") for node in nested(graph.nodes))
         most = (
-            MOST_SPECIAL + 2 if loops else RUNS + 1
+            MAX_SPECIALISED + 2 if loops else RUNS + 1
         )  # A body's sizes may change as it goes round.
         assert partition.planner.compilations <= most * (1 + len(lost))
 
@@ -132,14 +143,15 @@ def test_the_graphs_draw_on_every_operator():
     assert not missing
 
 
+@OVERFLOWS
 @pytest.mark.parametrize("share", range(SHARES))
 def test_random_graphs(share, pretend):
-    if share % 4:  # The rest see the device as it is.
-        pretend(**PROFILES[("desktop", "mali", "desktop")[share % 4 - 1]])
-    check_share(share)
+    profile, target = KINDS[share % len(KINDS)]
+    pretend(**ALL_PROFILES.get(profile, {}))
+    check_share(share, target=target if target in all_targets() else "")
 
 
-def check_share(share):
+def check_share(share, **options):
     @seed(FIRST_SEED * SHARES + share)
     @settings(
         max_examples=-(-GRAPHS // SHARES),
@@ -150,6 +162,6 @@ def check_share(share):
     )
     @given(st.integers(0, 2**48))
     def check(number):
-        assume(check_graph(number * SHARES + share))
+        assume(check_graph(number * SHARES + share, **options))
 
     check()

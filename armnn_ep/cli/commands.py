@@ -11,11 +11,13 @@ from armnn_ep.cli.doctor import doctor
 from armnn_ep.cli.output import FAILED, Command, show, working
 from armnn_ep.cli.report import write_report
 from armnn_ep.cli.run import run
-from armnn_ep.engine.profiling import write_trace
+from armnn_ep.engine.diagnostics.profiling import write_trace
 from armnn_ep.ir.errors import InvalidInput, NoDevice
 from armnn_ep.runtime.devices import why_no_device
 from armnn_ep.targets import described_devices
-from armnn_ep.tools import capabilities, checking, dumping, measuring
+from armnn_ep.tools import capabilities, dumping
+from armnn_ep.tools.bench import measuring
+from armnn_ep.tools.check import checking
 from armnn_ep.tools.compiling import compile_model
 from armnn_ep.version import VERSION
 

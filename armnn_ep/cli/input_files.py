@@ -1,6 +1,7 @@
 """Reads a model's inputs from files. Without a name, an array is keyed by position and a picture by None."""
 
 import functools
+import os
 import re
 import zipfile
 import zlib
@@ -39,12 +40,17 @@ def read_inputs(arguments: Sequence[str], tell: Callable[[str], None]) -> GivenF
 
 def _pictures_at(path: Path) -> list[Path]:
     if not path.is_dir():
-        return [] if path.suffix in ("", ".npy", ".npz") or not is_picture(path) else [path]
+        return [path] if is_picture(path) else []
     if (path / "input_0.pb").exists():
         return []
-    # Hidden files include the ._photo.jpg that macOS leaves beside each photo.
-    files = (file for file in path.rglob("*") if file.is_file() and is_picture(file))
-    return sorted(f for f in files if not any(p.startswith(".") for p in f.relative_to(path).parts))
+    files, seen = [], {path.resolve()}
+    for folder, folders, names in os.walk(path, followlinks=True):
+        # Hidden files include the ._photo.jpg that macOS leaves beside each photo.
+        files += [Path(folder, name) for name in names if not name.startswith(".")]
+        inner = {Path(folder, n).resolve(): n for n in sorted(folders) if not n.startswith(".")}
+        folders[:] = [name for place, name in inner.items() if place not in seen]  # Links may loop.
+        seen |= inner.keys()
+    return sorted(file for file in files if file.is_file() and is_picture(file))
 
 
 def _read_numpy(path: Path, key: str | int) -> dict[str | int, Array]:
@@ -60,7 +66,9 @@ def _read_numpy(path: Path, key: str | int) -> dict[str | int, Array]:
     except OSError as error:
         raise InvalidInput(f"cannot read {path}: {error.strerror or error}") from None
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise InvalidInput(f"{path} is not a whole .npy or .npz file of plain arrays") from None
+        raise InvalidInput(
+            f"{path} is neither a picture nor a whole .npy or .npz file of arrays"
+        ) from None
 
 
 def _read_folder(folder: Path) -> dict[str | int, Array]:

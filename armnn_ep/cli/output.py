@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -17,6 +18,8 @@ FAILED, UNUSABLE = 1, 2
 
 class Command(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        # In place of ONNX Runtime's logger, which puts a time and a place before each message.
+        logging.getLogger("armnn_ep").addHandler(logging.lastResort or logging.NullHandler())
         try:
             return super().invoke(ctx)
         except (ArmNNError, OSError) as error:

@@ -9,8 +9,8 @@ from pathlib import Path
 import jinja2
 
 from armnn_ep.ir.graph import Node
+from armnn_ep.tools.bench.measuring import ProfileReport
 from armnn_ep.tools.capabilities import capabilities_of, refused_nodes
-from armnn_ep.tools.measuring import ProfileReport
 from armnn_ep.tools.sessions import Observed
 
 COLUMNS, WIDTH, HEIGHT = 5, 132, 34  # of the grid that boxes stand on

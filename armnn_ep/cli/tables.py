@@ -8,12 +8,12 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from armnn_ep.cli.output import printable
-from armnn_ep.engine.comparison import OutputCheck
 from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.tools.bench.measuring import BenchReport, ProfileReport, TuneReport
 from armnn_ep.tools.capabilities import Capabilities
-from armnn_ep.tools.checking import CheckReport
+from armnn_ep.tools.check.checking import CheckReport
 from armnn_ep.tools.compiling import CompileReport
-from armnn_ep.tools.measuring import BenchReport, ProfileReport, TuneReport
+from armnn_ep.verify.comparison import OutputCheck
 
 Parts = Iterator[RenderableType]
 

@@ -1,38 +1,18 @@
 """A session's builds that no run waits for. They go one at a time, on a thread of their own."""
 
-import sys
-import threading
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from typing import TypeAlias
 
-from armnn_ep.runtime.jobs import Job
+from armnn_ep.runtime.workers.jobs import Job
+from armnn_ep.runtime.workers.threads import Lock
 
 _Task: TypeAlias = tuple[Callable[[], None], Callable[[], None], Job]
-
-# A run needs the GIL to return, and Python's own interval would make it wait 5 ms for a task.
-SWITCH_SECONDS = 1e-4
-
-_intervals: list[float] = []  # that were set when each task began; the first is the program's own
-_changing = threading.Lock()
-
-
-@contextmanager
-def _yielding_often() -> Iterator[None]:
-    with _changing:
-        _intervals.append(sys.getswitchinterval())
-        sys.setswitchinterval(min(_intervals[0], SWITCH_SECONDS))
-    try:
-        yield
-    finally:
-        with _changing:
-            sys.setswitchinterval(_intervals.pop())
 
 
 class Background:
     def __init__(self) -> None:
         self._tasks: dict[Hashable, _Task] = {}  # The first is under way.
-        self._lock, self._is_closed = threading.Lock(), False
+        self._lock, self._is_closed = Lock(), False
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._tasks
@@ -61,8 +41,7 @@ class Background:
         def run() -> None:
             try:
                 job.check()
-                with _yielding_often():
-                    work()
+                work()
             finally:
                 with self._lock:
                     del self._tasks[key]

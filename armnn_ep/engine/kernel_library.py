@@ -2,17 +2,17 @@
 
 import functools
 import json
-import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
-from armnn_ep.engine.release import code_hash
-from armnn_ep.ir.plan import Launch
+from armnn_ep.ir.plans.plan import Launch
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import preludes_of, program_source
-from armnn_ep.runtime.jobs import Job
-from armnn_ep.runtime.program_stores import ProgramStore
-from armnn_ep.runtime.programs import Program, Programs
+from armnn_ep.runtime.programs.builder import Program, Programs
+from armnn_ep.runtime.programs.stores import ProgramStore
+from armnn_ep.runtime.release import code_hash
+from armnn_ep.runtime.workers.jobs import Job
+from armnn_ep.runtime.workers.threads import Lock
 
 # In characters of source: what a kernel costs beside its length, and what is worth another program.
 KERNEL_COST, PROGRAM_COST = 2000, 16000
@@ -24,7 +24,7 @@ class KernelLibrary:
         self._holders: weakref.WeakValueDictionary[Hashable, Program] = (
             weakref.WeakValueDictionary()
         )
-        self._saving = threading.Lock()
+        self._saving = Lock()
 
     def request(
         self, launches: Iterable[Launch], target: Target, stores: Sequence[ProgramStore], job: Job
@@ -37,7 +37,7 @@ class KernelLibrary:
         listing = listing_name(self._programs, kernels.values(), target)
         found = self._listed(listing, kernels.keys() - held.keys(), stores, options) | held
         missing = [kernel for name, kernel in kernels.items() if name not in found]
-        parts = _shares(missing, self._programs.workers.count if job.is_urgent else 1)
+        parts = _shares(missing, self._programs.parallel_builds if job.is_urgent else 1)
         builds = [job.start(functools.partial(self._build, p, target, stores)) for p in parts]
 
         def finish() -> dict[str, Program]:

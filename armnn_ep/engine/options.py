@@ -10,6 +10,7 @@ from typing import Any
 from armnn_ep.engine.shapes import Shapes, parse
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.runtime.files import default_cache_dir
+from armnn_ep.runtime.workers.pool import MAX_WORKERS
 from armnn_ep.targets import all_targets
 
 _SWITCH = {"0": False, "1": True, "off": False, "on": True, "false": False, "true": True}
@@ -59,6 +60,10 @@ class Options:
     )
     shapes: Shapes = field(
         default_factory=dict, metadata={"read": lambda text: parse(sorted(_names(text)))}
+    )
+    workers: int = field(
+        default=MAX_WORKERS,
+        metadata={"read": _one_of({str(count): count for count in range(1, MAX_WORKERS + 1)})},
     )
     cache_dir: Path = field(default_factory=default_cache_dir, metadata={"read": _path})
     cached_network_file: Path | None = field(default=None, metadata={"read": _path})

@@ -1,36 +1,37 @@
 """One fused node of a session: the steps of its runs that need Python."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from armnn_ep.engine.debugging import dump
-from armnn_ep.engine.host_tensors import host_tensors
-from armnn_ep.engine.plan_supply import PlanSupply
+from armnn_ep.engine.diagnostics.debugging import dump
+from armnn_ep.engine.dispatcher import Dispatcher
 from armnn_ep.engine.planner import Planner
-from armnn_ep.engine.resources import Resources
-from armnn_ep.ir.assumptions import Assumption, Refuted
-from armnn_ep.ir.errors import ArmNNError, InvalidInput, KernelRefused
-from armnn_ep.ir.example import NeedsData, Sample
+from armnn_ep.engine.session_state import SessionState
+from armnn_ep.ir.errors import ArmNNError, InvalidInput
 from armnn_ep.ir.graph import Array, Graph
-from armnn_ep.runtime.binding import KernelTime
-from armnn_ep.runtime.executable import Executable
+from armnn_ep.ir.plans.example import NeedsData, Sample
+from armnn_ep.ir.plans.speculations import Speculation, SpeculationFailed
 from armnn_ep.runtime.native import ffi
-from armnn_ep.runtime.stream import Stream
+from armnn_ep.runtime.replay.binding import KernelTime
+from armnn_ep.runtime.replay.executable import Executable
+from armnn_ep.runtime.replay.host_tensors import host_tensors
+from armnn_ep.runtime.replay.stream import Stream
+from armnn_ep.runtime.workers.jobs import current_job
+from armnn_ep.runtime.workers.threads import Lock
 
 
 class Partition:
-    def __init__(self, graph: Graph, resources: Resources) -> None:
-        self.graph, self.resources, self.device = graph, resources, resources.device
-        self.planner = Planner(graph, resources)
+    def __init__(self, graph: Graph, state: SessionState) -> None:
+        self.graph, self.state, self.device = graph, state, state.device
+        self.planner = Planner(graph, state)
         self.executables = self.planner.executables
         streams: dict[Any, Stream] = {}
         self._streams = streams
-        self.supply = PlanSupply(self.planner, lambda: tuple(streams.values()))
+        self.dispatcher = Dispatcher(self.planner, lambda: tuple(streams.values()))
         self.has_run = False
         self._unused: Stream | None = None  # a stream that is prepared for the first run
-        self._taking = threading.Lock()
+        self._taking = Lock()
 
     def compile_if_fixed(self) -> None:
         shapes = [shape for value in self.graph.inputs if (shape := value.fixed_shape) is not None]
@@ -38,25 +39,24 @@ class Partition:
         if (
             len(shapes) == len(self.graph.inputs)
             and not self.executables
-            and not self.resources.options.tuning_level
+            and not self.state.options.tuning_level
         ):
             # Sizes that do not fit are an error only if this runs: it may be a branch never taken.
             with contextlib.suppress(NeedsData, InvalidInput):
-                self.supply.compile_for([Sample(shape) for shape in shapes])
+                self.dispatcher.compile_for([Sample(shape) for shape in shapes])
 
     def prepare_for(self, arrays: Sequence[Array]) -> Callable[[], list[Array]]:
         """Readies an ideal Plan and its memory, before any run. The result runs it on the arrays."""
         stream = self._unused = self._unused or self._add_stream()
         stream.keeps_arenas = True
+        inputs = host_tensors(arrays)
 
         def run() -> list[Array]:
-            with host_tensors(arrays) as inputs:
-                self.supply.prepare(stream, inputs, may_wait=True)
-                return stream.run(inputs, self.graph.output_types)
+            self.dispatcher.prepare(stream, inputs, may_wait=True)
+            return stream.run(inputs, self.graph.output_types)
 
         known = set(self.executables)
-        with host_tensors(arrays) as inputs:
-            self.supply.prepare(stream, inputs, may_wait=True)
+        self.dispatcher.prepare(stream, inputs, may_wait=True)
         # Drivers load a kernel at its first launch. But this run would take memory for any caches.
         if any(not each.plan.spare_arenas for each in set(self.executables) - known):
             with contextlib.suppress(ArmNNError):
@@ -65,7 +65,7 @@ class Partition:
 
     def generalise(self) -> None:
         """Before any run, so that none waits for a build."""
-        self.supply.generalise("it must serve all other sizes")
+        self.dispatcher.generalise("it must serve all other sizes")
 
     def new_stream(self) -> Any:
         with self._taking:
@@ -74,50 +74,47 @@ class Partition:
         return (stream or self._add_stream()).native
 
     def _add_stream(self) -> Stream:
-        stream = self.resources.new_stream(self.resources.options.kernel_profiling)
+        stream = self.state.new_stream(self.state.options.kernel_profiling)
         self._streams[stream.native] = stream
         return stream
 
     def prepare(self, native_stream: Any, inputs: Any) -> None:
         """The stream has no ideal Plan, or too little memory, for these inputs."""
-        self.supply.prepare(self._streams[native_stream], inputs)
+        self.dispatcher.prepare(self._streams[native_stream], inputs)
 
     def after_run(self, native_stream: Any, binding: Any) -> None:
         """Called after a binding's first run, and after every one under the debug option."""
         stream = self._streams[native_stream]
         executable = stream.executable_of(binding)
-        binding.reports_run = self.resources.options.debug
+        binding.reports_run = self.state.options.debug
         self._drop_host_copies(executable)
-        if self.resources.options.debug:
-            dump(
-                self.resources.options.cache_dir, executable.plan, stream.intermediates(executable)
-            )
+        if self.state.options.debug:
+            dump(self.state.options.cache_dir, executable.plan, stream.intermediates(executable))
 
     def after_failed_attempt(self, native_stream: Any, binding: Any) -> None:
         """Drops the Plan, so that the run starts again with simpler kernels."""
         stream = self._streams[native_stream]
         executable = stream.executable_of(binding)
-        with self.supply.lock:
+        with current_job().holding(self.dispatcher.lock):
             if executable not in self.executables:  # Another run has seen to it.
                 pass
             elif binding.refused:
-                launch = executable.plan.launches[binding.refused - 1]
-                self.planner.fall_back(
-                    KernelRefused(f"the driver refused to launch {launch.name}", launch.group_size)
-                )
+                self.planner.fall_back(stream.refusal_of(binding))
                 self.executables.remove(executable)
             else:
-                self.planner.give_up(Refuted(Assumption(binding.report.refuted)))
+                self.planner.deoptimise(
+                    SpeculationFailed(Speculation(binding.report.failed_speculations))
+                )
         stream.native.bindings = ffi.NULL
 
     def take_times(self) -> list[KernelTime]:
         return [time for stream in tuple(self._streams.values()) for time in stream.take_times()]
 
     def _drop_host_copies(self, executable: Executable) -> None:
-        weights = self.resources.weights
+        weights = self.state.weights
         weights.drop_host_copies(executable.weights.items())
         # Device memory that is short, or that fp16 is to save, is better spent on runs.
-        if not (self.resources.options.memory_limit or self.resources.target.settings.half):
+        if not (self.state.options.memory_limit or self.state.target.settings.half):
             with contextlib.suppress(ArmNNError):
                 weights.move_to_device(
                     v.source for node in self.graph.nodes for v in node.inputs if v

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from armnn_ep.compiler.workload import REACH
+from armnn_ep.compiler.fusion.guard_workload import REACH
 from armnn_ep.ir.errors import InvalidInput
 
 SEQUENCE, IMAGE = 16, 224
-MOST_CASES, MOST_STEPS = 64, 8
+MAX_CASES, MAX_STEPS = 64, 8
 
 
 class Span(NamedTuple):
@@ -36,8 +36,8 @@ def parse(entries: Iterable[str]) -> Shapes:
         if not found or (span := Span(int(found[2]), int(found[3] or found[2]))).low > span.high:
             raise ValueError("NAME=SIZE or NAME=LOW..HIGH, with whole numbers, such as batch=1..8")
         spans.setdefault(found[1], set()).add(span)
-    if math.prod(map(len, spans.values())) > MOST_CASES:
-        raise ValueError(f"at most {MOST_CASES} combinations of sizes; a range counts as one")
+    if math.prod(map(len, spans.values())) > MAX_CASES:
+        raise ValueError(f"at most {MAX_CASES} combinations of sizes; a range counts as one")
     return {name: tuple(sorted(each)) for name, each in spans.items()}
 
 
@@ -49,7 +49,7 @@ def cases(shapes: Shapes) -> Iterator[dict[str, int]]:
     """Every combination, smallest first. Its ranges rise together, by steps that one Plan spans."""
     for spans in itertools.product(*shapes.values()):
         growth = math.prod(max(span.high, 1) / max(span.low, 1) for span in spans)
-        steps = min(max(1, math.ceil(math.log(growth, REACH))), MOST_STEPS)
+        steps = min(max(1, math.ceil(math.log(growth, REACH))), MAX_STEPS)
         points = (tuple(span.at(step / steps) for span in spans) for step in range(steps + 1))
         yield from (dict(zip(shapes, point, strict=True)) for point in dict.fromkeys(points))
 

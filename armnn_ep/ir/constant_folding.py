@@ -9,11 +9,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from armnn_ep.ir import host_floats, sizes
+from armnn_ep.ir import sizes
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.guards import holds, require, specialise
-from armnn_ep.ir.host_floats import Bits, Ratio
+from armnn_ep.ir.host import host_floats
+from armnn_ep.ir.host.host_floats import Bits, Ratio
 from armnn_ep.ir.rewriting import Substitution
 from armnn_ep.ir.scalars import (
     BOOL,

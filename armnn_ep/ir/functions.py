@@ -1,4 +1,4 @@
-"""The functions that an expression can call. `kernels/syntax.py` spells them in OpenCL C."""
+"""The functions that an expression can call. `kernels/writing/syntax.py` spells them in OpenCL C."""
 
 from typing import Literal, TypeAlias, get_args
 

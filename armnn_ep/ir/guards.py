@@ -12,6 +12,7 @@ class Guards:
         self.node = ""  # that is being lowered
         self._conditions: dict[Size, str] = {}
         self._is_closed = False
+        self.branches = 0  # taken on sizes that might have been others, and been valid
 
     def symbol(self, source: Source, value: int, low: int, high: int) -> Size:
         return as_size(Symbol(source, value, low, high, self))
@@ -19,6 +20,7 @@ class Guards:
     def record(self, condition: Size) -> None:
         assert not self._is_closed, "a pass after lowering must return its conditions"
         self._conditions.setdefault(condition, self.node)
+        self.branches += 1
 
     def close(self) -> dict[Size, str]:
         """The conditions, each of which must be non-zero, and the node that first asked."""
@@ -42,7 +44,7 @@ def is_general(*sizes: Size) -> bool:
 
 
 def specially(condition: Size) -> bool:
-    """`holds`, for a faster way that works only then. A general Plan takes the other way."""
+    """`holds`, for a faster way that works only then. A dynamic Plan takes the other way."""
     return not is_general(condition) and holds(condition)
 
 
@@ -65,3 +67,5 @@ def specialise(size: Size) -> int:
 def require(condition: Size, message: str) -> None:
     if not holds(condition):
         raise InvalidInput(message)
+    if not isinstance(condition, int) and (guards := atoms(condition)[0].guards):
+        guards.branches -= 1  # Its other side is no valid input.

@@ -21,7 +21,7 @@ from armnn_ep.ir.graph import DType
 from armnn_ep.ir.sizes import Expr, Gathered, Index, Loop, Operation, Shape, Size
 
 if TYPE_CHECKING:
-    from armnn_ep.ir.nests import Buffer
+    from armnn_ep.ir.graphs.nests import Buffer
     from armnn_ep.ir.tensors import Tensor
 
 BOOL, INT32, INT64 = np.dtype("bool"), np.dtype("int32"), np.dtype("int64")
@@ -234,6 +234,15 @@ class Cast(Scalar):
     dtype: DType
     value: Scalar
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether it keeps every value. A pattern may look only through such a cast."""
+        source, target = arithmetic_type(self.value.dtype), arithmetic_type(self.dtype)
+        loses_digits = (
+            source.kind in "iu" and target.kind == "f" and source.itemsize >= target.itemsize
+        )
+        return bool(np.can_cast(source, target)) and not loses_digits
+
 
 class Bitcast(Scalar):
     dtype: DType
@@ -287,14 +296,14 @@ class Checked(Scalar):
 
 
 class AssumeFinite(Scalar):
-    """`value`, tested for `Assumption.FINITE` on the way."""
+    """`value`, tested for `Speculation.FINITE` on the way."""
 
     dtype: DType
     value: Scalar
 
 
 class AssumeHalfRange(Scalar):
-    """`value`, tested for `Assumption.HALF_RANGE`. `role` tells apart the tensors of one kernel."""
+    """`value`, tested for `Speculation.HALF_RANGE`. `role` tells apart the tensors of one kernel."""
 
     dtype: DType
     value: Scalar

@@ -20,8 +20,8 @@ from typing import (
     cast,
 )
 
-from armnn_ep.ir import float_bits
-from armnn_ep.ir.float_bits import FloatOperator
+from armnn_ep.ir.host import float_bits
+from armnn_ep.ir.host.float_bits import FloatOperator
 
 if TYPE_CHECKING:
     from armnn_ep.ir.guards import Guards
@@ -287,7 +287,7 @@ def stride_of(size: Size, loop: Size) -> Size | None:
     return stride if on_host(stride) and not loops_in(loop) & loops_in(rest) else None
 
 
-def pace(offset: Size, loop: Size) -> float:
+def budget(offset: Size, loop: Size) -> float:
     """Roughly how far an offset moves with a loop, also through divisions. Only speed depends on it."""
     paces = [math.inf]
     for monomial, coefficient in terms(offset).items():

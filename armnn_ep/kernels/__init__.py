@@ -2,19 +2,12 @@
 
 from dataclasses import replace
 
-from armnn_ep.ir.nests import AttentionNest, GemmNest, Nest, ParallelNest, SerialNest
-from armnn_ep.kernels import (
-    attention,
-    gemm,
-    min_max,
-    pointwise,
-    recurrent_step,
-    reduction,
-    serial,
-    sliding_window,
-)
+from armnn_ep.ir.graphs.nests import AttentionNest, GemmNest, Nest, ParallelNest, SerialNest
+from armnn_ep.kernels import attention, gemm, min_max
+from armnn_ep.kernels.elementwise import pointwise, serial, sliding_window
 from armnn_ep.kernels.kernel import Kernel
-from armnn_ep.kernels.reduction_loops import operations_in_loops
+from armnn_ep.kernels.reductions import recurrent_step, reduction
+from armnn_ep.kernels.reductions.reduction_loops import operations_in_loops
 from armnn_ep.kernels.target import Target
 
 
@@ -39,8 +32,8 @@ def _generate(nest: Nest, target: Target, copies: int) -> list[Kernel]:
 def _generate_loops(nest: ParallelNest | SerialNest, target: Target) -> Kernel:
     if isinstance(nest, SerialNest):
         return serial.generate(nest, target)
-    if teams := recurrent_step.choose_teams(nest, target):
-        return recurrent_step.generate(nest, teams, target)
+    if slicing := recurrent_step.choose_slicing(nest, target):
+        return recurrent_step.generate(nest, slicing, target)
     if reduction.suits(nest, target):
         return reduction.generate(nest, target)
     if tile := sliding_window.choose_tile(nest, target):

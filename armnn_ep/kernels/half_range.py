@@ -4,16 +4,16 @@ Each work-item tracks the largest finite magnitude that it rounds. An overflow i
 underflow takes the whole tensor, so kernels leave two bits for each, and a last kernel reads them.
 """
 
-from armnn_ep.ir.plan import ErrorWord
+from armnn_ep.ir.plans.plan import ErrorWord
 from armnn_ep.ir.scalars import FLOAT16, INT32, Branch, Cast, Const, Load, Scalar
 from armnn_ep.kernels.kernel import Bits, Kernel
-from armnn_ep.kernels.signature import Signature
+from armnn_ep.kernels.writing.signature import Signature
 
 AUDITORS = 32  # work-items
 
 
 def audit(tensors: int, group_size: int) -> Kernel:
-    """Refutes the assumption if some tensor held tiny values alone, and clears the bits."""
+    """Fails the speculation if some tensor held tiny values alone, and clears the bits."""
     signature, items = Signature(), min(group_size, AUDITORS)
     signature.include("kernels/preludes/half_range")
     words = signature.name(Bits(min(-(-tensors // 16), ErrorWord.RANGE_WORDS)))

@@ -9,11 +9,12 @@ from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import Buffer
-from armnn_ep.ir.plan import ErrorWord, Round
+from armnn_ep.ir.graphs.nests import Buffer
+from armnn_ep.ir.plans.plan import ErrorWord, Round
+from armnn_ep.ir.plans.schedule import Choice
 from armnn_ep.ir.procedures import Repeat
 from armnn_ep.ir.sizes import Size
-from armnn_ep.kernels import syntax
+from armnn_ep.kernels.writing import syntax
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Kernel:
     states_group_size: bool = False  # so that the compiler leaves registers enough for a large one
     attributes: tuple[str, ...] = ()  # any others, such as the size of its sub-groups
     operations: Size = 0
-    choice: tuple[str, str] | None = None  # the problem and the schedule, where the tuner has a say
+    choice: Choice | None = None  # where the tuner has a say
     nodes: tuple[str, ...] = ()
     repeat: Repeat | None = None
 
@@ -113,6 +114,11 @@ class Kernel:
     @cached_property
     def buffers(self) -> list[Buffer]:
         return list(dict.fromkeys(p for p in self.parameters if isinstance(p, Buffer)))
+
+    @property
+    def written(self) -> set[Buffer]:
+        variables = (each for each in self.all_declarations if " const " not in each.type)
+        return {p for p, _, _ in variables if isinstance(p, Buffer) and not p.weight}
 
     @property
     def bytes(self) -> Size:
@@ -139,7 +145,7 @@ class Kernel:
 
     @cached_property
     def _text(self) -> str:
-        # A long launch goes in pieces, each with an offset that `get_group_id` ignores.
+        # A long launch goes in chunks, each with an offset that `get_group_id` ignores.
         group = f"(get_group_id(0) + get_global_offset(0) / {self.group_size})"
         return self.definition(group, list(map(str, self.local_arrays)))
 
@@ -156,6 +162,15 @@ class Kernel:
     def with_parameters(self, new: Callable[[Parameter], Parameter]) -> "Kernel":
         declarations = (each._replace(parameter=new(each.parameter)) for each in self.declarations)
         return replace(self, declarations=tuple(declarations))
+
+    def reporting(self, body: Callable[[str], str]) -> "Kernel":
+        """With another body, given the name of the error word, which it then takes too."""
+        declarations = self.declarations
+        if ErrorWord() not in (each.parameter for each in declarations):
+            declarations += (Declaration(ErrorWord(), "global int *", "error_word"),)
+        name = next(each.name for each in declarations if each.parameter == ErrorWord())
+        siblings = tuple(sibling.reporting(body) for sibling in self.siblings)
+        return replace(self, body=body(name), declarations=declarations, siblings=siblings)
 
     def sharing_launch(
         self, siblings: Sequence["Kernel"], nodes: tuple[str, ...], repeat: Repeat | None

@@ -4,13 +4,13 @@
 volatile {{ type }} {{ name }}[{{ count }}];
 {%- endmacro %}
 
-{# In attention, a total first takes the `fade` that its accumulator has had since the last carry. #}
-{% macro carry(name, type, count, sum, fade=1) %}
+{# In attention, a total first takes the `rescale` that its accumulator has had since the last carry. #}
+{% macro carry(name, type, count, sum, rescale=1) %}
 #pragma unroll
-for (int i = 0; i < {{ count }}; ++i) CARRY({{ type }}, {{ name }}[i], has_carried ? {{ name }}[i] * {{ fade }} : 0, {{ sum }})
+for (int i = 0; i < {{ count }}; ++i) CARRY({{ type }}, {{ name }}[i], has_carried ? {{ name }}[i] * {{ rescale }} : 0, {{ sum }})
 {%- endmacro %}
 
-{% macro restore(name, count, sum, fade=1) %}
+{% macro restore(name, count, sum, rescale=1) %}
 #pragma unroll
-for (int i = 0; i < {{ count }}; ++i) {{ sum }} += {{ name }}[i] * {{ fade }};
+for (int i = 0; i < {{ count }}; ++i) {{ sum }} += {{ name }}[i] * {{ rescale }};
 {%- endmacro %}

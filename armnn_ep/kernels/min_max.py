@@ -5,9 +5,9 @@ min_max.cl gathers the maxima of -x and of x with atomics, first in each work-gr
 
 from collections.abc import Sequence
 
-from armnn_ep.ir.nests import Buffer
+from armnn_ep.ir.graphs.nests import Buffer
 from armnn_ep.kernels.kernel import Kernel
-from armnn_ep.kernels.signature import Signature
+from armnn_ep.kernels.writing.signature import Signature
 
 LOCAL_BYTES = 16
 

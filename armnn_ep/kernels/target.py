@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.errors import KernelRefused
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.plan import Launch
-from armnn_ep.ir.settings import Settings
-from armnn_ep.ir.size_program import SizeProgram
+from armnn_ep.ir.plans.plan import Launch
+from armnn_ep.ir.plans.settings import Settings
+from armnn_ep.ir.plans.size_program import SizeProgram
 from armnn_ep.kernels.kernel import Kernel
 
 if TYPE_CHECKING:
@@ -41,8 +41,6 @@ class Target(ABC):
     corrections: Mapping[str, Mapping[str, float]] = field(default_factory=dict, kw_only=True)
 
     name: ClassVar[str]
-    # What tuning files of earlier releases call its GEMM families, and their names now.
-    renamed_families: ClassVar[Mapping[str, str]] = {}
 
     # Recognition
 
@@ -118,12 +116,12 @@ class Target(ABC):
     # What the passes ask
 
     @property
-    def byte_operands(self) -> tuple[DType, DType] | None:
+    def int8_operands(self) -> tuple[DType, DType] | None:
         """The types of A and B for which it has a family of integer dot products."""
         return None
 
     # Bytes are multiplied only if K's innermost loop is a multiple of this. Otherwise floats are faster.
-    byte_run: ClassVar[int] = 1
+    int8_run: ClassVar[int] = 1
 
     @property
     def stages_operands(self) -> bool:
@@ -222,6 +220,11 @@ class Target(ABC):
     def finish_reports_failures(self) -> bool:
         """Whether `clFinish` fails once a kernel was killed. Otherwise each command needs an event."""
         return False
+
+    @property
+    def hides_killed_jobs(self) -> bool:
+        """Whether the driver reports a job as complete that the system killed. Mesa's Rusticl does."""
+        return self.device.platform == "rusticl" and self.device.kind == "gpu"
 
     @property
     def shares_only_its_own_memory(self) -> bool:

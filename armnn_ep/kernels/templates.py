@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from armnn_ep.ir.assumptions import Assumption
-from armnn_ep.ir.plan import ErrorWord, Launch
+from armnn_ep.ir.plans.plan import ErrorWord, Launch
+from armnn_ep.ir.plans.speculations import Speculation
 
 
 @functools.cache
@@ -21,7 +21,7 @@ def _templates() -> Any:
         auto_reload=False,
         extensions=["jinja2.ext.do"],
     )
-    templates.globals |= {"Assumption": Assumption, "ErrorWord": ErrorWord}
+    templates.globals |= {"Speculation": Speculation, "ErrorWord": ErrorWord}
     return templates
 
 

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from onnxruntime.capi._pybind_state import get_all_operator_schema
-
 from armnn_ep.ir.errors import Unsupported
 from armnn_ep.ir.graph import Node
 
@@ -41,6 +39,11 @@ class Schema:
 
 @functools.cache
 def installed_schemas() -> dict[tuple[str, str, int], Any]:
+    """ONNX Runtime has no public call for them. Without them, an unknown attribute declines a node."""
+    try:
+        from onnxruntime.capi._pybind_state import get_all_operator_schema
+    except ImportError:
+        return {}
     return {(s.domain, s.name, s.since_version): s for s in get_all_operator_schema()}
 
 
@@ -57,6 +60,7 @@ def _default_of(node: Node, name: str) -> int | float | str | None:
     import onnx  # here, since that takes half a second
 
     known = _installed(node, "attributes")
-    default = onnx.AttributeProto.FromString(known[name]._default_value if name in known else b"")
+    encoded = getattr(known[name], "_default_value", b"") if name in known else b""
+    default = onnx.AttributeProto.FromString(encoded)
     by_type = {default.INT: default.i, default.FLOAT: default.f, default.STRING: default.s.decode()}
     return by_type.get(default.type)

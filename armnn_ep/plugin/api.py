@@ -30,6 +30,7 @@ ORT_API = {
     "AddExternalInitializers": (210, "s pppn"),
     "CreateOpAttr": (211, "s ppiip"),
     "ReleaseOpAttr": (212, "v p"),
+    "Logger_LogMessage": (247, "s pippip"),
     "ReadOpAttr": (272, "s pipnp"),
     "GetValueInfoName": (289, "s pp"),
     "GetValueInfoTypeInfo": (290, "s pp"),

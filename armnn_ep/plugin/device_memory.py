@@ -5,9 +5,9 @@ from functools import cache
 from typing import Any
 
 from armnn_ep.plugin.api import get, ort
-from armnn_ep.runtime import device_tensors
-from armnn_ep.runtime.allocator import Allocation, PoolAllocator
 from armnn_ep.runtime.devices import Device, all_devices
+from armnn_ep.runtime.memory import device_tensors
+from armnn_ep.runtime.memory.allocator import Allocation, PoolAllocator
 from armnn_ep.runtime.native import library
 
 _GPU, _DEFAULT_MEMORY, _DEVICE_ALLOCATOR = 1, 0, 0

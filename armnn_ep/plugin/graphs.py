@@ -23,11 +23,11 @@ INT, _INTS, _FLOAT, _FLOATS, STRING, _STRINGS, _GRAPH, _TENSOR_ATTRIBUTE = range
 
 
 class GraphReader:
-    def __init__(self, graph: Any, supplied: Container[str] = ()) -> None:
-        self.graph, self._supplied = graph, supplied
+    def __init__(self, graph: Any, overridden: Container[str] = ()) -> None:
+        self.graph, self._overridden = graph, overridden
         self.values: dict[str, Value] = {}
         self.initializers: set[Value] = set()  # those that a run may override too
-        self.deferred: set[Value] = set()  # constants that only a run shows, so without `load`
+        self.late_bound: set[Value] = set()  # constants that only a run shows, so without `load`
         self.captured: set[Value] = set()  # those of an enclosing graph
         self.handles = {
             self._node(h): h for h in get_all(ort.Graph_GetNumNodes, ort.Graph_GetNodes, graph)
@@ -109,9 +109,9 @@ class GraphReader:
         else:
             value.load = functools.partial(_initializer, info)
             value.shape = _shape(get(ort.ValueInfo_GetInitializerValue, info))[1]
-        if value.name in self._supplied:
+        if value.name in self._overridden:
             value.load = None
-            self.deferred.add(value)
+            self.late_bound.add(value)
 
 
 def graph_name(graph: Any) -> str:

@@ -2,7 +2,9 @@
 
 import atexit
 import ctypes
+import functools
 import logging
+import sys
 import threading
 import time
 import traceback
@@ -10,48 +12,84 @@ from collections.abc import Callable
 from typing import Any
 
 from armnn_ep.ir.errors import ArmNNError
-from armnn_ep.plugin import device_memory
+from armnn_ep.plugin import device_memory, logger
 from armnn_ep.plugin.api import ORT_FAIL, get, ort, read_pairs
 from armnn_ep.plugin.provider import Provider
-from armnn_ep.runtime import device_tensors
 from armnn_ep.runtime.devices import why_no_device, working_devices
+from armnn_ep.runtime.memory import device_tensors
 from armnn_ep.runtime.native import ffi, library
+from armnn_ep.runtime.workers.jobs import Cancelled, shielded
+from armnn_ep.runtime.workers.threads import thread_id
 from armnn_ep.version import VERSION
 
 _objects: dict[Any, Any] = {}  # providers, partitions and pools, by the address of their C side
 _callbacks: list[Any] = []
 
 
-def _failure(_type: Any, error: BaseException, _traceback: Any) -> Any:
-    library.shim_hooks.was_interrupted = isinstance(error, KeyboardInterrupt)
-    is_expected = isinstance(error, ArmNNError | OSError | KeyboardInterrupt)
-    message = (
-        (str(error) or "interrupted") if is_expected else "".join(traceback.format_exception(error))
-    )
-    return ort.CreateStatus(
-        ORT_FAIL, ffi.new("char[]", f"armnn_ep: {message}".encode(errors="backslashreplace"))
-    )
+def _status(message: str) -> Any:
+    text = f"armnn_ep: {message}".encode(errors="backslashreplace")
+    return ort.CreateStatus(ORT_FAIL, ffi.new("char[]", text))
+
+
+def _status_of(function: Callable[..., None], *arguments: Any) -> Any:
+    try:
+        function(*arguments)
+    except (ArmNNError, OSError) as error:
+        return _status(str(error))
+    except Exception:
+        return _status(traceback.format_exc())
+    return ffi.NULL
+
+
+def _interrupted(_type: Any, error: BaseException, _traceback: Any) -> Any:
+    """Fails the call, and has the host's exception take the place of ONNX Runtime's own."""
+
+    def raise_it(*_: Any) -> None:
+        raise error  # Python then stops tracing.
+
+    if caller := sys._getframe().f_back:  # which called ONNX Runtime
+        caller.f_trace = raise_it
+        sys.settrace(lambda *_: None)
+    return _status(f"interrupted by {error!r}")
+
+
+def _register(name: str, call: Callable[..., Any]) -> None:
+    """cffi would turn an exception into NULL, which means success."""
+    kind = ffi.typeof(getattr(library.shim_hooks, name))
+    _callbacks.append(ffi.callback(kind, call, onerror=_interrupted))
+    setattr(library.shim_hooks, name, _callbacks[-1])
 
 
 def _hook(function: Callable[..., None]) -> None:
-    """Registers a callback whose exceptions become statuses. cffi would return NULL, which means success."""
+    """Its errors become statuses on another thread. So any exception on this one is the host's."""
 
     def call(*arguments: Any) -> Any:
-        function(*arguments)
+        try:
+            return shielded(functools.partial(_status_of, function, *arguments))
+        except Cancelled:
+            return _status("the process is exiting")
+
+    _register(function.__name__, call)
+
+
+def _quick_hook(function: Callable[..., None]) -> None:
+    """For one that waits for nothing, and is not worth a thread."""
+
+    def call(*arguments: Any) -> Any:
+        try:
+            function(*arguments)
+        except ArmNNError as error:
+            return _status(str(error))
         return ffi.NULL
 
-    _callbacks.append(
-        ffi.callback(
-            ffi.typeof(getattr(library.shim_hooks, function.__name__)), call, onerror=_failure
-        )
-    )
-    setattr(library.shim_hooks, function.__name__, _callbacks[-1])
+    _register(function.__name__, call)
 
 
 @_hook
 def supported_devices(
     factory: Any, with_tensors: bool, ep_devices: Any, capacity: int, count: Any
 ) -> None:
+    logger.forward_messages()
     devices = [device.info for device in working_devices()[:capacity]]
     if not devices:
         logging.getLogger("armnn_ep").warning("armnn_ep: %s.", why_no_device())
@@ -102,7 +140,7 @@ def compile(
     provider: Any, graphs: Any, fused_nodes: Any, count: int, compute_infos: Any, context_nodes: Any
 ) -> None:
     compiled = [_objects[provider].compile(graphs[i], fused_nodes[i]) for i in range(count)]
-    _objects[provider].preparation.finish()
+    _objects[provider].warm_up.finish()
     for i, (partition, places, context_node) in enumerate(compiled):
         compute_infos[i] = library.shim_new_compute_info(
             len(places) - len(partition.graph.outputs), places, len(places)
@@ -130,34 +168,37 @@ def after_failed_attempt(compute_info: Any, stream: Any, binding: Any) -> None:
 
 
 @_hook
+def after_first_run(provider: Any) -> None:
+    if state := _objects[provider].state:
+        state.weights.leave_files()
+
+
+@_quick_hook
 def poll_signals() -> None:
     """Entering Python is enough to run its signal handlers."""
 
 
 @_hook
 def create_allocator(allocator: Any, provider: Any, memory_info: Any) -> None:
-    resources = _objects[provider].resources if provider else None
+    state = _objects[provider].state if provider else None
     _objects[allocator] = (
-        resources.allocator
-        if resources
+        state.allocator
+        if state
         else device_memory.shared_pool(device_memory.device_of(memory_info))
     )
 
 
-@_hook
+@_quick_hook
 def allocate(allocator: Any, size: int, address: Any) -> None:
-    try:
-        address[0] = device_memory.allocate(_objects[allocator], size)
-    except ArmNNError as error:  # This interface can only return NULL.
-        logging.getLogger("armnn_ep").error("armnn_ep: %s", error)
+    address[0] = device_memory.allocate(_objects[allocator], size)
 
 
-@_hook
+@_quick_hook
 def deallocate(address: int) -> None:
     device_tensors.withdraw(address)
 
 
-@_hook
+@_quick_hook
 def release(pointer: Any) -> None:
     if isinstance(released := _objects.pop(pointer, None), Provider):
         released.close()
@@ -166,7 +207,7 @@ def release(pointer: Any) -> None:
 @atexit.register
 def _outlive_the_interpreter() -> None:
     """A daemon thread may still be in a run, so nothing that C points to may be freed."""
-    library.shim_hooks.exiting_thread = threading.get_ident()
+    library.shim_hooks.exiting_thread = thread_id()
     if _objects and threading.active_count() > 1:
         time.sleep(0.05)  # A run that has just ended needs the GIL to get out of ONNX Runtime.
     for provider in [each for each in _objects.values() if isinstance(each, Provider)]:
@@ -179,9 +220,5 @@ def _outlive_the_interpreter() -> None:
 def connect() -> None:
     hooks = library.shim_hooks
     hooks.version = VERSION.encode()
-    for field, function in (
-        ("raise_interrupt", "PyErr_SetInterrupt"),
-        ("python_is_running", "Py_IsInitialized"),
-    ):
-        address = ctypes.cast(getattr(ctypes.pythonapi, function), ctypes.c_void_p).value
-        setattr(hooks, field, ffi.cast(ffi.typeof(getattr(hooks, field)), address))
+    address = ctypes.cast(ctypes.pythonapi.Py_IsInitialized, ctypes.c_void_p).value
+    hooks.python_is_running = ffi.cast("int (*)(void)", address)

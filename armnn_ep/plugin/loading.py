@@ -3,22 +3,22 @@
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
-from armnn_ep.engine import archive
-from armnn_ep.engine.deferred import DeferredPartition
+from armnn_ep.engine.late_bound import LateBoundPartition
 from armnn_ep.engine.partition import Partition
-from armnn_ep.engine.resources import Resources
+from armnn_ep.engine.session_state import SessionState
+from armnn_ep.engine.storage import archive
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import Graph, Value
-from armnn_ep.plugin import contexts
+from armnn_ep.plugin.compiled_models import contexts
 from armnn_ep.plugin.graphs import GraphReader
 
 
 def load(
     reader: GraphReader,
     fused_node: Any,
-    resources: Resources,
+    state: SessionState,
     config: Mapping[str, str],
-    supplied: Container[str],
+    overridden: Container[str],
 ) -> tuple[Partition, list[int]]:
     """The Partition, and where its inputs, deferred constants and outputs stand in the fused node."""
     # The fused node's order of inputs and outputs is the one that runs use.
@@ -27,47 +27,47 @@ def load(
     )
     if contexts.is_ours(first := reader.nodes[0]):
         loaded = archive.load(
-            contexts.read(first, reader.handles[first], reader.graph, config), resources
+            contexts.read(first, reader.handles[first], reader.graph, config), state
         )
-        graph, deferred = _with_initializers(loaded.graph, reader, resources, supplied)
+        graph, late_bound = _with_initializers(loaded.graph, reader, state, overridden)
     else:
         for value in reader.values.values():
             if value.load and value.place:
-                resources.keep_in_file(value, *value.place)
+                state.keep_in_file(value, *value.place)
             elif value.load:
-                resources.keep_constant(value, value.load())
-        loaded, deferred = None, [value for value in inputs if value in reader.deferred]
+                state.keep_constant(value, value.load())
+        loaded, late_bound = None, [value for value in inputs if value in reader.late_bound]
         graph = Graph(
-            reader.nodes, [v for v in inputs if not v.load and v not in deferred], outputs
+            reader.nodes, [v for v in inputs if not v.load and v not in late_bound], outputs
         )
 
-    if deferred:
-        loaded = DeferredPartition(graph, resources, deferred)
+    if late_bound:
+        loaded = LateBoundPartition(graph, state, late_bound)
     elif loaded is None or loaded.graph.inputs != graph.inputs:  # Stored Plans take all inputs.
-        loaded = Partition(graph, resources)
-    return loaded, _places([*graph.inputs, *deferred], inputs) + _places(graph.outputs, outputs)
+        loaded = Partition(graph, state)
+    return loaded, _places([*graph.inputs, *late_bound], inputs) + _places(graph.outputs, outputs)
 
 
 def _with_initializers(
-    stored: Graph, reader: GraphReader, resources: Resources, supplied: Container[str]
+    stored: Graph, reader: GraphReader, state: SessionState, overridden: Container[str]
 ) -> tuple[Graph, list[Value]]:
     """An initializer that runs could override is written as a constant, so an input becomes one."""
-    deferred = []
+    late_bound = []
     for value in _values(stored):
         offered = reader.values.get(value.name)
-        if offered in reader.deferred:
-            deferred.append(value)
-        elif value.load and value.name in supplied:
+        if offered in reader.late_bound:
+            late_bound.append(value)
+        elif value.load and value.name in overridden:
             raise ArmNNError(
                 f"add_initializer cannot replace {value.name!r}, which is built into this compiled model"
             )
         elif offered and offered.load and not value.load:
-            resources.keep_constant(value, offered.load())
+            state.keep_constant(value, offered.load())
         else:
             continue
         value.shape = reader.values[value.name].shape
-    inputs = [value for value in stored.inputs if not value.load and value not in deferred]
-    return Graph(stored.nodes, inputs, stored.outputs), deferred
+    inputs = [value for value in stored.inputs if not value.load and value not in late_bound]
+    return Graph(stored.nodes, inputs, stored.outputs), late_bound
 
 
 def _values(graph: Graph) -> Iterator[Value]:

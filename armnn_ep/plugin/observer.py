@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from armnn_ep.engine.partition import Partition
-from armnn_ep.engine.resources import OnCompile
+from armnn_ep.engine.session_state import OnCompile
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import Node
 

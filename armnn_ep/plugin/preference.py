@@ -4,18 +4,20 @@ import functools
 import logging
 import os
 import shlex
-import threading
-from collections.abc import Mapping
+import traceback
+from collections import deque
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from onnxruntime import InferenceSession
-from onnxruntime.capi.onnxruntime_inference_collection import check_and_normalize_provider_args
 
 from armnn_ep.engine.options import Options
 from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.plugin.model_stamp import Stamp
 from armnn_ep.plugin.provider import DEVICE_EP_NAME, EP_NAME
 from armnn_ep.plugin.registration import register
 from armnn_ep.runtime.devices import select_device
+from armnn_ep.runtime.workers.threads import Lock
 
 VARIABLE = "ARMNN_EP_PREFER"  # The only state, so that child processes inherit all of it.
 _ON, _OFF = ("1", "on", "true"), ("", "0", "off", "false")
@@ -76,20 +78,15 @@ def _create(
     provider_options: Any = None,
     **others: Any,
 ) -> None:
-    def create_as_asked(session: Any) -> None:
-        PlainSession.__init__(
-            session, path_or_bytes, sess_options, providers, provider_options, **others
-        )
+    def create_as_asked(session: Any, model: Any = path_or_bytes) -> None:
+        PlainSession.__init__(session, model, sess_options, providers, provider_options, **others)
 
     if (options := _options()) is None:
         return create_as_asked(session)
-    # Nothing counts as unavailable here: ONNX Runtime warns of that when it sees the list.
-    names = [each[0] if isinstance(each, tuple) else each for each in providers or ()]
-    asked = dict(
-        zip(*check_and_normalize_provider_args(providers, provider_options, names), strict=True)
-    )
-    if DEVICE_EP_NAME in asked:
+    asked = _by_name(providers or (), provider_options)
+    if asked is None or DEVICE_EP_NAME in asked:
         return create_as_asked(session)
+    stamp = Stamp(path_or_bytes)
     try:
         if sess_options and sess_options.optimized_model_filepath:
             raise ArmNNError("it saves its optimised model, which cannot hold compiled nodes")
@@ -103,47 +100,85 @@ def _create(
         without_fallback = others | {"enable_fallback": 0}
         PlainSession.__init__(session, path_or_bytes, sess_options, ours_first, **without_fallback)
     except Exception as error:  # ONNX Runtime's exceptions share no base class.
+        if _is_the_hosts(error):
+            raise
         create_as_asked(session)  # If the model is at fault, this raises what the program expects.
         return _say_once(f"a session stays on its own providers: {_cause(error)}")
     if int(others.get("enable_fallback", 1)) == 1:
         session.enable_fallback()
-    session._armnn_ep_spare = _Spare(create_as_asked)
+    session._armnn_ep_spare = _Spare(create_as_asked, stamp)
     advice = " It is no GPU; `armnn-ep doctor` looks for one." * (device.kind == "cpu")
     _say_once(f"sessions run on {device.name!r}.{advice} A model's first run builds its kernels.")
+
+
+def _by_name(providers: Any, provider_options: Any) -> dict[str, dict[str, Any]] | None:
+    """Each provider's options. None for a list that ONNX Runtime has its own answer to."""
+    if not isinstance(providers, list | tuple):
+        return None
+    if provider_options:
+        if not isinstance(provider_options, list | tuple) or len(provider_options) != len(
+            providers
+        ):
+            return None
+        providers = zip(providers, provider_options, strict=True)
+    asked: dict[str, dict[str, Any]] = {}
+    for each in providers:
+        match each:
+            case str():
+                asked.setdefault(each, {})
+            case tuple((str() as name, dict() as options)):
+                asked.setdefault(name, options)
+            case _:
+                return None
+    return asked
 
 
 class _Spare:
     """The session that the program asked for. Kernels are built in runs, so those can fail too."""
 
-    def __init__(self, create: Any) -> None:
-        self._create, self._lock = create, threading.Lock()
-        self._session: Any = None
-        self.has_taken_over = False
+    def __init__(self, create: Callable[[Any, Any], None], stamp: Stamp) -> None:
+        self._create, self._stamp, self._lock = create, stamp, Lock()
+        self._bad_requests: deque[str] = deque(maxlen=64)  # causes with which it failed too
+        self.session: Any = None  # once it has taken over
 
-    def run(self, *arguments: Any) -> Any:
+    def take_over(self, cause: str, *arguments: Any) -> Any:
+        """The outputs, or None if it cannot be the same model or is known to fail as well."""
         with self._lock:
-            if not self._session:
-                self._create(session := PlainSession.__new__(PlainSession))
-                self._session = session
-        return self._session.run(*arguments)
+            if not (session := self.session):
+                if cause in self._bad_requests or not self._stamp.holds():
+                    return None
+                self._create(session := PlainSession.__new__(PlainSession), self._stamp.model)
+                if not self._stamp.holds():
+                    return None
+            self._bad_requests.append(cause)
+            outputs = session.run(*arguments)  # If the inputs are at fault, this raises.
+            self.session = session
+        _say_once(f"a session goes back to its own providers: {cause}")
+        return outputs
 
 
 @functools.wraps(PlainSession.run)
 def _run(session: Any, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
     arguments = output_names, input_feed, run_options
     spare: _Spare | None = getattr(session, "_armnn_ep_spare", None)
-    if spare and spare.has_taken_over:
-        return spare.run(*arguments)
+    if spare and spare.session:
+        return spare.session.run(*arguments)
     try:
         return PlainSession.run(session, *arguments)
     except Exception as error:
-        if not spare or "armnn_ep: " not in str(error) or (run_options and run_options.terminate):
+        is_ours = "armnn_ep: " in str(error) and not (run_options and run_options.terminate)
+        if (
+            not (spare and is_ours)
+            or (outputs := spare.take_over(_cause(error), *arguments)) is None
+        ):
             raise
-        cause = _cause(error)
-    outputs = spare.run(*arguments)  # If the inputs are at fault this raises, and nothing changes.
-    spare.has_taken_over = True
-    _say_once(f"a session goes back to its own providers: {cause}")
-    return outputs
+        return outputs
+
+
+def _is_the_hosts(error: Exception) -> bool:
+    """Whether it comes from the program's own code, as from a signal handler."""
+    frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
+    return frame.f_globals.get("__name__", "").partition(".")[0] not in ("armnn_ep", "onnxruntime")
 
 
 def _cause(error: Exception) -> str:

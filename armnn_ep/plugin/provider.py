@@ -12,20 +12,22 @@ from typing import Any, NamedTuple
 from armnn_ep.capability import loop_bodies
 from armnn_ep.capability.functions import Expansion
 from armnn_ep.capability.partitions import partition
+from armnn_ep.capability.trial import Trials
 from armnn_ep.capability.verdicts import refusal
-from armnn_ep.engine import archive
+from armnn_ep.engine.diagnostics.profiling import take_profile, write_trace
 from armnn_ep.engine.options import Options
 from armnn_ep.engine.partition import Partition
-from armnn_ep.engine.preparation import Preparation
-from armnn_ep.engine.profiling import take_profile, write_trace
-from armnn_ep.engine.resources import Resources
+from armnn_ep.engine.session_state import SessionState
+from armnn_ep.engine.storage import archive
+from armnn_ep.engine.warm_up import WarmUp
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import Graph, Node
-from armnn_ep.plugin import contexts, loading
+from armnn_ep.plugin import loading
 from armnn_ep.plugin.api import API_VERSION, ort
+from armnn_ep.plugin.compiled_models import contexts
 from armnn_ep.plugin.graphs import GraphReader, enclosing_operators
 from armnn_ep.plugin.observer import Observer, observer
-from armnn_ep.plugin.supplied import SuppliedNames
+from armnn_ep.plugin.overridden import OverriddenNames
 from armnn_ep.runtime.devices import GPU_DRIVERS, select_device
 from armnn_ep.runtime.native import ffi
 
@@ -55,19 +57,21 @@ class Provider:
         self._observer = observer.get() or Observer()
         self._error: BaseException | None = None
         self._with_tensors, self._expansion = with_tensors, Expansion()
-        self._supplied = SuppliedNames(session_options)
+        self._overridden = OverriddenNames(session_options)
         self._saving = None
         if contexts.is_being_written(config):
-            from armnn_ep.plugin.saving import Saving  # here, since onnx is slow to import
+            from armnn_ep.plugin.compiled_models.saving import (
+                Saving,  # here, since onnx is slow to import
+            )
 
-            self._saving = Saving(config, self._supplied)
-        self.resources: Resources | None = None
+            self._saving = Saving(config, self._overridden)
+        self.state: SessionState | None = None
         try:
-            self.resources = self._open(offered_device, with_tensors)
-        except BaseException as error:
+            self.state = self._open(offered_device, with_tensors)
+        except Exception as error:
             self._error = error
 
-    def _open(self, offered: int, with_tensors: bool) -> Resources:
+    def _open(self, offered: int, with_tensors: bool) -> SessionState:
         prefix = f"ep.{(DEVICE_EP_NAME if with_tensors else EP_NAME).lower()}."
         options = Options.parse(
             {
@@ -86,32 +90,31 @@ class Provider:
         if device.info.kind == "cpu" and not wanted:
             _tell_of_cpu_device(device.info.name)
         self._observer.device = self._observer.described or device.info
-        resources = Resources(options, device, self._observer.progress, self._observer.on_compile)
-        self.preparation = Preparation(options.shapes)
-        return resources
+        state = SessionState(options, device, self._observer.progress, self._observer.on_compile)
+        self._trials = Trials(state.target)
+        self.warm_up = WarmUp(options.shapes)
+        return state
 
     def get_capability(self, graph: Any, support: Any) -> None:
         try:
-            reader, inside = GraphReader(graph, self._supplied), enclosing_operators(graph)
+            reader, inside = GraphReader(graph, self._overridden), enclosing_operators(graph)
             groups = (
-                self._claim(reader, inside, self.resources)
-                if self.resources and not self._error
-                else []
+                self._claim(reader, inside, self.state) if self.state and not self._error else []
             )
-            if self.resources and self.resources.options.shapes:
-                self.preparation.learn(reader.nodes, [] if inside else reader.graph_inputs)
+            if self.state and self.state.options.shapes:
+                self.warm_up.learn(reader.nodes, [] if inside else reader.graph_inputs)
             if self._saving:
-                self._refuse_supplied(reader, "a compiled model would keep the original value")
+                self._refuse_overridden(reader, "a compiled model would keep the original value")
                 groups = self._saving.admit(reader, inside, groups)
             # A partition with a deferred constant needs it as an input.
             fusions = [
                 (
                     [reader.handles[node] for node in group],
-                    all(reader.deferred.isdisjoint(node.inputs) for node in group),
+                    all(reader.late_bound.isdisjoint(node.inputs) for node in group),
                 )
                 for group in groups
             ]
-        except BaseException as error:
+        except Exception as error:
             self._error = self._error or error
         if self._error:
             fusions = [(handles, True) for handles in GraphReader.any_free_node(graph)]
@@ -121,21 +124,21 @@ class Provider:
                 support, ffi.new("void *[]", handles), len(handles), options
             )
 
-    def _refuse_supplied(self, reader: GraphReader, reason: str) -> None:
-        if names := sorted(v.name for v in reader.initializers if v.name in self._supplied):
+    def _refuse_overridden(self, reader: GraphReader, reason: str) -> None:
+        if names := sorted(v.name for v in reader.initializers if v.name in self._overridden):
             raise ArmNNError(
                 f"add_initializer cannot replace {names[0]!r}: {reason}. Put the value in the model"
             )
 
     def _claim(
-        self, reader: GraphReader, inside: Sequence[str], resources: Resources
+        self, reader: GraphReader, inside: Sequence[str], state: SessionState
     ) -> list[list[Node]]:
         free = [node for node in reader.nodes if not reader.is_taken(node)]
-        device, excluded = resources.device.info, resources.options.exclude
+        device, excluded = state.device.info, state.options.exclude
         if described := self._observer.described:
             device = replace(described, float64=described.float64 and device.float64)
         reasons = {
-            node: refusal(node, device, excluded, inside)
+            node: refusal(node, device, excluded, inside) or self._trials.failure(node)
             for node in free
             if not contexts.is_ours(node)
         }
@@ -158,18 +161,18 @@ class Provider:
 
     def compile(self, graph: Any, fused_node: Any) -> Compiled:
         try:
-            if self._error or not self.resources:
+            if self._error or not self.state:
                 raise self._error or ArmNNError("the provider is closed")
-            reader = GraphReader(graph, self._supplied)
+            reader = GraphReader(graph, self._overridden)
             if self._with_tensors:
-                self._refuse_supplied(reader, "ONNX Runtime does not copy it to a device")
+                self._refuse_overridden(reader, "ONNX Runtime does not copy it to a device")
             loaded, places = loading.load(
-                reader, fused_node, self.resources, self._config, self._supplied
+                reader, fused_node, self.state, self._config, self._overridden
             )
             self._observer.partitions.append(loaded)
             if self._observer.compile:
                 loaded.compile_if_fixed()
-                self.preparation.prepare(loaded)
+                self.warm_up.prepare(loaded)
             if not self._saving:
                 return Compiled(loaded, places)
             self._saving.is_settled = True
@@ -196,11 +199,9 @@ class Provider:
         return archive.save(compiled, warmed.executables)
 
     def close(self) -> None:
-        if self.resources:
-            self.resources.background.close()
-        profiles = (
-            self.resources and self.resources.options.kernel_profiling and not self._is_observed
-        )
+        if self.state:
+            self.state.background.close()
+        profiles = self.state and self.state.options.kernel_profiling and not self._is_observed
         if profiles and (kernels := take_profile(self._observer.partitions)):
             path = Path(
                 f"armnn_ep_profile_{time.strftime('%Y%m%d-%H%M%S')}_{os.getpid()}_{id(self):x}.json"

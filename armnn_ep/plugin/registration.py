@@ -1,7 +1,6 @@
 """ONNX Runtime's convention for plugin packages, and the one call that applies it."""
 
 import logging
-import threading
 
 import onnxruntime
 
@@ -9,8 +8,9 @@ from armnn_ep.plugin import hooks
 from armnn_ep.plugin.provider import DEVICE_EP_NAME, EP_NAME
 from armnn_ep.runtime.devices import why_no_device, working_devices
 from armnn_ep.runtime.native import LIBRARY_PATH
+from armnn_ep.runtime.workers.threads import Lock
 
-_lock = threading.Lock()  # ONNX Runtime deadlocks when two threads register at once.
+_lock = Lock()  # ONNX Runtime deadlocks when two threads register at once.
 
 
 def get_ep_name() -> str:

@@ -4,7 +4,7 @@ import dataclasses
 import mmap
 import operator
 import os
-import threading
+import secrets
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -18,8 +18,10 @@ from armnn_ep.ir.errors import ArmNNError, NoDevice
 from armnn_ep.runtime import pocl
 from armnn_ep.runtime.files import default_cache_dir
 from armnn_ep.runtime.native import ffi, handle, opencl
-from armnn_ep.runtime.program_stores import CacheFolder
-from armnn_ep.runtime.programs import Programs
+from armnn_ep.runtime.programs.builder import Programs
+from armnn_ep.runtime.programs.stores import CacheFolder
+from armnn_ep.runtime.workers.jobs import shielded
+from armnn_ep.runtime.workers.threads import Lock
 
 GPU_DRIVERS = Path(__file__).with_name("gpu_drivers.txt").read_text().strip()
 NO_DEVICE = (
@@ -32,8 +34,10 @@ FORKED = (
     "Start workers with the 'spawn' method, or fork before armnn_ep.register()"
 )
 
-_PROBE = "kernel void probe(global int *x) { x[get_global_id(0)] += 41; }"
-_discovery = threading.Lock()
+NO_INT64 = "it has no 64-bit integers, which every kernel needs"
+
+_PROBE = "kernel void probe(global int *x, long n) { x[get_global_id(0)] += n >> 32; }"
+_discovery = Lock()
 _owners: set[int] = set()  # the process that started OpenCL
 
 
@@ -41,7 +45,7 @@ class _Answers:
     """A device's queries. One that fails gives nothing, and is the device's problem if it matters."""
 
     _OPTIONAL = ("host_unified_memory", "max_clock_frequency")
-    _TEXT = ("name", "vendor", "driver_version", "extensions", "platform.name")
+    _TEXT = ("name", "vendor", "driver_version", "extensions", "platform.name", "profile")
 
     def __init__(self, raw: cl.Device) -> None:
         self._raw = raw
@@ -67,8 +71,8 @@ class Device:
         try:
             if answers.problem:
                 raise ArmNNError(answers.problem)
-            if self.is_pocl_cpu and not pocl.can_link():
-                raise ArmNNError(pocl.NO_LINKER)
+            if answers.profile != "FULL_PROFILE" and "cles_khr_int64" not in self.info.extensions:
+                raise ArmNNError(NO_INT64)
             self.context = cl.Context([raw])
             self.programs = Programs(self.context, self.info)
             self._probe()
@@ -85,9 +89,13 @@ class Device:
         queue = cl.CommandQueue(self.context)
         memory = cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=number)
         stores = [CacheFolder(default_cache_dir())]
-        program = self.programs.get(_PROBE, stores, "-w", is_tiny=True)
+        source = _PROBE
+        if self.is_pocl_cpu and not pocl.has_linker():  # A cached build would hide that.
+            source, stores = f"{source} kernel void k{secrets.token_hex(8)}() {{}}", []
+        program = self.programs.get(source, stores, "-w")
         kernel, one = program.kernel("probe"), ffi.new("size_t *", 1)
         opencl.clSetKernelArg(kernel, 0, ffi.sizeof("void *"), ffi.new("void **", handle(memory)))
+        opencl.clSetKernelArg(kernel, 1, 8, ffi.new("int64_t *", 41 << 32))
         opencl.clEnqueueNDRangeKernel(
             handle(queue), kernel, 1, ffi.NULL, one, one, 0, ffi.NULL, ffi.NULL
         )
@@ -139,6 +147,10 @@ def choose_device(devices: Sequence[DeviceInfo], wanted: str | None) -> DeviceIn
 
 @cache
 def _discover() -> tuple[Device, ...]:
+    return shielded(_open_devices)
+
+
+def _open_devices() -> tuple[Device, ...]:
     pocl.keep_builds_out_of_launches()
     with pocl.writable_cache():
         # A driver that is registered twice lists the same handles twice.

@@ -4,10 +4,10 @@ import os
 import secrets
 from pathlib import Path
 
-import platformdirs
-
 
 def default_cache_dir() -> Path:
+    import platformdirs  # here, since a worker seldom needs it
+
     return Path(
         os.path.expanduser(
             os.getenv("ARMNN_EP_CACHE_DIR") or platformdirs.user_cache_dir("armnn_ep")

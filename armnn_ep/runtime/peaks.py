@@ -12,7 +12,7 @@ from armnn_ep.runtime.devices import Device
 
 _SOURCE = Path(__file__).with_suffix(".cl").read_text()
 _MULTIPLY_ADDS = 32  # of vectors, in a round of the kernel
-_MOST_BYTES = 2**28  # larger than caches
+_MAX_BYTES = 2**28  # larger than caches
 _SECONDS = 0.02  # that a timed batch lasts: well short of what makes a driver kill a kernel
 
 
@@ -25,7 +25,7 @@ class Peaks:
 
 def measure_peaks(device: Device) -> Peaks:
     info, queue = device.info, cl.CommandQueue(device.context)
-    size = 1 << (min(_MOST_BYTES, info.max_buffer, info.global_memory // 16).bit_length() - 1)
+    size = 1 << (min(_MAX_BYTES, info.max_buffer, info.global_memory // 16).bit_length() - 1)
     buffers = [cl.Buffer(device.context, cl.mem_flags.READ_WRITE, size) for _ in range(2)]
     cl.enqueue_fill_buffer(queue, buffers[0], np.uint16(0x3800), 0, size)  # below 1 as any type
     width = min(16, max(4, info.vector_width))

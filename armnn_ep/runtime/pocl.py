@@ -3,10 +3,8 @@
 import atexit
 import contextlib
 import os
-import secrets
+import re
 import shutil
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from functools import cache
@@ -17,13 +15,7 @@ from armnn_ep.runtime.files import default_cache_dir, is_writable
 PLATFORM = "Portable Computing Language"
 NO_LINKER = "PoCL cannot link kernels, because it finds no `ld`. Install binutils"
 
-_LINK = """
-import sys, pyopencl as cl
-for platform in cl.get_platforms():
-    if platform.name == sys.argv[1]:
-        context = cl.Context(platform.get_devices(cl.device_type.CPU)[:1])
-        cl.Program(context, sys.argv[2]).build().binaries
-"""
+_MAGIC, _FOLDER_NAME = b"poclbin", re.compile(rb"[A-P]{2}/[A-P]{30,}")
 
 
 def keep_builds_out_of_launches() -> None:
@@ -31,16 +23,23 @@ def keep_builds_out_of_launches() -> None:
     os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 
-def cache_environment() -> dict[str, str]:
+def _cache_environment() -> dict[str, str]:
     spare = None if is_writable(_cache_dir()) else _spare_folder()
     return {"POCL_CACHE_DIR": str(spare)} if spare else {}
+
+
+def worker_environment() -> dict[str, str]:
+    """Clang, which PoCL links with, also searches COMPILER_PATH."""
+    usual = None if has_linker() else shutil.which("ld", path=os.defpath)
+    folders = os.getenv("COMPILER_PATH") or os.path.dirname(usual or "")
+    return _cache_environment() | ({"COMPILER_PATH": folders} if usual else {})
 
 
 @contextlib.contextmanager
 def writable_cache() -> Iterator[None]:
     """PoCL reads its folder's name as it starts, and lists no device if it cannot write there."""
     given = os.getenv("POCL_CACHE_DIR")
-    os.environ.update(spare := cache_environment())
+    os.environ.update(spare := _cache_environment())
     try:
         yield
     finally:
@@ -57,21 +56,32 @@ def cache_problem() -> str | None:
     )
 
 
-@cache
-def can_link() -> bool:
-    """On a CPU, PoCL aborts the process when linking fails."""
-    if shutil.which("ld", path=os.getenv("PATH", "")):
-        return True
-    # Clang, which PoCL links with, also searches COMPILER_PATH.
-    if usual := shutil.which("ld", path=os.defpath):
-        os.environ.setdefault("COMPILER_PATH", os.path.dirname(usual))
-    # Some builds bring their own linker, so try it, with a kernel that no cache holds.
-    kernel = f"kernel void k{secrets.token_hex(8)}(global int *x) {{ *x = 1; }}"
-    try:
-        command = [sys.executable, "-c", _LINK, PLATFORM, kernel]
-        return subprocess.run(command, capture_output=True, timeout=120).returncode == 0
-    except (OSError, subprocess.TimeoutExpired):
-        return False
+def has_linker() -> bool:
+    """Without one PoCL aborts the process, unless it is a build that brings its own."""
+    return bool(shutil.which("ld", path=os.getenv("PATH", "")))
+
+
+def is_incomplete(binary: bytes) -> bool:
+    """PoCL omits a file that another process is just replacing, and later aborts for lack of it."""
+    return binary.startswith(_MAGIC) and b"/program." not in binary
+
+
+def remove_empty_files(binary: bytes | None = None) -> bool:
+    """Of this binary's folder in PoCL's cache, or of all. A power cut leaves them, and PoCL aborts."""
+    folder = Path(_cache_environment().get("POCL_CACHE_DIR") or _cache_dir())
+    if binary is not None:
+        if not (name := binary.startswith(_MAGIC) and _FOLDER_NAME.search(binary[:128])):
+            return False
+        if not (os.getenv("POCL_CACHE_DIR") or _cache_environment()):
+            folder /= "kcache"
+        folder /= name[0].decode()
+    found = False
+    for file in (each for each in folder.rglob("*") if each.suffix in (".so", ".bc")):
+        with contextlib.suppress(OSError):
+            if not file.stat().st_size and "temp" not in file.name:  # One may be being written.
+                file.unlink()
+                found = True
+    return found
 
 
 def _cache_dir() -> Path:

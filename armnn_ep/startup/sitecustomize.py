@@ -1,15 +1,15 @@
-"""`armnn-ep run` puts this folder on PYTHONPATH, so each Python below it starts here."""
+"""`armnn-ep run` puts this folder on PYTHONPATH, so each Python below it starts here, however old."""
 
-import importlib
-import importlib.util
 import os
 import sys
-from importlib.machinery import PathFinder
 
-importlib.import_module("armnn_ep_startup")
+if sys.hexversion >= 0x030B0000:  # 3.11, the oldest that the package runs on
+    __import__("armnn_ep_startup")
 
 # This file hides the installation's own, if there is one.
-_others = [each for each in sys.path if each != os.path.dirname(__file__)]
-if (_spec := PathFinder.find_spec("sitecustomize", _others)) and _spec.loader:
-    sys.modules["sitecustomize"] = importlib.util.module_from_spec(_spec)
-    _spec.loader.exec_module(sys.modules["sitecustomize"])
+sys.path[:] = [each for each in sys.path if each != os.path.dirname(__file__)]
+_ours = sys.modules.pop("sitecustomize")
+try:
+    __import__("sitecustomize")
+except ImportError:
+    sys.modules["sitecustomize"] = _ours

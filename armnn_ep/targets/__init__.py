@@ -9,7 +9,7 @@ from pathlib import Path
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.errors import InvalidInput
-from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.plans.settings import Settings
 from armnn_ep.kernels.target import Query, Target
 
 

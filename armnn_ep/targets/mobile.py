@@ -82,7 +82,7 @@ class Mobile(Generic):
         return (*super().attention_families, *[VectorAttention()] * self.may_use_vector_tiles)
 
     @property
-    def byte_operands(self) -> tuple[DType, DType] | None:
+    def int8_operands(self) -> tuple[DType, DType] | None:
         return (np.dtype(self.dot.a), np.dtype(self.dot.b)) if self.dot else None
 
     @property

@@ -8,8 +8,8 @@ from armnn_ep import targets
 from armnn_ep.compiler import compile_plan
 from armnn_ep.engine.options import Options
 from armnn_ep.ir.errors import InvalidInput
-from armnn_ep.ir.example import Sample
 from armnn_ep.ir.graph import Graph
+from armnn_ep.ir.plans.example import Sample
 from armnn_ep.ir.printer import Printable, text_of
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import program_source

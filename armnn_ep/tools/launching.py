@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,8 @@ def launch(program: str, arguments: Sequence[str], options: Mapping[str, str]) -
         preference.VARIABLE: preference.as_variable(options),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(STARTUP), os.getenv("PYTHONPATH")])),
     }
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # by Python, and a program would inherit that
+        signal.signal(ignored, signal.SIG_DFL)
     os.execve(command[0], [*command, *arguments], environment)
 
 

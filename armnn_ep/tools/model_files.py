@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper
 
-from armnn_ep.plugin import plain_copy
+from armnn_ep.plugin.compiled_models import plain_copy
 from armnn_ep.plugin.preference import PlainSession
 from armnn_ep.tools.sessions import CPU, Model
 
@@ -27,21 +27,21 @@ def read_model(model: Model) -> onnx.ModelProto:
         data, path = Path(model).read_bytes(), Path(model)
     proto = onnx.load_from_string(_from_ort_format(data) if data[4:8] == _ORT_MARK else data)
     # onnx.load refuses links, and every file of a Hugging Face snapshot is one.
-    for tensor in tensors(proto.graph):
+    for tensor in plain_copy.tensors(proto):
         plain_copy.embed(tensor, path)
     return proto
-
-
-def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    """The graph, and all the bodies inside it."""
-    yield graph
-    yield from plain_copy.bodies(graph.node)
 
 
 def tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
     for each in graphs(graph):
         yield from each.initializer
         yield from (a.t for node in each.node for a in node.attribute if a.HasField("t"))
+
+
+def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """The graph, and all the bodies inside it."""
+    yield graph
+    yield from plain_copy.bodies(graph.node)
 
 
 def reads(node: onnx.NodeProto) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Pictures as a model's inputs, fitted to the input's layout, type and size."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 # Where the model leaves the size open. Detectors are trained at 640, and halve it five times.
 LONGEST, MULTIPLE = 640, 32
+NEARLY_WHITE = 240
+_UNREAD = (".heic", ".heif", ".jxl", ".svg", ".dng")  # pictures that need more than Pillow
 _MODES = {1: ("L", "grey"), 3: ("RGB", "RGB"), 4: ("RGBA", "RGBA")}
 Sizes = Sequence[int | None]  # None where the model leaves one open
 
@@ -34,7 +37,7 @@ class Pictures:
             )
         size = dict(zip(layout, sizes, strict=True))
         mode, colours = _MODES[size["C"] or 3]
-        picture = _read(self.paths[0], mode)
+        picture, changes = _read(self.paths[0], mode)
         width, height = _fitting_size(picture.size, size["W"], size["H"])
         pixels, values = _as_type(np.asarray(picture.resize((width, height))), dtype)
         batch = np.repeat(pixels.reshape(1, height, width, -1), size.get("N") or 1, axis=0)
@@ -42,6 +45,7 @@ class Pictures:
         steps = [
             f"{picture.width}x{picture.height}"
             + f" resized to {width}x{height}" * (picture.size != (width, height)),
+            *changes,
             colours,
             layout,
             f"{dtype} from {values}",
@@ -52,9 +56,25 @@ class Pictures:
 
 
 def is_picture(path: Path) -> bool:
+    """By its ending, or else by its content."""
     from PIL import Image
 
-    return Image.registered_extensions().get(path.suffix.lower()) in Image.OPEN
+    if path.suffix:
+        return _formats().get(path.suffix.lower()) is not None or path.suffix.lower() in _UNREAD
+    try:
+        with Image.open(path, formats=sorted(set(_formats().values()))):
+            return True
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+
+
+@functools.cache
+def _formats() -> dict[str, str]:
+    """By ending. Pillow also recognises some files of data, whose pixels it cannot read."""
+    from PIL import Image
+
+    known, data = Image.registered_extensions().items(), ("BUFR", "GRIB", "HDF5", "MPEG", "WMF")
+    return {ending: name for ending, name in known if name in Image.OPEN and name not in data}
 
 
 def each_sample(feeds: Mapping[Any, Any] | None) -> Iterator[tuple[str, dict[Any, Any]]]:
@@ -78,18 +98,39 @@ def layout_of(sizes: Sizes) -> str | None:
     return next(iter(fixed + open_), None)
 
 
-def _read(path: Path, mode: str) -> "Image":
+def _read(path: Path, mode: str) -> tuple["Image", list[str]]:
+    """The picture, and what was done to its values."""
     from PIL import Image, ImageOps
 
     try:
         with Image.open(path) as file:
             picture = ImageOps.exif_transpose(file)  # Cameras save a portrait lying on its side.
-            if picture.mode.startswith("I"):  # Converting would clip its 16 bits.
-                picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-            return picture.convert("RGBA").convert(mode)
+            steps = []
+            if picture.mode[0] in "IF":  # Converting would clip its values to 255.
+                pixels, step = _as_bytes(np.asarray(picture))
+                picture, steps = Image.fromarray(pixels), [step]
+            picture = picture.convert("RGBA")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         cause = getattr(error, "strerror", None) or error
+        if path.suffix.lower() in _UNREAD and path.exists():
+            cause = "Pillow does not read this format, so save it as JPEG or PNG"
         raise InvalidInput(f"cannot read the picture {path}: {cause}") from None
+    if mode != "RGBA" and (pixels := np.asarray(picture))[..., 3].min() < 255:
+        # As a viewer shows it, unless what is drawn would vanish against white.
+        is_white = (pixels[pixels[..., 3] > 0, :3] >= NEARLY_WHITE).all()
+        colour = "black" if is_white else "white"
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, colour), picture)
+        steps.append(f"on {colour}")
+    return picture.convert(mode), steps
+
+
+def _as_bytes(values: Array) -> tuple[Array, str]:
+    """Their range is the least of the usual ones that holds them, or else their own."""
+    finite = values[np.isfinite(values)].astype(float)
+    least, most = finite.min(initial=0), finite.max(initial=0)
+    top = next((each for each in (1, 255, 65535) if least == 0 and most <= each), most)
+    scaled = np.nan_to_num((values - least) / (top - least) * 255).clip(0, 255)
+    return scaled.round().astype(np.uint8), f"read as {least:g} to {top:g}"
 
 
 def _fitting_size(own: tuple[int, int], width: int | None, height: int | None) -> tuple[int, int]:

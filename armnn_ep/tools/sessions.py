@@ -93,7 +93,7 @@ def as_onnx_file(model: Model) -> Iterator[Path]:
 
 def _name_graphs(path: Path) -> None:
     """Names each graph, since ONNX requires that and the .ort format keeps no such names."""
-    from armnn_ep.plugin import plain_copy  # here, since onnx is slow to import
+    from armnn_ep.plugin.compiled_models import plain_copy  # here, since onnx is slow to import
 
     model = plain_copy.without_weights(path)
     for number, graph in enumerate((model.graph, *plain_copy.bodies(model.graph.node))):

@@ -17,13 +17,13 @@ from numpy.typing import DTypeLike
 
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import DTYPES, Array
-from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.plans.settings import Settings
 from armnn_ep.plugin.device_memory import next_allocation
 from armnn_ep.plugin.registration import register
-from armnn_ep.runtime import device_tensors
-from armnn_ep.runtime.allocator import Allocation, PoolAllocator
 from armnn_ep.runtime.devices import Device, select_device
-from armnn_ep.runtime.memory_sources import from_address, from_file, registered_allocator
+from armnn_ep.runtime.memory import device_tensors
+from armnn_ep.runtime.memory.allocator import Allocation, PoolAllocator
+from armnn_ep.runtime.memory.sources import from_address, from_file, registered_allocator
 from armnn_ep.runtime.native import library
 from armnn_ep.targets import target_for
 

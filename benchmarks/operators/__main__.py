@@ -16,13 +16,14 @@ import numpy as np
 from armnn_ep.ir.graph import Array
 from armnn_ep.ops.registry import OPERATORS
 from armnn_ep.runtime.devices import select_device
+from armnn_ep.tools.bench.timing import median_ms
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.sessions import open_observed, open_on_cpu
-from armnn_ep.tools.timing import median_ms
 from benchmarks.operators.cases import CASES
 from benchmarks.operators.inputs import Case, build, real
+from conformance.strict import exit_on_warnings
 
-CPU_DEVICE_ALLOWANCE, MOST_GROWTH = 5, 20
+CPU_DEVICE_ALLOWANCE, MAX_GROWTH = 5, 20
 
 
 class Timing(NamedTuple):
@@ -73,7 +74,7 @@ def main() -> None:
     for name, case in CASES.items():
         if re.search(arguments.pattern, name):
             small, large = timings(case, arguments.seconds)
-            grows = large.ours / small.ours > max(MOST_GROWTH, 2 * large.cpu / small.cpu)
+            grows = large.ours / small.ours > max(MAX_GROWTH, 2 * large.cpu / small.cpu)
             cells = (f"{t.ours:10.3f}{t.cpu:10.3f}{t.ours / t.cpu:7.2f}" for t in (small, large))
             marks = ["slow"] * (is_slow(small) or is_slow(large)) + ["grows"] * grows
             print(f"{name:52}{''.join(cells)}", *marks, flush=True)
@@ -86,4 +87,5 @@ def _vector(length: int, n: int) -> list[Array]:
 
 
 if __name__ == "__main__":
+    exit_on_warnings()
     main()

@@ -17,7 +17,7 @@ import onnxruntime_genai as genai
 
 import armnn_ep
 
-MOST_TOKENS = 256  # of an answer
+MAX_TOKENS = 256  # of an answer
 
 
 def load(folder: str) -> Any:
@@ -41,7 +41,7 @@ class Chat:
         self._messages.append({"role": "user", "content": question})
         self._read(self._tokenizer.apply_chat_template(json.dumps(self._messages)))
         generator, decoder, text = self._generator, self._tokenizer.create_stream(), ""
-        for _ in range(MOST_TOKENS):
+        for _ in range(MAX_TOKENS):
             generator.generate_next_token()
             if generator.is_done():
                 break

@@ -131,3 +131,27 @@ def test_partitions_are_convex_acyclic_and_as_few_as_can_be(shape):
                 for s in sources
             )
     assert len(groups) == max(stretches.values(), default=0)
+
+
+@pytest.mark.parametrize(
+    ("body", "constants", "reason"),
+    [
+        ("y = Conv<kernel_shape=[2,2]>(x, w)", {"w": rand(3, 4, 3, 3)}, "kernel_shape differs"),
+        ("y = com.microsoft.BiasGelu(x, b)", {"b": rand(5)}, "broadcast"),
+        (
+            "y = com.microsoft.MatMulNBits<K=32, N=4, bits=4, block_size=32>(x, b, s)",
+            {"b": np.zeros((4, 1, 16), np.uint8), "s": rand(3)},
+            "does not fit",
+        ),
+    ],
+)
+def test_what_constants_rule_out_is_declined(body, constants, reason):
+    proto = model(f"(float[n,4,8,32] x) => (y) {{ {body} }}".replace("(y)", "()"), **constants)
+    proto.graph.output.add(name="y")
+    (node,) = armnn_ep.get_capabilities(proto).refused
+    assert reason in node.reason
+
+
+def test_what_only_some_sizes_rule_out_is_claimed():
+    proto = model("(float[n,c,h,v] x) => (float[n,3,a,b] y) { y = Conv(x, w) }", w=rand(3, 4, 7, 7))
+    assert not armnn_ep.get_capabilities(proto).refused

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 import armnn_ep
 from armnn_ep.cli import main
-from armnn_ep.kernels import syntax
+from armnn_ep.kernels.writing import syntax
 from tests.support import assert_close, assert_matches, ints, model, rand
 
 TEXT = """(int64[batch,length] ids, float[batch,length] attention_mask) => (float[batch,length,40] y) {
@@ -164,7 +164,7 @@ def test_unusable_input_gets_one_line(path, tmp_path):
     assert "whole number" in one_line("check", path, "--dim", "length=many")
     assert "only `compile`" in one_line("check", path, "--dim", "length=3", "--dim", "length=4")
     assert "The options are" in one_line("check", path, "-O", "speed=max")
-    assert "not a whole .npy" in one_line("check", path, "-i", tmp_path / "page")
+    assert "nor a whole .npy" in one_line("check", path, "-i", tmp_path / "page")
     assert "is a model" in one_line("profile", path, "--html", path)
     for inputs, cause in [
         ({"idz": FEEDS["ids"]}, "Its inputs are ids, attention_mask"),
@@ -194,6 +194,7 @@ def test_profile(path, tmp_path):
     assert first[0]["id"] in command("profile", path).stdout
 
 
+@pytest.mark.warns("wrote the kernel profile")
 def test_the_profiling_option_writes_a_trace_when_the_session_goes(path, tmp_path, monkeypatch):
     import onnxruntime
 
@@ -228,9 +229,9 @@ def test_check_names_a_planted_fault_and_writes_a_reproducer(
     only_if_fused, path, tmp_path, monkeypatch
 ):
     if only_if_fused:  # Abs goes wrong only in a kernel that also has Sin.
-        finish = armnn_ep.kernels.signature.Signature.finish
+        finish = armnn_ep.kernels.writing.signature.Signature.finish
         monkeypatch.setattr(
-            "armnn_ep.kernels.signature.Signature.finish",
+            "armnn_ep.kernels.writing.signature.Signature.finish",
             lambda self, family, body, *rest: finish(
                 self, family, body.replace("fabs(", "-fabs(") if "sin(" in body else body, *rest
             ),
@@ -245,6 +246,7 @@ def test_check_names_a_planted_fault_and_writes_a_reproducer(
     command("check", folder / "model.onnx", "-i", folder / "test_data_set_0")
 
 
+@pytest.mark.warns("wrote kernels")
 def test_debug_shows_a_planted_fault_in_the_source_and_the_intermediates(tmp_path, monkeypatch):
     monkeypatch.setitem(syntax._FLOATS, "sin", "cos({0})")
     proto = model(

@@ -5,8 +5,10 @@ import onnx
 import pytest
 from PIL import Image
 
-from armnn_ep.kernels import syntax
-from armnn_ep.tools.pictures import Pictures
+from armnn_ep.cli.input_files import read_inputs
+from armnn_ep.ir.errors import InvalidInput
+from armnn_ep.kernels.writing import syntax
+from armnn_ep.tools.pictures import Pictures, each_sample
 from tests.cli.test_cli import as_json, command, one_line
 from tests.support import model
 
@@ -106,3 +108,49 @@ def test_unusable_pictures_get_one_line(orange, tmp_path):
     path = saved(tmp_path, "(float[N,8] x) => (float[N,8] y)")
     assert "a picture's shape" in one_line("check", path, "-i", orange)
     assert "takes no picture" in one_line("check", path, "-i", f"x={orange}")
+
+
+def read(path):
+    samples = each_sample(read_inputs([str(path)], lambda _: None))
+    return [each[None].fitted("x", (1, 3, 32, 32), np.dtype("f4")) for _, each in samples]
+
+
+RAMP = np.add.outer(np.arange(32), np.arange(32)).astype(np.uint8) * 4
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels"),
+    [
+        ("float.tif", RAMP.astype("f4") / 255),
+        ("wide_float.tif", RAMP.astype("f4")),
+        ("int32.tif", RAMP.astype("i4")),
+        ("deep.tif", RAMP.astype("u2") * 257),
+        ("download", RAMP),
+    ],
+)
+def test_any_depth_and_no_ending_give_the_same_picture(name, pixels, tmp_path):
+    Image.fromarray(pixels).save(tmp_path / name, format="TIFF")
+    np.testing.assert_allclose(read(tmp_path / name)[0][0, 0], RAMP / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize("ink", [0, 255])
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_ink_on_a_transparent_ground_stays_visible(ink, mode, tmp_path):
+    pixels = np.full((32, 32, 4), ink, np.uint8)
+    pixels[..., 3] = 255 * (RAMP > 100)
+    Image.fromarray(pixels).convert(mode).save(tmp_path / "ink.png")
+    expected = np.where(RAMP > 100, ink, 255 - ink) / 255
+    np.testing.assert_allclose(read(tmp_path / "ink.png")[0][0, 0], expected)
+
+
+def test_a_folder_follows_links_and_skips_data(tmp_path):
+    for name in ("given", "cats"):
+        (tmp_path / name).mkdir()
+        Image.fromarray(RAMP).save(tmp_path / name / "a.png")
+    (tmp_path / "given/labels.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(99))
+    (tmp_path / "given/cats").symlink_to("../cats")
+    (tmp_path / "cats/loop").symlink_to("../given")
+    assert len(read(tmp_path / "given")) == 2
+    (tmp_path / "given/IMG_1.HEIC").write_bytes(bytes(99))
+    with pytest.raises(InvalidInput, match="save it as JPEG or PNG"):
+        read(tmp_path / "given")

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 from armnn_ep.compiler import compile_plan
 from armnn_ep.ir.device import DeviceInfo
-from armnn_ep.ir.example import Sample
+from armnn_ep.ir.plans.example import Sample
+from armnn_ep.ir.plans.settings import Settings
 from armnn_ep.ir.printer import text_of
-from armnn_ep.ir.settings import Settings
 from armnn_ep.kernels.templates import program_source
 from armnn_ep.plugin.observer import Observer
 from armnn_ep.targets.generic import Generic

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from armnn_ep.compiler.memory import ALIGNMENT, plan_memory
+from armnn_ep.compiler.backend.memory import ALIGNMENT, plan_memory
+from armnn_ep.ir.graphs.nests import Buffer
 from armnn_ep.ir.guards import Guards
-from armnn_ep.ir.nests import Buffer
-from armnn_ep.ir.size_program import SizeProgram
+from armnn_ep.ir.plans.size_program import SizeProgram
 from armnn_ep.targets import generic
 from tests.ir.test_sizes import replay, symbols
 from tests.support import (

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.errors import InvalidInput
-from armnn_ep.ir.example import NeedsData
 from armnn_ep.ir.guards import holds
-from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.plans.example import NeedsData
+from armnn_ep.ir.plans.settings import Settings
+from armnn_ep.ir.plans.speculations import Speculation
 from armnn_ep.targets.generic import Generic
 from tests.compiler.passes import GPU, compiled
 from tests.random_graphs import RandomGraph
@@ -82,15 +82,16 @@ SMALL_BUFFERS = Generic(dataclasses.replace(GPU, max_buffer=8192), Settings())
 
 
 class WithDotProducts(Generic):
-    byte_operands = np.dtype("int8"), np.dtype("int8")
+    int8_operands = np.dtype("int8"), np.dtype("int8")
 
 
+RUSTICL = Generic(dataclasses.replace(GPU, platform="rusticl"), Settings())
 CASES = {
     "lower": (LAYERS, IMAGE, {}),
-    "copy_float16_outputs": (HALVES, FOUR, {"assumptions": Assumption.FINITE}),
+    "copy_float16_outputs": (HALVES, FOUR, {"speculations": Speculation.FINITE}),
     "fuse_attention": (ATTENTION, TOKENS, {}),
-    "tabulate_bytes": (SWISH, FOUR, {}),
-    "multiply_bytes": (QUANTISED, TOKENS, {"target": WithDotProducts(GPU, Settings())}),
+    "tabulate_int8": (SWISH, FOUR, {}),
+    "multiply_int8": (QUANTISED, TOKENS, {"target": WithDotProducts(GPU, Settings())}),
     "split_weights": (TIED, {"ids": i64(1, 2)}, {"target": SMALL_BUFFERS}),
     "transpose_inputs": (SIMILARITIES, {"x": rand(40, 8)}, {"target": WITHOUT_LOCAL_MEMORY}),
     "fuse": (LAYERS, IMAGE, {}),
@@ -105,6 +106,7 @@ CASES = {
     "generalise_kernels": (SLICES, {"x": rand(16, 4)}, {}),
     "generate_kernels": (ATTENTION, TOKENS, {}),
     "share_launches": (SIBLINGS, FOUR, {}),
+    "count_finished_items": (ROUNDING, FOUR, {"target": RUSTICL}),
     "assemble": (ROUNDING, FOUR, {}),
 }
 

@@ -15,12 +15,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from armnn_ep import ArmNNError
-from armnn_ep.engine import archive, kernel_library, planner, tuner
-from armnn_ep.engine.tuning_file import TuningFile
+from armnn_ep.autotune import tuner
+from armnn_ep.autotune.tuning_file import TuningFile
+from armnn_ep.engine import kernel_library, planner
+from armnn_ep.engine.storage import archive
 from armnn_ep.kernels.gemm import register_tiles
-from armnn_ep.runtime import clcontext, program_stores
-from armnn_ep.runtime.build_workers import BuildWorkers, _Worker
 from armnn_ep.runtime.devices import select_device
+from armnn_ep.runtime.programs import clcontext, stores
+from armnn_ep.runtime.programs.stores import CacheFolder
+from armnn_ep.runtime.workers import pool
 from armnn_ep.targets.cpu import Cpu
 from armnn_ep.tools.compiling import compile_model
 from armnn_ep.tools.sessions import open_observed
@@ -35,6 +38,7 @@ from tests.support import (
     on_cpu,
     python,
     rand,
+    untyped,
 )
 
 BODY = "c = Conv<pads=[1,1,1,1]>(x, w) z = Relu(c) y = Softmax(c)"
@@ -119,17 +123,17 @@ def test_a_damaged_cache_is_rebuilt_with_a_warning(damage, tmp_path, caplog):
 
 def test_a_binary_taken_while_the_drivers_own_cache_changed_is_taken_again(tmp_path, monkeypatch):
     """When two processes build one program, PoCL's file of it is missing for a moment."""
-    workers, answers = select_device(None).programs.workers, [b"poclbin without its program"]
-    build = Mock(side_effect=lambda *a, real=workers.build: answers.pop() if answers else real(*a))
-    monkeypatch.setattr(workers, "build", build)
+    answers, call = [b"poclbin without its program"], pool.call
+    build = Mock(side_effect=lambda *a, **k: answers.pop() if answers else call(*a, **k))
+    monkeypatch.setattr(pool, "call", build)
     assert (builds(cache_dir=tmp_path), builds(cache_dir=tmp_path), build.call_count) == (1, 0, 2)
 
 
 def test_a_start_with_other_cores_finds_the_kernels(tmp_path, monkeypatch):
     monkeypatch.setattr(kernel_library, "PROGRAM_COST", 1)
-    monkeypatch.setattr(BuildWorkers, "count", 2)
+    monkeypatch.setattr(pool, "size", lambda: 2)
     assert builds(cache_dir=tmp_path) == 2
-    monkeypatch.setattr(BuildWorkers, "count", 1)
+    monkeypatch.setattr(pool, "size", lambda: 1)
     assert builds(cache_dir=tmp_path) == 0
 
 
@@ -142,20 +146,21 @@ def test_a_program_that_cannot_start_python_builds_for_itself(tmp_path):
 
 @pytest.mark.falls_back
 def test_a_compiler_that_dies_does_not_take_the_process(tmp_path, monkeypatch, caplog):
-    build, deaths = _Worker.build, [True]
-
-    def dying(worker, *request):
-        answer = build(worker, *request)
-        if deaths and deaths.pop():
-            worker.kill()
-            return build(worker, *request)
-        return answer
-
-    monkeypatch.setattr(_Worker, "build", dying)
+    call, deaths = pool.call, [os.abort]
+    monkeypatch.setattr(
+        pool, "call", lambda *a, **k: call(deaths.pop()) if deaths else call(*a, **k)
+    )
     monkeypatch.setattr(Cpu, "without_a_feature", lambda _: None)  # whatever this host has
     with pytest.raises(Exception, match="compiler died"):
         builds(cache_dir=tmp_path)
     assert builds(cache_dir=tmp_path) == 1
+
+
+def test_the_folder_is_not_listed_for_every_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "scandir", listing := Mock(wraps=os.scandir))
+    for number in range(50):
+        CacheFolder(tmp_path).put(str(number), b"code")
+    assert listing.call_count == 1
 
 
 def test_another_driver_does_not_use_the_cache(tmp_path, monkeypatch):
@@ -165,8 +170,8 @@ def test_another_driver_does_not_use_the_cache(tmp_path, monkeypatch):
 
 
 def test_the_cache_is_bounded_and_drops_the_least_recently_used(tmp_path, monkeypatch):
-    monkeypatch.setattr(program_stores, "FOLDER_BYTES", 3000)
-    folder = program_stores.CacheFolder(tmp_path)
+    monkeypatch.setattr(stores, "FOLDER_BYTES", 3000)
+    folder = stores.CacheFolder(tmp_path)
     for age, name in enumerate("ab"):
         folder.put(name, bytes(1000))
         os.utime(tmp_path / f"programs/{name}.armnn", (age, age))
@@ -284,7 +289,9 @@ def test_tuning_is_kept_and_used(tmp_path, monkeypatch, pretend):
         for level in (0, 1, 0)
     )
     assert untuned != tuned == later
-    assert list(json.loads(file.read_text())["devices"].values()) == [{tuned[0]: [tuned[1], 1]}]
+    assert list(json.loads(file.read_text())["devices"].values()) == [
+        {tuned.problem.name: [tuned.schedule.name, 1]}
+    ]
 
 
 def test_a_plan_with_nothing_left_to_tune_is_compiled_once(tmp_path, monkeypatch):
@@ -304,11 +311,39 @@ def test_the_tuner_rejects_a_candidate_with_a_wrong_result(tmp_path, monkeypatch
         "render",
         lambda name, **v: render(name, **v).replace(" += ", " -= " if v["rows"] == 8 else " += "),
     )
-    assert (
-        launches(assert_matches(MODEL, FEEDS, tuning_file=tmp_path / "t.json", tuning_level=1))[1]
-        .choice[1]
-        .startswith("register_tiles-2x8")
-    )
+    assert launches(assert_matches(MODEL, FEEDS, tuning_file=tmp_path / "t.json", tuning_level=1))[
+        1
+    ].choice.schedule.name.startswith("register_tiles-2x8")
+
+
+def test_schedules_that_are_slower_together_are_not_kept(tmp_path, monkeypatch, pretend):
+    pretend(**PROFILES["mali"])
+    measure = tuner.measure
+
+    def planted(session, case, candidates, runs, merged=False):
+        outcomes = measure(session, case, candidates, runs, merged=merged)
+        for target, timing in zip(candidates, outcomes, strict=True):
+            timing.gemms = dict.fromkeys(timing.gemms, 1 if target.settings.trial == 1 else 2)
+            timing.whole = 1 + bool(target.settings.tuned)
+        return outcomes
+
+    monkeypatch.setattr(tuner, "measure", planted)
+    options = {"tuning_file": tmp_path / "tuning.json"}
+    before, after = (assert_matches(MODEL, FEEDS, tuning_level=n, **options) for n in (0, 1))
+    assert launches(before)[1].choice == launches(after)[1].choice
+
+
+@pytest.mark.caches_plans
+def test_tuning_one_model_keeps_the_plans_of_another(tmp_path):
+    feeds = {"x": rand(5, 24)}
+    other = untyped("y = MatMul(x, w)", feeds, w=rand(24, 200))
+
+    def compilations(proto, feeds, **options):
+        ours = assert_matches(proto, feeds, cache_dir=tmp_path, **options)
+        return ours.provider.partitions[0].planner.compilations
+
+    assert compilations(other, feeds) == 1 and compilations(MODEL, FEEDS, tuning_level=1)
+    assert (compilations(other, feeds), compilations(MODEL, FEEDS)) == (0, 0)
 
 
 def test_a_users_file_that_is_no_tuning_file_is_refused(tmp_path):
@@ -322,6 +357,7 @@ def test_a_users_file_that_is_no_tuning_file_is_refused(tmp_path):
 @given(
     mutations(json.dumps({"format": 1, "devices": {"card": {"problem": ["schedule", 1]}}}).encode())
 )
+@pytest.mark.warns("is damaged")
 def test_a_mutated_default_tuning_file_is_survived(tmp_path_factory, data):
     (file := tmp_path_factory.getbasetemp() / "tuning.json").write_bytes(data)
     TuningFile(file, select_device(None).info, is_users=False).keep({"p": "s"}, 1)

@@ -2,10 +2,10 @@
 
 import pytest
 
-from armnn_ep.engine.fallbacks import REFUSED
+from armnn_ep.autotune.fallbacks import REFUSED
 from armnn_ep.kernels.gemm import local_tiles
 from armnn_ep.runtime.native import ffi, opencl
-from armnn_ep.runtime.programs import Program
+from armnn_ep.runtime.programs.builder import Program
 from tests.support import (
     PROFILES,
     assert_close,

@@ -3,7 +3,7 @@
 import pytest
 
 import armnn_ep
-from armnn_ep.engine import plan_cache
+from armnn_ep.engine.storage import plan_cache
 from tests.support import assert_matches, f32, i64, model, plans, python, rand
 
 pytestmark = pytest.mark.caches_plans
@@ -45,6 +45,7 @@ def test_whatever_the_compiler_read_is_part_of_the_key(change, start):
     assert [start(network(**each), FEEDS[0]) for each in ({}, change, {}, change)] == [1, 1, 0, 0]
 
 
+@pytest.mark.warns("wrote kernels")
 def test_so_are_the_settings(start):
     assert [start(network(), FEEDS[0], debug=switch) for switch in ("off", "on", "off")] == [
         1,

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from armnn_ep.runtime import clcontext
-from tests.support import PROFILES, ROOT, assert_matches, launches, rand, untyped
+from armnn_ep.runtime.programs import clcontext
+from tests.support import PROFILES, ROOT, assert_matches, plans, rand, untyped
 
 STORED = ROOT / "tests/stored"
 FEEDS = {"x": rand(1, 3, 9, 8), "a": rand(40, 256)}
@@ -33,7 +33,7 @@ def test_a_stored_cache_opens_and_keeps_its_program_when_another_is_added(tmp_pa
 def schedules(tuning_file):
     """Of the MatMul, and of the Conv."""
     ours = assert_matches(MODEL, FEEDS, tuning_file=tuning_file)
-    choices = dict(launch.choice for launch in launches(ours) if launch.choice)
+    choices = {problem.name: each.name for problem, each in plans(ours)[-1].choices.items()}
     return [choices[problem] for problem in sorted(choices)]
 
 

@@ -6,6 +6,7 @@ import os
 import queue
 import sys
 import threading
+import time
 import weakref
 from unittest.mock import Mock
 
@@ -13,16 +14,18 @@ import numpy as np
 import pytest
 
 import armnn_ep
-from armnn_ep.engine import compile_worker, history, notices, plan_supply, planner
+from armnn_ep.engine import build_log, compile_worker, dispatcher, planner, recompile_policy
 from armnn_ep.engine.kernel_library import KernelLibrary
-from armnn_ep.ir.example import Generality
-from armnn_ep.runtime.jobs import current_job
-from armnn_ep.runtime.programs import Programs
+from armnn_ep.ir.plans.example import Generality
+from armnn_ep.runtime.programs.builder import Programs
+from armnn_ep.runtime.workers import pool
+from armnn_ep.runtime.workers.jobs import current_job
 from models.synthetic import mixture_of_experts
 from tests.kernels.test_matrix_vector import n_bits
 from tests.support import (
     assert_close,
     assert_matches,
+    has_ended,
     i64,
     model,
     on_cpu,
@@ -85,20 +88,20 @@ def test_a_plan_that_fits_runs_while_a_better_one_is_built(gate, waits):
     assert gate.reached.wait(60)
     check(ours, LAYER, LARGE, SMALL)
     assert (len(plans(ours)), len(waits)) == (1, 1)
-    assert sys.getswitchinterval() < interval
+    assert sys.getswitchinterval() == interval
     gate.set()
     armnn_ep.wait_for_builds()
-    assert sys.getswitchinterval() == interval
     check(ours, LAYER, LARGE, LARGE, SMALL)
     (stream,) = ours.provider.partitions[0]._streams.values()
     assert sorted(binding.native.runs for binding in stream._bindings.values()) == [2, 5]
     assert len(waits) == 1
 
 
-@pytest.mark.parametrize("is_other_release", [False, True])
-def test_a_large_graph_is_compiled_in_a_child_if_that_works(is_other_release, monkeypatch):
+@pytest.mark.parametrize(
+    "is_other_release", [False, pytest.param(True, marks=pytest.mark.warns("has been replaced"))]
+)
+def test_a_background_plan_is_compiled_in_a_worker_if_that_works(is_other_release, monkeypatch):
     """The compiler reads the axes, and makes a table of the zero points."""
-    monkeypatch.setattr(compile_worker, "FEWEST_NODES", 2)
     if is_other_release:
         monkeypatch.setattr(compile_worker, "code_hash", lambda: "another")
     monkeypatch.setattr(planner, "compile_plan", here := Mock(wraps=planner.compile_plan))
@@ -112,15 +115,20 @@ def test_a_large_graph_is_compiled_in_a_child_if_that_works(is_other_release, mo
 
 
 def test_freeing_a_session_kills_its_compiler(monkeypatch):
-    monkeypatch.setattr(compile_worker, "FEWEST_NODES", 2)
-    monkeypatch.setattr(compile_worker, "_START", "import time; time.sleep(3600)")
-    monkeypatch.setattr(compile_worker, "lower_priority", (children := queue.Queue()).put)
+    children = queue.Queue()
+
+    def stuck(*_):
+        children.put(pool.call(os.getpid))
+        pool.call(time.sleep, 3600)
+
+    monkeypatch.setattr(planner, "compiled_apart", stuck)
     ours = assert_matches(LAYER, SMALL, LARGE, rebuilds="background")
     child = children.get(timeout=60)
+    time.sleep(0.2)
     del ours
     gc.collect()
     armnn_ep.wait_for_builds()
-    assert not os.path.exists(f"/proc/{child}")
+    assert has_ended(child)
 
 
 @pytest.mark.parametrize(("rebuilds", "count"), [("wait", 2), ("off", 1)])
@@ -133,7 +141,7 @@ def test_that_work_can_be_awaited_or_turned_off(rebuilds, count, waits):
 def test_after_one_miss_the_code_is_general():
     shapes = [(1, 5), (3, 1), (0, 4), (1, 1), (4, 0), (2, 2), (0, 0), (1, 5)]
     ours = assert_matches(LAYER, *({"x": rand(*shape, 64)} for shape in shapes), rebuilds="off")
-    assert kinds(ours) == ["SPECIAL", "STOPGAP"]
+    assert kinds(ours) == ["SPECIALISED", "FULLY_DYNAMIC"]
 
 
 def test_a_general_slice_clamps():
@@ -145,19 +153,19 @@ def test_a_general_slice_clamps():
     ours = assert_matches(
         proto, *({"x": rand(n)} for n in (9, 5, 0, 1, 2, 3, 4, 7)), rebuilds="off"
     )
-    assert kinds(ours) == ["SPECIAL", "STOPGAP"]
+    assert kinds(ours) == ["SPECIALISED", "FULLY_DYNAMIC"]
 
 
 def test_a_general_scan_serves_any_length():
     proto = model("(int64[n] x) => (int64[n] y) { y = CumSum(x, axis) }", axis=np.int64(0))
     ours = assert_matches(proto, *({"x": np.arange(n)} for n in (1, 9, 0, 70_000)), rebuilds="off")
-    assert kinds(ours) == ["SPECIAL", "STOPGAP"]
+    assert kinds(ours) == ["SPECIALISED", "FULLY_DYNAMIC"]
 
 
 def test_sizes_that_never_change_stay_literals_when_the_rest_are_general(monkeypatch):
-    monkeypatch.setattr(history, "MOST_SPECIAL", 1)
+    monkeypatch.setattr(recompile_policy, "MAX_SPECIALISED", 1)
     ours = assert_matches(LAYER, *({"x": rand(1, n, 64)} for n in (5, 1, 0, 7)))
-    assert kinds(ours) == ["SPECIAL", "GENERAL"] and plans(ours)[1].example.steady == ((0,),)
+    assert kinds(ours) == ["SPECIALISED", "DYNAMIC"] and plans(ours)[1].example.steady == ((0,),)
 
 
 @pytest.mark.parametrize("rebuilds", ["background", "wait", "off"])
@@ -175,7 +183,7 @@ def test_the_empty_experts_of_a_mixture_do_not_multiply_its_plans(rebuilds, wait
 
 
 def test_sizes_that_roam_stop_being_followed(monkeypatch):
-    monkeypatch.setattr(plan_supply, "MOST_IMPROVEMENTS", 0)
+    monkeypatch.setattr(dispatcher, "MAX_IMPROVEMENTS", 0)
     ours = assert_matches(LAYER, SMALL, LARGE, rebuilds="background")
     armnn_ep.wait_for_builds()
     assert len(plans(ours)) == 1
@@ -198,15 +206,15 @@ def test_a_new_plan_builds_only_its_new_kernels(monkeypatch, tmp_path):
 def test_freeing_a_session_calls_off_its_build(gate):
     ours = assert_matches(LAYER, SMALL, LARGE, rebuilds="background")
     assert gate.reached.wait(60)
-    executables, resources = (
+    executables, state = (
         (p := ours.provider.partitions[0]).executables,
-        weakref.ref(p.resources),
+        weakref.ref(p.state),
     )
     del ours, p
     armnn_ep.wait_for_builds()
     assert len(executables) == 1
     gc.collect()
-    assert resources() is None
+    assert state() is None
 
 
 def test_a_failed_build_in_the_background_leaves_the_session_working(monkeypatch):
@@ -223,16 +231,15 @@ def test_a_failed_build_in_the_background_leaves_the_session_working(monkeypatch
 
 BUILDING = """
 import os, sys, threading, time, armnn_ep
-from armnn_ep.runtime import build_workers
 from tests.engine.test_streams import *
 ours = assert_matches(LAYER, SMALL, rebuilds="background", cache_dir=sys.argv[1])
-build, started = build_workers._Worker.build, threading.Event()
-def stuck(worker, *request):
-    print(worker._process.pid, flush=True)
-    os.kill(worker._process.pid, 19)  # SIGSTOP
+call, started = pool.call, threading.Event()
+def stuck(*request, **options):
+    print(worker := call(os.getpid), flush=True)
+    os.kill(worker, 19)  # SIGSTOP
     started.set()
-    return build(worker, *request)
-build_workers._Worker.build = stuck
+    return call(*request, **options)
+pool.call = stuck
 check(ours, LAYER, LARGE)
 assert started.wait(100)
 check(ours, LAYER, LARGE)
@@ -251,8 +258,7 @@ check(ours, LAYER, LARGE)
 def test_a_build_that_never_ends_holds_up_nothing(ending, tmp_path):
     result = python(BUILDING + ending, tmp_path)
     assert "Traceback" not in result.stderr
-    with pytest.raises(ProcessLookupError):
-        os.kill(int(result.stdout), 0)
+    assert has_ended(int(result.stdout))
 
 
 def test_each_new_plan_says_why(caplog):
@@ -271,9 +277,13 @@ def test_a_guard_names_its_node():
 
 
 def test_a_long_wait_is_announced_once(monkeypatch, caplog):
-    told, tell, compile_plan = threading.Semaphore(0), notices.Notices._tell, planner.compile_plan
-    monkeypatch.setattr(notices, "PATIENCE", 0)
-    monkeypatch.setattr(notices.Notices, "_tell", lambda self: (tell(self), told.release()))
+    told, tell, compile_plan = (
+        threading.Semaphore(0),
+        build_log.BuildLog._tell,
+        planner.compile_plan,
+    )
+    monkeypatch.setattr(build_log, "PATIENCE", 0)
+    monkeypatch.setattr(build_log.BuildLog, "_tell", lambda *a: (tell(*a), told.release()))
     monkeypatch.setattr(planner, "compile_plan", lambda *a: told.acquire() and compile_plan(*a))
     assert len(plans(assert_matches(LAYER, SMALL, LARGE))) == 2
     assert caplog.text.count("may take a while") == 1
@@ -294,7 +304,7 @@ def test_no_run_waits_within_the_ranges_given(waits):
 
 def test_listed_sizes_get_ideal_plans_and_no_others(waits):
     ours = on_opencl(LAYER, shapes="b=1,b=2,n=3")
-    assert kinds(ours) == ["SPECIAL"] * 2
+    assert kinds(ours) == ["SPECIALISED"] * 2
     check(ours, LAYER, SMALL, {"x": rand(1, 3, 64)})
     assert len(waits) == 2
 
@@ -345,4 +355,17 @@ def test_a_decoders_first_wait_serves_its_tokens_too(waits):
     check(ours, proto, prompt)
     assert len(waits) == 2
     check(ours, proto, *tokens)
-    assert kinds(ours) == ["SPECIAL"] * 2 and len(waits) == 2
+    assert kinds(ours) == ["SPECIALISED"] * 2 and len(waits) == 2
+
+
+def test_a_session_that_is_freed_during_a_build_gives_its_memory_back_at_once():
+    python("""
+        import gc
+        from tests.engine.test_streams import *
+        gc.disable()
+        session = on_opencl(LAYER, rebuilds="background").session
+        session.run(None, SMALL), session.run(None, LARGE)
+        del session
+        armnn_ep.wait_for_builds()
+        assert armnn_ep.memory_usage().current_bytes == 0
+    """)

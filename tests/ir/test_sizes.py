@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.guards import Guards, holds
+from armnn_ep.ir.plans.size_program import SizeProgram
 from armnn_ep.ir.rewriting import Substitution
-from armnn_ep.ir.size_program import SizeProgram
 from armnn_ep.runtime.native import ffi, library
 
 OPERATIONS = {

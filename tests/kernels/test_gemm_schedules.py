@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.kernels.attention import flash_attention
 from armnn_ep.kernels.attention.flash_attention import Tile
-from armnn_ep.kernels.gemm.family import Schedule
-from armnn_ep.runtime.programs import Program
+from armnn_ep.runtime.programs.builder import Program
 from armnn_ep.targets.generic import Generic
 from armnn_ep.targets.generic.costs import LOCAL_TILES
 from tests.kernels.test_kernels import ATTENTION, attention_feeds

@@ -6,7 +6,7 @@ Equal terms are the worst case: every addition rounds the same way.
 import numpy as np
 import pytest
 
-from armnn_ep.kernels.gemm.family import Schedule
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.targets.generic import Generic
 from armnn_ep.targets.generic.costs import LOCAL_TILES
 from tests.support import PROFILES, i64, launches, on_opencl, rand, untyped

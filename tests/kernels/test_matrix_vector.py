@@ -83,7 +83,7 @@ def test_many_rows_unpack_the_copy_that_one_row_reads(profile, n, room, pretend,
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
 def test_plain_weights_are_read_as_many_rows_pack_them(profile, dtype, pretend, monkeypatch):
     pretend(**PROFILES[profile])
-    monkeypatch.setattr(matrix_vector, "LEAST_WEIGHTS", 0)
+    monkeypatch.setattr(matrix_vector, "MIN_WEIGHTS", 0)
     feeds = [{"x": rand(rows, 136, dtype=dtype)} for rows in (1000, 1)]
     ours = matches("y = MatMul(x, w)", *feeds, w=rand(136, 70, dtype=dtype) / 16)
     assert families(ours) == ["matrix_vector"]
@@ -122,7 +122,7 @@ def test_the_norm_and_the_gate_join_the_product(
     norm, product, dtype, profile, pretend, monkeypatch
 ):
     pretend(**PROFILES[profile])
-    monkeypatch.setattr(matrix_vector, "LEAST_WEIGHTS", 0)
+    monkeypatch.setattr(matrix_vector, "MIN_WEIGHTS", 0)
     body, constants = gated_layer(norm, product, dtype)
     feeds = [{"x": rand(rows, 96, dtype=dtype) / 2 + 1} for rows in (1, 2, 5)]
     check = assert_nearly_matches if dtype == np.float16 else assert_matches

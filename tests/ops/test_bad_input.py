@@ -136,6 +136,7 @@ def test_the_lowest_integer_over_minus_one_wraps_around():
     assert (quotient.tolist(), remainder.tolist()) == ([-(2**63), -6], [0, 0])
 
 
+@pytest.mark.warns("wrote kernels")
 def test_no_text_of_a_model_reaches_a_kernel_or_a_file_name(tmp_path):
     hostile = '../../evil*/ \n#error "{{ 1 / 0 }} %s'
     proto = model(

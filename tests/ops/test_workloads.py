@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from armnn_ep.engine.comparison import compare
+from armnn_ep.verify.comparison import compare
 from tests.support import (
     assert_close,
     assert_matches,

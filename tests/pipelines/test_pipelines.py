@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from armnn_ep.engine.comparison import compare
 from armnn_ep.plugin.observer import Observer, observer
+from armnn_ep.verify.comparison import compare
 from tests.support import python
 
 pytestmark = pytest.mark.pipelines
@@ -23,8 +23,7 @@ def on_both(name, *arguments, sessions=1, left_to_cpu=()):
     ours = run()
     observer.reset(token)
     assert (
-        len({id(partition.resources) for partition in seen.partitions if partition.has_run})
-        == sessions
+        len({id(partition.state) for partition in seen.partitions if partition.has_run}) == sessions
     )
     assert {node.op_type for node, _ in seen.refusals.values()} == set(left_to_cpu)
     return ours, run("CPUExecutionProvider")

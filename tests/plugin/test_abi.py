@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from armnn_ep.ir.plan import Op
+from armnn_ep.ir.plans.plan import Op
 from armnn_ep.plugin import api
 from tests.support import ROOT
 
-OURS = (ROOT / "armnn_ep/plugin/abi.h").read_text()
+OURS = (ROOT / "armnn_ep/runtime/native/abi.h").read_text()
 
 
 def members(struct):
@@ -75,7 +75,7 @@ def test_functions_and_structures_in_c():
 
 
 def test_the_interpreter_numbers_its_operations_as_plans_do():
-    code = (ROOT / "armnn_ep/runtime/size_program.c").read_text()
+    code = (ROOT / "armnn_ep/runtime/native/size_program.c").read_text()
     assert re.findall(r"\w+", re.search(r"LITERAL,[^}]*", code)[0]) == [
         op.name for op in sorted(Op)
     ]

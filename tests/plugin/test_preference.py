@@ -1,9 +1,13 @@
 """Programs that name other providers, under `prefer()`, the variable and `armnn-ep run`."""
 
+import contextlib
+import gc
 import os
 import subprocess
 import sys
+import weakref
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -11,6 +15,7 @@ import onnxruntime as ort
 import pytest
 
 import armnn_ep
+from armnn_ep.engine.partition import Partition
 from armnn_ep.plugin import preference
 from armnn_ep.plugin.observer import Observer, observer
 from armnn_ep.tools.sessions import CPU, open_on_cpu
@@ -65,7 +70,7 @@ def test_the_device_is_named_once(seen, caplog):
 def test_a_sessions_own_options_come_before_the_preferred_ones(seen):
     armnn_ep.prefer({"exclude": ["Sin", "it is"], "memory_limit": "1GiB"})
     ort.InferenceSession(BYTES, providers=[(EP, {"memory_limit": "2GiB"})])
-    options = seen.partitions[0].resources.options
+    options = seen.partitions[0].state.options
     assert (options.exclude, options.memory_limit) == ({"Sin", "it is"}, 2**31)
 
 
@@ -92,6 +97,7 @@ def test_a_session_that_cannot_be_taken_keeps_its_providers(options, cause, seen
     assert session.get_providers() == [CPU] and cause in caplog.messages[-1]
 
 
+@pytest.mark.warns("saves its optimised model")
 def test_a_session_can_still_save_its_optimised_model(seen, tmp_path):
     armnn_ep.prefer()
     options = ort.SessionOptions()
@@ -119,7 +125,7 @@ def test_the_programs_own_errors_stay_and_change_nothing(seen, caplog):
     with pytest.raises(Exception, match="out of data bounds"):
         session.run(None, {"i": i64(8)})
     np.testing.assert_array_equal(session.run(None, {"i": i64(7)})[0], WEIGHTS[7:])
-    assert not session._armnn_ep_spare.has_taken_over and len(caplog.messages) == 1
+    assert not session._armnn_ep_spare.session and len(caplog.messages) == 1
 
 
 def test_the_reference_of_a_check_stays_on_the_cpu_provider(seen):
@@ -205,3 +211,69 @@ def test_run_refuses_what_it_cannot_start(start):
     ]:
         result = start(*arguments)
         assert (result.returncode, result.stderr.count("\n")) == (2, 1) and cause in result.stderr
+
+
+@pytest.mark.parametrize("providers", [[[CPU, {}]], [(CPU,)]])
+def test_providers_in_a_form_that_onnx_runtime_only_tolerates(providers, seen):
+    armnn_ep.prefer()
+    assert_right(ort.InferenceSession(BYTES, providers=providers))
+
+
+def table(rows):
+    return model("(int64[n] i) => (float[n,64] y) { y = Gather(w, i) }", w=rand(rows, 64))
+
+
+@pytest.mark.parametrize("change", ["model", "weights", "folder", "removed"])
+def test_a_failed_run_never_turns_a_session_into_another_model(change, seen, tmp_path, monkeypatch):
+    def save(proto, folder):
+        folder.mkdir(exist_ok=True)
+        onnx.save(proto, folder / "m.onnx", save_as_external_data=True, location="m.data")
+
+    armnn_ep.prefer()
+    save(table(100), tmp_path / "a")
+    monkeypatch.chdir(tmp_path / "a")
+    session, good = ort.InferenceSession("m.onnx"), {"i": i64(1, 2)}
+    (expected,) = session.run(None, good)
+    if change == "weights":
+        Path("m.data").write_bytes(bytes(Path("m.data").stat().st_size))
+    elif change == "folder":
+        monkeypatch.chdir(tmp_path)
+        save(table(200), tmp_path / "b")
+        monkeypatch.chdir(tmp_path / "b")
+    else:
+        os.remove("m.onnx"), os.remove("m.data")
+        if change == "model":
+            save(table(200), tmp_path / "a")
+    with monkeypatch.context() as patch:  # The device fails a good request, once.
+        patch.setattr(Partition, "prepare", Mock(side_effect=armnn_ep.ArmNNError("it is lost")))
+        patch.setattr(preference, "_say_once", lambda _: None)
+        with (
+            contextlib.nullcontext()
+            if change == "folder"
+            else pytest.raises(Exception, match="lost")
+        ):
+            session.run(None, {"i": i64(1)})
+    assert_close(session.run(None, good)[0], expected)
+
+
+def test_bad_requests_load_one_more_copy_once_and_keep_none(seen, monkeypatch):
+    armnn_ep.prefer()
+    session, made = ort.InferenceSession(table(100).SerializeToString()), []
+    create = preference.PlainSession.__init__
+
+    def noted(spare, *arguments, **options):
+        made.append(weakref.ref(spare))
+        create(spare, *arguments, **options)
+
+    monkeypatch.setattr(preference.PlainSession, "__init__", noted)
+    for _ in range(3):
+        with pytest.raises(Exception, match="out of"):
+            session.run(None, {"i": i64(150)})
+    gc.collect()
+    assert [each() for each in made] == [None]
+
+
+def test_a_command_gets_the_signals_that_it_would_have_had():
+    command = ["grep", "SigIgn", "/proc/self/status"]
+    launcher = [Path(sys.executable).with_name("armnn-ep"), "run"]
+    assert subprocess.check_output([*launcher, *command]) == subprocess.check_output(command)

@@ -2,6 +2,7 @@
 
 from tests.random_steps import (
     control_flow,
+    disguises,
     elementwise,
     external,
     fused,
@@ -28,6 +29,7 @@ RARE_STEPS = [
 __all__ = [
     "RARE_STEPS",
     "STEPS",
+    "disguises",
     "elementwise",
     "fused",
     "images",

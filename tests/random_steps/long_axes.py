@@ -8,12 +8,12 @@ from tests.random_graphs import FLOAT, RUNS, fixed
 from tests.random_steps.unrounded import finish, node, operand
 
 PRECISION = 1e-4
-SHORTEST, MOST_ELEMENTS = 30_000, 4_000_000  # The smallest device's buffers hold no more.
+SHORTEST, MAX_ELEMENTS = 30_000, 4_000_000  # The smallest device's buffers hold no more.
 
 
 def long_dim(g, *beside):
     """One that fits in a tensor with these others."""
-    longest = MOST_ELEMENTS // math.prod(max(dim) for dim in beside)
+    longest = MAX_ELEMENTS // math.prod(max(dim) for dim in beside)
     sizes = [int(longest * (SHORTEST / longest) ** g.random.random() ** 2) for _ in range(RUNS)]
     if g.random.random() < 0.5:
         return (sizes[0],) * RUNS

@@ -46,6 +46,40 @@ def test_a_device_whose_query_fails_hides_no_other(query, monkeypatch):
         devices.select_device(None)
 
 
+def test_a_device_without_64_bit_integers_is_listed_with_that_problem():
+    embedded = Described(profile="EMBEDDED_PROFILE", extensions="cl_khr_byte_addressable_store")
+    assert devices.Device(embedded).info.problem == devices.NO_INT64
+
+
+def test_a_driver_that_aborts_as_it_creates_a_kernel_takes_only_a_worker(tmp_path):
+    (tmp_path / "aborting.py").write_text(
+        "import os\n"
+        "from armnn_ep.runtime.programs import build_driver\n"
+        "def build(*given):\n"
+        "    build_driver.Driver.create_kernels = lambda *_: os.abort()\n"
+        "    return build_driver.build(*given)\n"
+    )
+    code = """
+        import aborting, armnn_ep
+        aborting.build_driver.build = aborting.build
+        print(armnn_ep.devices()[0].problem)
+    """
+    told = python(code, ARMNN_EP_CACHE_DIR=str(tmp_path), PYTHONPATH=str(tmp_path)).stdout
+    assert "compiler died: Aborted" in told
+
+
+@on_pocl
+def test_empty_files_in_pocls_cache_are_made_again(tmp_path):
+    folders = {"POCL_CACHE_DIR": str(tmp_path / "pocl"), "ARMNN_EP_CACHE_DIR": str(tmp_path / "ep")}
+    code = f"import armnn_ep; armnn_ep.register(){RUN}run()"
+    for ours in ("ep", "ep", "new"):  # Our own cache has good copies, and then it has none.
+        python(
+            f"import armnn_ep; armnn_ep.register(){RUN}run()",
+            **folders | {"ARMNN_EP_CACHE_DIR": str(tmp_path / ours)},
+        )
+        assert [os.truncate(file, 0) for file in tmp_path.glob("pocl/**/*.so")]
+
+
 def test_a_query_that_is_only_a_hint_may_fail():
     answers = devices._Answers(Described(host_unified_memory=FAILURE))
     assert (devices._describe(answers).unified_memory, answers.problem) == (False, None)

@@ -13,7 +13,7 @@ import pytest
 
 import armnn_ep
 from armnn_ep import ArmNNError, tensors
-from armnn_ep.runtime import dma_buf
+from armnn_ep.runtime.memory import dma_buf
 from armnn_ep.runtime.native import ffi, opencl
 from tests.runtime.test_memory import EXPECTED, MODEL, Recording, X, bound_run, with_device_tensors
 from tests.support import assert_close

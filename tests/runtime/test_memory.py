@@ -14,8 +14,9 @@ import armnn_ep
 from armnn_ep import ArmNNError, tensors
 from armnn_ep.ir.scalars import Scalar
 from armnn_ep.kernels.target import Target
-from armnn_ep.runtime import device_tensors, stream
 from armnn_ep.runtime.devices import select_device
+from armnn_ep.runtime.memory import device_tensors
+from armnn_ep.runtime.replay import stream
 from tests.support import (
     assert_close,
     assert_matches,
@@ -98,7 +99,7 @@ def page_aligned(array, shift=0):
 @pytest.mark.parametrize("source", ["malloc", "dma_buf"])
 def test_all_memory_comes_from_the_users_allocator_and_is_freed_once(source, monkeypatch):
     """ExternallyManagedMemory"""
-    monkeypatch.setattr("armnn_ep.runtime.allocator.from_driver", None)
+    monkeypatch.setattr("armnn_ep.runtime.memory.allocator.from_driver", None)
     armnn_ep.register_allocator("mine", allocator := Recording(source))
     session = with_device_tensors(MODEL, allocator="mine")
     session.run(None, {"x": rand(3, 64)})
@@ -147,7 +148,7 @@ def test_memory_limit_fails_one_run():
     with pytest.raises(Exception, match="exceed the memory_limit of 262144"):
         ours.session.run(None, {"x": rand(4000, 64)})
     assert_close(ours.session.run(None, {"x": X})[0], EXPECTED)
-    assert ours.provider.partitions[0].resources.allocator.meter.peak <= 262144
+    assert ours.provider.partitions[0].state.allocator.meter.peak <= 262144
 
 
 def test_a_tensor_above_the_largest_buffer_is_refused(pretend):
@@ -237,12 +238,12 @@ def test_a_later_plan_repacks_a_weight_whose_host_copy_is_gone():
     )
     ours = assert_matches(proto, {"x": X, "z": X})
     (partition,) = ours.provider.partitions
-    assert partition.resources.weights.host_bytes == 0
+    assert partition.state.weights.host_bytes == 0
     partition.planner.target = partition.planner.target.with_settings(trial=2)  # other panels
     assert_close(
         ours.session.run(None, feeds := {"x": X[:1], "z": X})[0], on_cpu(proto).run(None, feeds)[0]
     )
-    np.testing.assert_array_equal(partition.resources.weights.content("weight:w"), WEIGHT)
+    np.testing.assert_array_equal(partition.state.weights.content("weight:w"), WEIGHT)
 
 
 @pytest.mark.parametrize("limit", [{}, {"memory_limit": 2**26}])
@@ -252,7 +253,7 @@ def test_a_weight_that_kernels_read_only_transformed_leaves_the_host_unless_memo
     weight, feeds = rand(64, 3, 3, 3), [{"x": rand(1, 3, 9, 9)}, {"x": rand(2, 3, 8, 8)}]
     ours = assert_matches(untyped("y = Conv(x, w)", feeds[0], w=weight), *feeds, **limit)
     assert len(plans(ours)) == 2
-    assert ours.provider.partitions[0].resources.weights.host_bytes == weight.nbytes * bool(limit)
+    assert ours.provider.partitions[0].state.weights.host_bytes == weight.nbytes * bool(limit)
 
 
 def test_tensors_stay_on_the_device_between_runs_and_sessions():
@@ -377,7 +378,7 @@ def test_arenas_shrink_once_runs_stay_small_unless_the_sizes_were_named(options,
     monkeypatch.setattr(stream, "LARGE_ARENAS", 2**16)
     proto = model("(float[N,64] x) => (float[N,64] y) { y = Relu(x) }")
     ours = on_opencl(proto, **options)
-    meter = ours.provider.partitions[0].resources.allocator.meter
+    meter = ours.provider.partitions[0].state.allocator.meter
 
     def held_after(rows, times):
         for _ in range(times):

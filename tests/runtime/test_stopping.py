@@ -9,7 +9,7 @@ import pytest
 import armnn_ep
 from armnn_ep import tensors
 from armnn_ep.runtime.native import ffi
-from tests.support import EP, assert_close, assert_matches, i64, on_cpu, rand, untyped
+from tests.support import EP, RUSTICL, assert_close, assert_matches, i64, on_cpu, rand, untyped
 from tests.test_load import slow_model, slow_session
 
 
@@ -98,3 +98,57 @@ def test_terminate_stops_a_run_in_parallel_execution():
     session = ort.InferenceSession(proto.SerializeToString(), options, providers=[EP])
     with pytest.raises(Exception, match="armnn_ep: exiting due to the terminate flag"):
         session.run(None, long, terminated_after(2))
+
+
+@pytest.mark.parametrize("victim", [0, 1, 2])
+def test_a_killed_job_that_the_driver_calls_complete_is_an_error(victim, replace, pretend):
+    """As under Rusticl. The job's last work-group never runs, and later jobs do."""
+    pretend(**RUSTICL)
+    feeds, launched = {"x": rand(300, 40), "at": np.arange(300) % 7}, []
+    body = "h = MatMul(x, w) s = Softmax(h) y = CumSum(s, axis) z = Gather(y, at)"
+    proto = untyped(body, feeds, "z", w=rand(40, 40) / 8, axis=np.int64(0))
+    ours = assert_matches(proto, feeds, feeds)
+
+    def launch(original, queue, kernel, rank, offset, items, group, *rest):
+        launched.append(kernel)
+        count = items[0] - group[0] * (len(launched) == victim + 1)
+        if not count:
+            return 0
+        return original(queue, kernel, rank, offset, ffi.new("size_t *", count), group, *rest)
+
+    replace("clEnqueueNDRangeKernel", launch)
+    with pytest.raises(Exception, match="killed a kernel"):
+        ours.session.run(None, feeds)
+    assert_close(ours.session.run(None, feeds)[0], on_cpu(proto).run(None, feeds)[0])
+
+
+@pytest.mark.parametrize("lacking", ["input", "output", "pool"])
+def test_device_tensors_that_get_no_memory_fail_the_run(lacking):
+    class Scarce:
+        memory_source, blocks, is_full = "malloc", [], False
+
+        def allocate(self, size, alignment):
+            if self.is_full:
+                raise MemoryError("my pool is full")
+            self.blocks.append(block := np.empty(size + alignment, np.uint8))
+            return block.ctypes.data + -block.ctypes.data % alignment
+
+        def free(self, address):
+            pass
+
+    armnn_ep.register(device_tensors=True)
+    armnn_ep.register_allocator(lacking, scarce := Scarce())
+    small, large = ({"x": rand(n), "n": i64(2, n)} for n in (4, 2**20))
+    if lacking == "output":
+        large = small | {"n": i64(2**20, 4)}
+    proto = untyped("y = Expand(x, n)", small)
+    options = {"memory_limit": "1MiB"} if lacking == "pool" else {"allocator": lacking}
+    session = ort.InferenceSession(
+        proto.SerializeToString(), providers=[("ArmNNDeviceExecutionProvider", options)]
+    )
+    session.run(None, small)
+    scarce.is_full = True
+    with pytest.raises(Exception, match=r"my pool is full|out of device memory"):
+        session.run(None, large)
+    scarce.is_full = False
+    assert_close(session.run(None, small)[0], on_cpu(proto).run(None, small)[0])

@@ -6,7 +6,7 @@ import pytest
 
 import armnn_ep
 from benchmarks.decoding import on_host
-from tests.ops.test_microsoft import grouped, step, typed
+from tests.ops.contrib.test_microsoft import grouped, step, typed
 from tests.support import assert_close, i64, on_cpu, on_opencl, plans, python, rand, untyped
 
 SHARED = {"pk": "nk", "pv": "nv"}
@@ -133,3 +133,26 @@ def test_a_cache_on_the_device_has_no_second_copy():
         assert (usage := armnn_ep.memory_usage()).peak_bytes < 2.1 * feeds["pk"].nbytes, usage
         for actual, expected in zip([y, *caches], run_shared(on_cpu(proto), feeds), strict=True):
             assert_close(actual.numpy(), expected.numpy())""")
+
+
+@pytest.mark.warns("too large or too small for float16")
+@pytest.mark.parametrize("scale", [300, 1e-4])
+def test_a_repeated_run_writes_only_the_rows_that_its_right_values_choose(scale, half_activations):
+    feeds = {"x": rand(4, 64) * scale / 3, "cache": rand(4, 16, 64), "new": rand(4, 1, 64)}
+    feeds = {name: array.astype(np.float16) for name, array in feeds.items()}
+    body = """a = MatMul(x, w) scores = MatMul(a, v) slot = ArgMax<axis=1, keepdims=0>(scores)
+        y = TensorScatter<axis=1>(cache, new, slot)"""
+    w, v = (rand(64, 64) * scale).astype(np.float16), (rand(64, 16) / scale / 9).astype(np.float16)
+    expected = feeds["cache"].copy()
+    slots = (feeds["x"].astype(float) @ w @ v).argmax(1)
+    expected[np.arange(4), slots] = feeds["new"][:, 0]
+    session = on_opencl(untyped(body, feeds, opset=24, w=w, v=v)).session
+    binding, values = (
+        session.io_binding(),
+        {n: ort.OrtValue.ortvalue_from_numpy(a) for n, a in feeds.items()},
+    )
+    for name, value in values.items():
+        binding.bind_ortvalue_input(name, value)
+    binding.bind_ortvalue_output("y", values["cache"])
+    session.run_with_iobinding(binding)
+    np.testing.assert_array_equal(values["cache"].numpy(), expected)

@@ -6,9 +6,10 @@ import numpy as np
 import onnx
 import pytest
 
-from armnn_ep.ir.plan import Weight
-from armnn_ep.runtime.weights import pack, unpack
-from tests.support import assert_close, on_cpu, on_opencl, rand, untyped
+from armnn_ep.ir.plans.plan import Weight
+from armnn_ep.runtime.memory.weights import pack, unpack
+from armnn_ep.tools.sessions import open_observed
+from tests.support import assert_close, model, on_cpu, on_opencl, rand, untyped
 
 
 @pytest.mark.parametrize("k_vector", [1, 2, 4])
@@ -35,7 +36,7 @@ def saved(tmp_path):
 @pytest.mark.parametrize("change", [Path.unlink, Path.touch], ids=["deleted", "touched"])
 def test_weights_stay_in_their_file_until_they_are_uploaded(change, saved):
     ours, file, feeds, expected = saved
-    assert ours.provider.partitions[0].resources.weights.host_bytes == 0
+    assert ours.provider.partitions[0].state.weights.host_bytes == 0
     change(file)
     assert_close(ours.session.run(None, feeds)[0], expected)
 
@@ -53,3 +54,22 @@ def test_the_file_is_not_needed_after_the_first_run(saved):
     ours.session.run(None, feeds)
     file.write_bytes(b"")
     assert_close(ours.session.run(None, {"x": feeds["x"][:1]})[0], expected[:1])
+
+
+@pytest.mark.parametrize("options", [{}, {"precision": "fp16"}, {"memory_limit": "1GiB"}])
+def test_after_the_first_run_the_file_is_not_read_even_for_a_branch_not_taken(options, tmp_path):
+    proto = model(
+        """(float[n,64] x, bool c) => (float[n,64] y) { y = If(c) <
+            then_branch = t () => (float[n,64] p) { p = MatMul(x, w) },
+            else_branch = e () => (float[n,64] q) { q = MatMul(x, v) }> }""",
+        w=np.eye(64, dtype="f4") * 2,
+        v=np.eye(64, dtype="f4") * 4,
+    )
+    onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, location="m.data")
+    ours = open_observed(tmp_path / "m.onnx", options)
+    ours.session.run(None, {"x": rand(8, 64), "c": np.array(True)})
+    (data := tmp_path / "m.data").write_bytes(bytes(data.stat().st_size))
+    for taken, factor, rows in ((False, 4, 8), (True, 2, 1)):
+        x = np.ones((rows, 64), "f4")
+        assert (ours.session.run(None, {"x": x, "c": np.array(taken)})[0] == factor).all()
+    assert all(partition.has_run for partition in ours.provider.partitions)

@@ -1,12 +1,15 @@
 """ONNX's node cases and the random graphs with a target's own kernels. `make soak-targets` runs all."""
 
+import json
 import os
 
 import pytest
 
-from conformance.node_cases import cases, judge
-from tests.test_random_graphs import SHARES, check_share
+from conformance.node_cases import MIN_PASSED, cases, judge
+from conformance.table import RESULTS
+from tests.test_random_graphs import OVERFLOWS, SHARES, check_share
 
+RECORDED = json.loads(RESULTS.read_bytes())
 ONE_IN = 1 if "ARMNN_EP_SOAK" in os.environ else 11
 
 
@@ -21,13 +24,23 @@ class Suite:
     def device(self, become, share):
         become(self.devices[share % len(self.devices)])
 
+    @OVERFLOWS
     def test_random_graphs(self, share):
         check_share(share)
 
     def test_node_cases(self, share, record_property):
         results = [judge(name) for name in sorted(cases())[share :: SHARES * ONE_IN]]
         assert not [result for result in results if result.outcome == "wrong"]
-        eligible = [result.outcome for result in results if result.eligible]
-        record_property("passed", eligible.count("passed"))
+        eligible = [result for result in results if result.eligible]
+        record_property("passed", sum(result.outcome == "passed" for result in eligible))
         record_property("eligible", len(eligible))
-        assert eligible.count("passed") > eligible.count("declined")
+        # A sample is too small to show the README's share. So it may decline only for the reasons on
+        # record, from which that share is worked out, and for float64 within what that share has to spare.
+        others = [
+            r.detail
+            for r in eligible
+            if r.outcome != "passed" and r.detail not in RECORDED["declined"]
+        ]
+        assert all("no float64" in reason for reason in others), others
+        totals = RECORDED["totals"]["eligible"]
+        assert totals["passed"] - len(others) >= MIN_PASSED * sum(totals.values())

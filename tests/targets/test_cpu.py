@@ -5,9 +5,9 @@ import pytest
 from armnn_ep.runtime.devices import select_device
 from armnn_ep.runtime.pocl import PLATFORM
 from armnn_ep.targets import cpu
-from armnn_ep.targets.cpu.byte_tiles import host_has_vnni
+from armnn_ep.targets.cpu.int8_tiles import host_has_vnni
 from tests.support import PROFILES, families, ints, matches
-from tests.targets.byte_gemms import assert_multiplies_bytes, assert_takes_both_signs
+from tests.targets.int8_gemms import assert_multiplies_bytes, assert_takes_both_signs
 
 
 @pytest.fixture(params=[16, 8])

@@ -8,13 +8,13 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from armnn_ep.engine import self_test
-from armnn_ep.engine.fallbacks import REFUSED
+from armnn_ep.autotune import self_test
+from armnn_ep.autotune.fallbacks import REFUSED
 from armnn_ep.kernels.gemm import arithmetic, selection
 from armnn_ep.runtime.devices import Device, select_device
-from armnn_ep.runtime.programs import Programs
+from armnn_ep.runtime.programs.builder import Programs
 from armnn_ep.targets import described_device
-from tests.engine.test_assumptions import compilations
+from tests.engine.test_speculations import compilations
 from tests.kernels.test_gemm_schedules import BODY, FEEDS, WEIGHTS
 from tests.kernels.test_kernels import ATTENTION, attention_feeds
 from tests.kernels.test_long_sums import assert_exact, attention
@@ -250,7 +250,7 @@ def test_a_family_that_fails_its_self_test_is_left_out_and_not_tested_again(
         assert BYTES not in arithmetics(assert_matches(proto, *feeds, cache_dir=tmp_path))
         warnings = [message for message in caplog.messages if message.startswith(REFUSED)]
         assert warnings and all(f"{BYTES} failed its test" in each for each in warnings)
-        monkeypatch.setattr(self_test, "_matches_generic", None)
+        monkeypatch.setattr(self_test, "run_test", None)
 
 
 @pytest.mark.falls_back
@@ -283,7 +283,7 @@ def test_an_image_takes_no_memory_of_its_own(gpu):
     feeds = {"x": rand(21, 40)}
     ours = assert_matches(untyped("y = MatMul(x, w)", feeds, w=rand(40, 16)), feeds)
     ((image, allocation),) = weights_of(ours).items()
-    store = ours.provider.partitions[0].resources.weights
+    store = ours.provider.partitions[0].state.weights
     assert image.texels and store.upload(replace(image, texels=0), None) is allocation
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from armnn_ep.engine.fallbacks import REFUSED
-from armnn_ep.kernels import sub_group_reduction
-from armnn_ep.runtime.programs import Programs
+from armnn_ep.autotune.fallbacks import REFUSED
+from armnn_ep.kernels.reductions import sub_group_reduction
+from armnn_ep.runtime.programs.builder import Programs
 from tests.support import assert_matches, launches, on_opencl, rand, untyped
 
 pytestmark = pytest.mark.needs_features

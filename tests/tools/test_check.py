@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 import armnn_ep
 from armnn_ep.cli import main
-from armnn_ep.kernels import syntax
-from armnn_ep.tools import checking
+from armnn_ep.kernels.writing import syntax
+from armnn_ep.tools.check import checking
 from tests.support import f32, i64, ints, model, rand, untyped
 
 HALF = {"precision": "fp16"}

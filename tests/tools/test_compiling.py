@@ -9,7 +9,7 @@ import pytest
 
 from armnn_ep import get_capabilities
 from armnn_ep.engine import shapes
-from armnn_ep.plugin import saving
+from armnn_ep.plugin.compiled_models import saving
 from armnn_ep.tools.compiling import compile_model
 from armnn_ep.tools.sessions import open_observed
 from tests.plugin.test_bodies import BODIES, FEEDS, assert_runs_like, branch, graph, loop, saved
@@ -86,6 +86,7 @@ def target(tmp_path):
 
 @pytest.mark.parametrize("way", [by_command, by_config, by_compiler])
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.warns("is a plain copy")
 def test_a_compiled_model_loads_without_the_original(name, way, target, tmp_path):
     source = saved(MODELS[name], tmp_path / "original")
     way(source, target)
@@ -102,6 +103,7 @@ def test_a_function_that_is_expanded_after_compiling(way, target, tmp_path):
     assert_runs_like(open_observed(target), proto)
 
 
+@pytest.mark.warns("is a plain copy")
 def test_for_older_releases_no_context_node_feeds_a_body(target, tmp_path, monkeypatch):
     monkeypatch.setattr(saving, "_IS_OLD_WRITER", True)
     by_config(saved(proto := MODELS["If between partitions"], tmp_path), target)
@@ -109,6 +111,7 @@ def test_for_older_releases_no_context_node_feeds_a_body(target, tmp_path, monke
     assert_runs_like(open_observed(target), proto)
 
 
+@pytest.mark.warns("is a plain copy")
 def test_for_older_releases_a_body_with_its_own_weights_is_copied(target, tmp_path, monkeypatch):
     monkeypatch.setattr(saving, "_IS_OLD_WRITER", True)
     source = saved(proto := MODELS["weights of a body"], tmp_path)
@@ -119,6 +122,7 @@ def test_for_older_releases_a_body_with_its_own_weights_is_copied(target, tmp_pa
     assert_runs_like(open_observed(target), proto)
 
 
+@pytest.mark.warns("is a plain copy")
 def test_a_function_that_is_called_only_in_a_dead_branch(target, tmp_path):
     dead = branch("a = local.f(x, w)", "b = MatMul(x, w)", condition="never")
     proto = graph(dead, [PRODUCT], never=np.array(False))
@@ -126,12 +130,14 @@ def test_a_function_that_is_called_only_in_a_dead_branch(target, tmp_path):
     assert_runs_like(open_observed(target), proto)
 
 
+@pytest.mark.warns("is a plain copy")
 def test_a_body_calls_a_function_that_is_not_expanded_ahead(target, tmp_path):
     proto = MODELS["function in a body"]
     by_config(saved(proto, tmp_path), target, {"session.disable_aot_function_inlining": 1})
     assert_runs_like(open_observed(target), proto)
 
 
+@pytest.mark.warns("is a plain copy")
 def test_an_embedded_copy_is_one_file(target, tmp_path):
     report = compile_model(saved(MODELS["lone If"], tmp_path), target, embed=True)
     assert (report.files, report.plans) == ((str(target),), 0)
@@ -176,6 +182,7 @@ def in_ort_format(proto, folder):
 
 
 @pytest.mark.parametrize("name", ["plain", "If between partitions", "lone If"])
+@pytest.mark.warns("is a plain copy")
 def test_the_command_compiles_the_ort_format(name, target, tmp_path):
     compile_model(in_ort_format(MODELS[name], tmp_path), target)
     assert_runs_like(open_observed(target), MODELS[name])

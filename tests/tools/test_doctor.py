@@ -4,7 +4,6 @@ import dataclasses
 import json
 import os
 import socket
-import time
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -13,13 +12,12 @@ import pytest
 from onnx.helper import tensor_dtype_to_np_dtype
 
 from armnn_ep import targets
-from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.plans.settings import Settings
 from armnn_ep.tools.doctor import examination, probes, samples
 from armnn_ep.tools.doctor.findings import Check, DeviceFindings
 from armnn_ep.tools.doctor.hardware import _permission, find_gpus
 from armnn_ep.tools.doctor.privacy import scrubbed
 from armnn_ep.tools.doctor.verdict import conclude
-from armnn_ep.tools.doctor.worker import Lost, Worker
 from tests.cli.test_cli import as_json, command, one_line
 from tests.compiler.passes import compiled
 from tests.support import ROOT
@@ -72,18 +70,6 @@ def test_a_boards_gpu_is_found_in_its_device_tree(tmp_path):
     assert name == "Mali GPU (rockchip,rk3588-mali)" and "libmali" in problem
 
 
-def test_the_worker_outlives_crashes_hangs_and_errors():
-    with Worker({"PYTHONPATH": str(ROOT)}, 100) as worker:
-        for how, detail, call in [("crashed", "Aborted", [os.abort]), ("error", "x", [int, "x"])]:
-            with pytest.raises(Lost, match=detail) as lost:
-                worker.call(*call)
-            assert lost.value.how == how
-        process, worker._timeout = worker.call(os.getpid), 0.1
-        with pytest.raises(Lost, match="no answer"):
-            worker.call(time.sleep, 100)
-        assert not Path(f"/proc/{process}").exists()
-
-
 def test_messages_lose_paths_and_names(monkeypatch):
     monkeypatch.setenv("HOME", "/home/Ada L")
     monkeypatch.setenv("USER", "ada")
@@ -114,17 +100,6 @@ def test_the_samples_reach_every_shared_family():
         "pointwise", "reduction", "sliding_window", "serial", "cooperative", "zero_fill",
         "flash_attention", "flash_decoding",
     }  # fmt: skip
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("described", targets.described_devices())
-def test_the_samples_reach_every_gemm_family(described):
-    device, query = targets.described_device(described)
-    for family in targets.target_for(device, Settings(fast_math=True), query).gemm_families:
-        is_relaxed = family.operand_type in ("float16", "tf32")
-        settings = Settings(fast_math=is_relaxed, preferred_family=family.name)
-        plan = plan_of(samples.gemms(probes._GEMM_TYPES[family.operand_type]), described, settings)
-        assert family.name in {name.partition("-")[0] for name in plan.choices.values()}
 
 
 def found(index, *times, failure=None):
@@ -167,7 +142,7 @@ def plant(tmp_path, monkeypatch):
 
 FAULTS = """
 import os, sys
-from armnn_ep.kernels import syntax
+from armnn_ep.kernels.writing import syntax
 from armnn_ep.tools.doctor import probes
 syntax._FLOATS["sin"] = "cos({0})"
 every, attempt = probes.list_probes, probes.try_probe

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from armnn_ep.tools import timing
+from armnn_ep.tools.bench import timing
 
 
 def test_all_threads_run_at_once_and_every_input_has_its_turn():

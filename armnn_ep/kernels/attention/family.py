@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.nests import AttentionNest
+from armnn_ep.ir.graphs.nests import AttentionNest
 from armnn_ep.ir.scalars import FLOAT16
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.kernel import Kernel
@@ -44,6 +44,9 @@ class Heads(NamedTuple):
 
 
 class AttentionFamily(ABC):
+    name: str  # that of its kernels
+    operand_type = "exact"  # or "float16", as for a family of GEMMs
+
     @abstractmethod
     def applies(self, heads: Heads, target: Target) -> bool: ...
 

@@ -20,10 +20,10 @@ local float4 *{{ heir }}_tile = key_tile;  // The keys have been used by the tim
 {{ setup }}
 const int x = get_local_id(0) / 2 % {{ across }}, y = get_local_id(0) / {{ 2 * across }} * 2 + get_local_id(0) % 2;  // as in gemm/local_tiles.cl
 float4 sums[{{ m }}][{{ vectors }}], fetched;
-float tops[{{ m }}], weights[{{ m }}];  // The largest score so far, and this item's sum of exp(score - top).
+float running_max[{{ m }}], weights[{{ m }}];  // The largest score so far, and this item's sum of exp(score - top).
 {{ stage("query", first_row, tile.rows, d, true) }}
 #pragma unroll
-for (int i = 0; i < {{ m * vectors }}; ++i) sums[i % {{ m }}][i / {{ m }}] = weights[i % {{ m }}] = 0, tops[i % {{ m }}] = -FLT_MAX;
+for (int i = 0; i < {{ m * vectors }}; ++i) sums[i % {{ m }}][i / {{ m }}] = weights[i % {{ m }}] = 0, running_max[i % {{ m }}] = -FLT_MAX;
 {% if run %}
 {% if has_room_for_totals %}
 float4 sum_totals[{{ m * vectors }}];
@@ -32,8 +32,8 @@ float weight_totals[{{ m }}];
 {{ long_sums.declare("sum_totals", "float4", m * vectors) }}
 {{ long_sums.declare("weight_totals", "float", m) }}
 {% endif %}
-{% set sum, fade = "sums[i %% %d][i / %d]" % (m, m), "faded[i %% %d]" % m %}
-float faded[] = { {{ ([1] * m) | join(", ") }} };
+{% set sum, rescale = "sums[i %% %d][i / %d]" % (m, m), "rescaled[i %% %d]" % m %}
+float rescaled[] = { {{ ([1] * m) | join(", ") }} };
 bool has_carried = false;
 {% endif %}
 
@@ -56,7 +56,7 @@ for (int first = {{ first_key }} / {{ tile.keys }} * {{ tile.keys }}; first < {{
   }
 #pragma unroll
   for (int i = 0; i < {{ m }}; ++i) {
-    float top = tops[i];
+    float top = running_max[i];
 #pragma unroll
     for (int j = 0; j < {{ n }}; ++j) {
       const int row = {{ first_row }} + y + i * {{ down }}, wanted = first + x + j * {{ across }}, token = min(wanted, {{ keys }} - 1);
@@ -77,14 +77,14 @@ for (int first = {{ first_key }} / {{ tile.keys }} * {{ tile.keys }}; first < {{
     float4 four = totals[(y + i * {{ down }}) * {{ across // 4 }}];
 #pragma unroll
     for (int j = 1; j < {{ across // 4 }}; ++j) four = fmax(four, totals[(y + i * {{ down }}) * {{ across // 4 }} + j]);
-    const float top = fmax(fmax(four.x, four.y), fmax(four.z, four.w)), fade = exp(tops[i] - top);
-    tops[i] = top;
-    weights[i] *= fade;
+    const float top = fmax(fmax(four.x, four.y), fmax(four.z, four.w)), rescale = exp(running_max[i] - top);
+    running_max[i] = top;
+    weights[i] *= rescale;
 {% if run %}
-    faded[i] *= fade;
+    rescaled[i] *= rescale;
 {% endif %}
 #pragma unroll
-    for (int c = 0; c < {{ vectors }}; ++c) sums[i][c] *= fade;
+    for (int c = 0; c < {{ vectors }}; ++c) sums[i][c] *= rescale;
 #pragma unroll
     for (int j = 0; j < {{ n }}; ++j) {
       const float p = exp(scores[i][j] - top);
@@ -107,18 +107,18 @@ for (int first = {{ first_key }} / {{ tile.keys }} * {{ tile.keys }}; first < {{
   barrier(CLK_LOCAL_MEM_FENCE);
 {% if run %}
   if ((first + {{ tile.keys }}) % {{ run }} == 0) {
-    {{ long_sums.carry("sum_totals", "float4", m * vectors, sum, fade) | indent(4) }}
-    {{ long_sums.carry("weight_totals", "float", m, "weights[i]", fade) | indent(4) }}
+    {{ long_sums.carry("sum_totals", "float4", m * vectors, sum, rescale) | indent(4) }}
+    {{ long_sums.carry("weight_totals", "float", m, "weights[i]", rescale) | indent(4) }}
 #pragma unroll
-    for (int i = 0; i < {{ m }}; ++i) faded[i] = 1;
+    for (int i = 0; i < {{ m }}; ++i) rescaled[i] = 1;
     has_carried = true;
   }
 {% endif %}
 }
 {% if run %}
 if (has_carried) {
-  {{ long_sums.restore("sum_totals", m * vectors, sum, fade) | indent(2) }}
-  {{ long_sums.restore("weight_totals", m, "weights[i]", fade) | indent(2) }}
+  {{ long_sums.restore("sum_totals", m * vectors, sum, rescale) | indent(2) }}
+  {{ long_sums.restore("weight_totals", m, "weights[i]", rescale) | indent(2) }}
 }
 {% endif %}
 

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from armnn_ep.ir.nests import AttentionNest
+from armnn_ep.ir.graphs.nests import AttentionNest
 from armnn_ep.kernels.attention.family import FEW_QUERIES, AttentionFamily, Heads
 from armnn_ep.kernels.attention.scaffold import Scaffold
 from armnn_ep.kernels.kernel import Kernel
@@ -54,6 +54,8 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True)
 class FlashAttention(AttentionFamily):
+    name = "flash_attention"
+
     registers: float = math.inf  # that a work-item may fill; if given, none spills for long sums
 
     def applies(self, heads: Heads, target: Target) -> bool:
@@ -70,7 +72,7 @@ class FlashAttention(AttentionFamily):
         assert tile
         scaffold = Scaffold(nest, tile.rows, units=target.device.compute_units)
         kernel = scaffold.kernel(
-            "flash_attention", "kernels/attention/flash_attention", tile.items,
+            self.name, "kernels/attention/flash_attention", tile.items,
             fetch=scaffold.fetch_floats(), **scaffold.ending(RUN - RUN % tile.keys), tile=tile,
             are_wide=heads.are_wide, has_room_for_totals=self.registers < math.inf,
         )  # fmt: skip

@@ -14,7 +14,7 @@ const float{{ width if width > 1 }} {{ name }}{{ width }} = {{ vector }};
 {% set first_sizes = [rows * tile, rows * tile * lanes, rows * head_size] %}
 {% do reserve("float16", "shared", ([first_sizes | sum, shares * rows * value_size if shares > 1 else 0] | max + 15) // 16) %}
 {% do reserve("float16", "weight_tile", rows * tile // 16) %}
-{% do reserve("float", "tops", rows) %}
+{% do reserve("float", "running_max", rows) %}
 // Flash decoding: the softmax and the weighted sum of {{ tile }} keys, for {{ rows }} queries.
 local float *scores = (local float *)shared, *dots = scores + {{ first_sizes[0] }}, *weights = (local float *)weight_tile;
 local {{ key_vector }} *query = (local {{ key_vector }} *)(dots + {{ first_sizes[1] }});
@@ -96,7 +96,7 @@ barrier(CLK_LOCAL_MEM_FENCE);
   for (int j = 0; j < {{ score_vectors }}; ++j) largest = line[j] > largest ? line[j] : largest;
   {{ across_lanes("top", "largest", score_width, "max({}, {})") | trim | indent(2) }}
   ((local {{ score_vector }} *)weights)[i] = exp(line[i % {{ score_vectors }}] - top1);
-  if (i % {{ score_vectors }} == 0) tops[i / {{ score_vectors }}] = top1;
+  if (i % {{ score_vectors }} == 0) running_max[i / {{ score_vectors }}] = top1;
 }
 barrier(CLK_LOCAL_MEM_FENCE);
 
@@ -137,5 +137,5 @@ barrier(CLK_LOCAL_MEM_FENCE);
 #pragma unroll 4
   for (int j = 0; j < {{ score_vectors }}; ++j) total += ((local {{ score_vector }} *)weights)[i * {{ score_vectors }} + j];
   {{ across_lanes("weight", "total", score_width, "{} + {}") | trim | indent(2) }}
-  softmaxes[i * {{ splits }}] = (float2)(tops[i], weight1);
+  softmaxes[i * {{ splits }}] = (float2)(running_max[i], weight1);
 }

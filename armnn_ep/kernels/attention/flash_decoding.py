@@ -8,7 +8,7 @@ import math
 from dataclasses import replace
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import AttentionNest, Buffer, Domain
+from armnn_ep.ir.graphs.nests import AttentionNest, Buffer, Domain
 from armnn_ep.ir.rewriting import Substitution
 from armnn_ep.ir.scalars import FLOAT32
 from armnn_ep.kernels.attention.family import FEW_QUERIES, AttentionFamily, Heads
@@ -17,20 +17,22 @@ from armnn_ep.kernels.gemm.epilogue import write_epilogue
 from armnn_ep.kernels.gemm.matrix_vector import even_tile, most_rows
 from armnn_ep.kernels.half_range import stored_half
 from armnn_ep.kernels.kernel import Kernel
-from armnn_ep.kernels.reduction import power_of_two
+from armnn_ep.kernels.reductions.reduction import power_of_two
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import render
-from armnn_ep.kernels.writer import Writer
+from armnn_ep.kernels.writing.writer import Writer
 
 KEYS, FEW_KEYS = 64, 16  # in a tile
-MOST_HEADS = 64  # that nearly any model gives one key head
-MOST_ITEMS, MOST_SHARES = 128, 16
+MAX_HEADS = 64  # that nearly any model gives one key head
+MAX_ITEMS, MAX_SHARES = 128, 16
 EARLY_FLOATS = 64  # of keys and values, that a work-item fetches before it needs them
 
 
 class FlashDecoding(AttentionFamily):
+    name = "flash_decoding"
+
     def applies(self, heads: Heads, target: Target) -> bool:
-        return heads.queries < FEW_QUERIES or (heads.only_keys_grow and heads.queries <= MOST_HEADS)
+        return heads.queries < FEW_QUERIES or (heads.only_keys_grow and heads.queries <= MAX_HEADS)
 
     def emit(self, nest: AttentionNest, target: Target) -> list[Kernel]:
         nest = _with_shared_heads(nest)
@@ -73,7 +75,7 @@ def _partial_softmaxes(
 ) -> Kernel:
     heads, tile = Heads.of(nest), _tile(nest)
     rows = even_tile(max(heads.queries, 1), most_rows(target))
-    items = min(target.group_size, MOST_ITEMS)
+    items = min(target.group_size, MAX_ITEMS)
     # Eight halves make a load of 16 bytes, if the registers can take that many sums.
     keys, values = (4 if stored_half(side) is None else 8 for side in (nest.key, nest.b))
     key_width = math.gcd(heads.head_size, max(target.vector, keys))
@@ -85,11 +87,11 @@ def _partial_softmaxes(
     writer = scaffold.writer
     first_part = (scaffold.batch * nest.rows.count + scaffold.first_row) * splits + scaffold.split
     return scaffold.kernel(
-        "flash_decoding", "kernels/attention/flash_decoding", items,
+        FlashDecoding.name, "kernels/attention/flash_decoding", items,
         fetch=scaffold.fetch_floats(key_width, value_width), rows=rows, tile=tile,
         key_width=key_width, value_width=value_width, score_width=target.vector,
         lanes=math.gcd(max(items // tile, 1), heads.head_size // key_width),
-        shares=min(power_of_two(items * value_width // heads.value_size), MOST_SHARES),
+        shares=min(power_of_two(items * value_width // heads.value_size), MAX_SHARES),
         unrolled=8 if target.has_registers_to_spare else 2,
         spare=EARLY_FLOATS * target.has_registers_to_spare,
         first=writer.size(scaffold.split * tile), queries=writer.size(nest.rows.count),
@@ -102,7 +104,7 @@ def _partial_softmaxes(
 def _merge(nest: AttentionNest, sums: Buffer, softmaxes: Buffer, target: Target) -> Kernel:
     writer, value_size = Writer(), sizes.hint(nest.columns.count)
     width, groups = math.gcd(value_size, target.vector), (nest.batch + nest.rows).count
-    shares = min(power_of_two(target.group_size * width // value_size), MOST_SHARES)
+    shares = min(power_of_two(target.group_size * width // value_size), MAX_SHARES)
     items = min(target.group_size, power_of_two(2 * shares * value_size // width - 1))
     batch, row = sizes.unflatten(
         writer.variable(groups, "group_id"), (nest.batch.count, nest.rows.count)

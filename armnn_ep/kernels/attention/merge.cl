@@ -23,8 +23,8 @@ for (int i = get_local_id(0); i < {{ shares * w }}; i += {{ items }}) {
   for (int split = i / {{ w }}; split < {{ splits }}; split += {{ shares }}) {
     const float2 softmax = softmaxes[split];
     const {{ vector }} part = sums[split * {{ w }} + i % {{ w }}];  // undefined for a tile that is hidden
-    const float fade = exp(softmax.x - top);
-    sum += (softmax.y == 0 ? 0 : part) * fade, weight += softmax.y * fade;
+    const float rescale = exp(softmax.x - top);
+    sum += (softmax.y == 0 ? 0 : part) * rescale, weight += softmax.y * rescale;
     CARRY({{ vector }}, sum_total, sum_total, sum)
     CARRY(float, weight_total, weight_total, weight)
   }

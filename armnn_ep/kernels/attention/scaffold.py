@@ -3,19 +3,19 @@
 import dataclasses
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import AttentionNest
+from armnn_ep.ir.graphs.nests import AttentionNest
 from armnn_ep.ir.rewriting import Replacement, Substitution
 from armnn_ep.ir.scalars import FLOAT32, Scalar
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.attention.family import Heads
 from armnn_ep.kernels.attention.visibility import is_masked, unmasked_keys, visible_keys
 from armnn_ep.kernels.gemm.epilogue import write_epilogue
-from armnn_ep.kernels.gemm.operands import Operand
+from armnn_ep.kernels.gemm.operands.operand import Operand
 from armnn_ep.kernels.kernel import Kernel
-from armnn_ep.kernels.lanes import Lanes
 from armnn_ep.kernels.long_sums import is_long
 from armnn_ep.kernels.templates import render
-from armnn_ep.kernels.writer import Writer
+from armnn_ep.kernels.writing.lanes import Lanes
+from armnn_ep.kernels.writing.writer import Writer
 
 IS_VOID = {"plain": "false", "zero if empty": "weight == 0", "zero if nan": "!(weight > 0)"}
 AT_ONCE = 4  # work-groups on a compute unit

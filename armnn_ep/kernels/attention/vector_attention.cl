@@ -13,13 +13,13 @@ own_query = {{ first_row }} + y * 4;
 own_query = max(min({{ first_row }} + y * 4, {{ queries }} - 4), 0);
 {% endif %}
 {%- endmacro %}
-{% macro add(i, sum, fade) %}
+{% macro add(i, sum, rescale) %}
 {% if run %}
-{{ sum }} += {{ kept(i + 5) }} * {{ fade }};
-CARRY(float4, {{ kept(i) }}, {{ kept(i) }} * {{ fade }}, {{ sum }})
+{{ sum }} += {{ kept(i + 5) }} * {{ rescale }};
+CARRY(float4, {{ kept(i) }}, {{ kept(i) }} * {{ rescale }}, {{ sum }})
 {{ kept(i + 5) }} = {{ sum }};
 {%- else %}
-{{ kept(i) }} = {{ kept(i) }} * {{ fade }} + {{ sum }};
+{{ kept(i) }} = {{ kept(i) }} * {{ rescale }} + {{ sum }};
 {%- endif %}
 {% endmacro %}
 {% do reserve("float4", "all_scores", 4 * items) %}
@@ -75,12 +75,12 @@ for (int first = {{ first_key }} / 4 * 4; first < {{ last_key }}{{ zero }}; firs
 
   for (int other = 0; other < {{ across }}{{ zero }}; other += 2)
     largest = fmax(largest, fmax(all_tops[y * {{ across }} + other], all_tops[y * {{ across }} + other + 1]));
-  const float4 fade = exp({{ kept(top) }} - largest);
+  const float4 rescale = exp({{ kept(top) }} - largest);
   {{ kept(top) }} = largest;
   float4 weight = 0;
   for (int j = 0; j < 4{{ zero }}; ++j)
     weight += all_scores[item * 4 + j] = exp(all_scores[item * 4 + j] - largest);
-  {{ add(weight, "weight", "fade") | indent(2) }}
+  {{ add(weight, "weight", "rescale") | indent(2) }}
   barrier(CLK_LOCAL_MEM_FENCE);
 
   float4 sum0 = 0, sum1 = 0, sum2 = 0, sum3 = 0;  // for each query
@@ -100,7 +100,7 @@ for (int first = {{ first_key }} / 4 * 4; first < {{ last_key }}{{ zero }}; firs
     {{ sums.body | indent(4) }}
   }
 {% for i in range(4) %}
-  {{ add(totals + i, "sum%d" % i, "fade.s%d" % i) | indent(2) }}
+  {{ add(totals + i, "sum%d" % i, "rescale.s%d" % i) | indent(2) }}
 {% endfor %}
 }
 

@@ -8,17 +8,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import AttentionNest
+from armnn_ep.ir.graphs.nests import AttentionNest
 from armnn_ep.ir.scalars import FLOAT32, Cast, Load, walk
 from armnn_ep.ir.sizes import Size
-from armnn_ep.kernels import syntax
 from armnn_ep.kernels.attention.family import FEW_QUERIES, AttentionFamily, Heads
 from armnn_ep.kernels.attention.scaffold import Scaffold
-from armnn_ep.kernels.gemm.cursors import OPAQUE_ZERO, Cursor, cursor_for
+from armnn_ep.kernels.gemm.operands.cursors import OPAQUE_ZERO, Cursor, cursor_for
 from armnn_ep.kernels.kernel import Integer, Kernel
-from armnn_ep.kernels.lanes import Lanes
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
+from armnn_ep.kernels.writing import syntax
+from armnn_ep.kernels.writing.lanes import Lanes
 
 ITEMS = 64  # of a work-group
 LOCAL_BYTES = 16 * 16 * ITEMS  # for scores and totals
@@ -30,6 +30,8 @@ class _Loop(NamedTuple):
 
 
 class VectorAttention(AttentionFamily):
+    name = "vector_attention"
+
     def applies(self, heads: Heads, target: Target) -> bool:
         query_bytes = 4 * ITEMS // _across(heads) * heads.head_size * 4
         has_room = target.group_size >= ITEMS and target.local_memory >= LOCAL_BYTES + query_bytes
@@ -39,7 +41,7 @@ class VectorAttention(AttentionFamily):
         across = _across(Heads.of(nest))
         tiles = _Tiles(nest, 4 * ITEMS // across)
         kernel = tiles.kernel(
-            "vector_attention", "kernels/attention/vector_attention", ITEMS,
+            self.name, "kernels/attention/vector_attention", ITEMS,
             across=across, down=ITEMS // across, opaque_zero=OPAQUE_ZERO,
             has_room=target.item_registers > 64,  # for the totals, which otherwise lie in local memory
             queries=tiles.writer.size(nest.rows.count), dots=tiles.dots(), sums=tiles.sums(),

@@ -5,23 +5,28 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import AttentionNest, Domain
+from armnn_ep.ir.graphs.nests import AttentionNest, Domain
 from armnn_ep.ir.rewriting import Replacement, Substitution
 from armnn_ep.ir.scalars import (
     BOOL,
+    INT32,
     INT64,
     Branch,
     Call,
     Cast,
     Const,
+    Load,
     Scalar,
     Select,
     SizeValue,
+    call,
     constant,
     position,
     scalar,
 )
 from armnn_ep.ir.sizes import Index, Operation, Size
+
+FAR = 2**40  # beyond every position
 
 
 class _Margin(NamedTuple):
@@ -90,7 +95,7 @@ def _corners(rows: Domain, first: Size, last: Size) -> tuple[Index, Index]:
 
 def _margins(score: Scalar) -> Iterator[_Margin]:
     match score:
-        case Cast():
+        case Cast() if score.is_exact:
             yield from _margins(score.value)
         case Call(function="add"):  # a mask of zeros and minus infinities, as PyTorch exports it
             for term in score.arguments:
@@ -110,22 +115,29 @@ def _margins(score: Scalar) -> Iterator[_Margin]:
 def _comparisons(condition: Scalar, truth: bool) -> Iterator[_Margin]:
     """Those that give the condition this truth where they are negative."""
     match condition:
-        case Call(function="bitwise_or" | "bitwise_and"):
+        case Call(function="bitwise_or" | "bitwise_and") if condition.dtype == BOOL:
             for part in condition.arguments if truth == (condition.op == "bitwise_or") else ():
                 yield from _comparisons(part, truth)
         case Call(function="less" | "less_equal", arguments=[a, b]) if a.dtype.kind == "i":
-            margin = a.cast(INT64) - b - int(condition.function == "less_equal")
+            margin = _bounded(a) - _bounded(b) - int(condition.function == "less_equal")
             yield _Margin(margin if truth else -1 - margin, condition, constant(not truth, BOOL))
         case Call(function="bitwise_xor", arguments=[negated, Const(literal=True)]):
             yield from _comparisons(negated, not truth) if negated.dtype == BOOL else ()
         case Call(function="equal", arguments=[tested, Const(literal=0)]):
             yield from _comparisons(tested, not truth)
-        case Cast() if BOOL in (condition.dtype, condition.value.dtype):
+        case Cast() if condition.dtype == BOOL or condition.is_exact:
             yield from _comparisons(condition.value, truth)
         case Select(then=Const(literal=then), otherwise=Const(literal=otherwise)):
             for side, value in ((True, then), (False, otherwise)):
                 if bool(value) == truth:
                     yield from _comparisons(condition.condition, side)
+
+
+def _bounded(side: Scalar) -> Scalar:
+    """A length may be the largest integer, with which a margin would wrap around."""
+    if side.dtype == INT64 and (isinstance(side, Load) or abs(side.literal or 0) > FAR):
+        return call("minimum", call("maximum", side, -FAR), FAR)
+    return side.cast(INT64)
 
 
 def _slope(value: Scalar, loop: Size) -> int | None:
@@ -135,9 +147,9 @@ def _slope(value: Scalar, loop: Size) -> int | None:
     match value:
         case SizeValue():
             return step if isinstance(step := sizes.stride_of(value.size, loop), int) else None
-        case Cast() if value.value.dtype.kind == "i" and value.dtype.itemsize >= 4:
+        case Cast() if value.dtype in (INT32, INT64) and value.value.dtype in (INT32, INT64):
             return _slope(value.value, loop)
-        case Call(function="add" | "subtract"):
+        case Call(function="add" | "subtract") if value.dtype.itemsize >= 4:
             a, b = (_slope(part, loop) for part in value.arguments)
             if a is not None and b is not None:
                 return a + b if value.function == "add" else a - b

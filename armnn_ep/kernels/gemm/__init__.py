@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from armnn_ep.ir.nests import Domain, GatedNest, GemmNest
-from armnn_ep.kernels import pointwise
+from armnn_ep.ir.graphs.nests import Domain, GatedNest, GemmNest
+from armnn_ep.kernels.elementwise import pointwise
 from armnn_ep.kernels.gemm.family import GemmLaunch
 from armnn_ep.kernels.gemm.selection import choose_schedule
 from armnn_ep.kernels.gemm.split_k import split
@@ -12,8 +12,8 @@ from armnn_ep.kernels.target import Target
 
 
 def generate(nest: GemmNest, target: Target, copies: int) -> list[Kernel]:
-    problem, family, schedule = choose_schedule(nest, target, copies)
-    choice, parts, after = (problem, schedule.name), Domain(), []
+    choice, family, _ = choose_schedule(nest, target, copies)
+    schedule, parts, after = choice.schedule, Domain(), []
     if schedule.split_k > 1:
         parts, nest, ending = split(nest, schedule.split_k)
         after = [replace(pointwise.generate(ending, target), ends_split_k=True, choice=choice)]

@@ -5,17 +5,17 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.nests import GemmNest
+from armnn_ep.ir.graphs.nests import GemmNest
+from armnn_ep.ir.plans.settings import Settings
+from armnn_ep.ir.plans.speculations import Speculation
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32
-from armnn_ep.ir.settings import Settings
-from armnn_ep.kernels import syntax
-from armnn_ep.kernels.gemm.byte_operands import byte_of, bytes_of
+from armnn_ep.kernels.gemm.operands.int8 import byte_of, bytes_of
 from armnn_ep.kernels.half_range import stored_half
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
-from armnn_ep.kernels.writer import Writer
+from armnn_ep.kernels.writing import syntax
+from armnn_ep.kernels.writing.writer import Writer
 
 WIDTH = 4  # columns in a vector of sums
 
@@ -70,14 +70,14 @@ class Arithmetic:
 
 
 def may_sum_halves(settings: Settings) -> bool:
-    return settings.is_relaxed and Assumption.HALF_RANGE in settings.assumptions
+    return settings.is_relaxed and Speculation.HALF_RANGE in settings.speculations
 
 
 class PackedHalves(Arithmetic):
     """Two multiply-adds an instruction, for short sums that are then added up in float32.
 
     It rounds more than storage does, so it needs `precision=fp16` or `fast_math`. A sum that
-    overflows, or a tensor of sums so small that flushing to zero shows, refutes float16's range.
+    overflows, or a tensor of sums so small that flushing to zero shows, fails the speculation on float16's range.
     """
 
     suffix, operand_type = "_f16", "float16"

@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from armnn_ep.kernels.gemm.family import GemmShape, Schedule
+from armnn_ep.ir.plans.schedule import Schedule
+from armnn_ep.kernels.gemm.family import GemmShape
 from armnn_ep.kernels.target import Target
 
 

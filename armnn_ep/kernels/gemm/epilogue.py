@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import GatedNest, GemmNest
+from armnn_ep.ir.graphs.nests import GatedNest, GemmNest
 from armnn_ep.ir.rewriting import Replacement
 from armnn_ep.ir.sizes import Size
-from armnn_ep.kernels import syntax
-from armnn_ep.kernels.writer import Writer
+from armnn_ep.kernels.writing import syntax
+from armnn_ep.kernels.writing.writer import Writer
 
 
 def clamped_epilogue(writer: Writer, nest: GemmNest, batch: Size, width: int) -> dict[str, object]:

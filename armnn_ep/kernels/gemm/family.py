@@ -1,13 +1,17 @@
 """What a way to run GEMMs must tell about itself."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import Domain, GemmNest
+from armnn_ep.ir.graphs.nests import Domain, GemmNest
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Target
+
+NOMINAL_MEGAHERTZ = 1000
 
 
 class GemmShape(NamedTuple):
@@ -25,38 +29,16 @@ class GemmShape(NamedTuple):
         return GemmShape(batch * copies, *others)
 
 
-class Schedule(NamedTuple):
-    """A work-group sums a tile of `rows` by `columns`, `k` terms to a step.
+def peak_microseconds(multiply_adds: float, target: Target) -> float:
+    """On one compute unit."""
+    return multiply_adds / (target.unit.multiply_adds * NOMINAL_MEGAHERTZ)
 
-    Split-K and sliced-K are as in CUTLASS's "Efficient GEMM" guide.
-    """
 
-    family: str
-    rows: int
-    columns: int
-    k: int
-    subtile_rows: int  # of the thread tile, or of a sub-group's on matrix units
-    subtile_columns: int
-    sliced_k: int = 1  # how many ways a work-group shares out each step's terms
-    split_k: int = 1  # how many ways the launch shares out all of K
-    pipeline_stages: int = 0  # how many steps local memory holds, if the family has a choice
-    subtile_items: int = 1  # work-items that share a subtile
-
-    @property
-    def name(self) -> str:
-        """Tuning files hold these."""
-        stages = f"-{self.pipeline_stages}" if self.pipeline_stages else ""
-        return "{}-{}x{}x{}-{}x{}-{}-{}".format(*self) + stages
-
-    @property
-    def tile(self) -> str:
-        """Its name without split-K, which does not change how fast a step is."""
-        return self._replace(split_k=1).name
-
-    @property
-    def items(self) -> int:
-        subtiles = self.rows // self.subtile_rows * (self.columns // self.subtile_columns)
-        return subtiles * self.sliced_k * self.subtile_items
+def ranked_microseconds(rank: int, shape: GemmShape, target: Target) -> float:
+    """For a family that knows only the order of its tiles."""
+    return peak_microseconds(math.prod(shape) / target.device.compute_units, target) * (
+        1 + rank / 16
+    )
 
 
 class GemmLaunch(NamedTuple):
@@ -81,7 +63,7 @@ class GemmFamily(ABC):
 
     @abstractmethod
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
-        """In microseconds, or in any other unit of time that its competitors share."""
+        """An estimate of its time, in microseconds."""
 
     @abstractmethod
     def emit(

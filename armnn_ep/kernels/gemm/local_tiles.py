@@ -6,20 +6,21 @@ The scheme is that of CUTLASS's "Efficient GEMM" guide, for plain multiply-adds.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from armnn_ep.ir.nests import GemmNest
+from armnn_ep.ir.graphs.nests import GemmNest
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.ir.scalars import arithmetic_type
-from armnn_ep.kernels import syntax
 from armnn_ep.kernels.gemm import cost_model
-from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, Schedule
+from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape
+from armnn_ep.kernels.gemm.operands.staging import Copy, Staging
 from armnn_ep.kernels.gemm.split_k import with_splits
-from armnn_ep.kernels.gemm.staging import Copy, Staging
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import render
+from armnn_ep.kernels.writing import syntax
 
 WIDTH = 4
-MOST_RESIDENT = 16  # work-groups on a compute unit
+MAX_RESIDENT = 16  # work-groups on a compute unit
 
 
 @dataclass
@@ -35,7 +36,7 @@ class LocalTiles(GemmFamily):
         return with_splits((t for t in tiles if local_elements(t) <= room), shape, target)
 
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
-        resident = cost_model.resident_by_registers(schedule, MOST_RESIDENT, target)
+        resident = cost_model.resident_by_registers(schedule, MAX_RESIDENT, target)
         return cost_model.microseconds(schedule, shape, target, self.rates, resident)
 
     def emit(self, nest: GemmNest, schedule: Schedule, launch: GemmLaunch, _: Target) -> Kernel:

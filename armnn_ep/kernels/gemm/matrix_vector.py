@@ -10,28 +10,29 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import Buffer, Domain, GatedNest, GemmNest, ParallelNest
-from armnn_ep.ir.plan import Weight
+from armnn_ep.ir.graphs.nests import Buffer, Domain, GatedNest, GemmNest, ParallelNest
+from armnn_ep.ir.plans.plan import Weight
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Load, Reduction, arithmetic_type, find
 from armnn_ep.ir.sizes import Size
-from armnn_ep.kernels.gemm.block_weights import BlockWeights, block_weights
 from armnn_ep.kernels.gemm.epilogue import write_epilogue
-from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, Schedule
-from armnn_ep.kernels.gemm.operands import PANEL, Operand, operands
+from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, peak_microseconds
+from armnn_ep.kernels.gemm.operands.block_weights import BlockWeights, block_weights
+from armnn_ep.kernels.gemm.operands.operand import PANEL, Operand, operands
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import RUN, is_long
-from armnn_ep.kernels.reduction import find_together
-from armnn_ep.kernels.scopes import Scope
+from armnn_ep.kernels.reductions.reduction import find_together
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import render
-from armnn_ep.kernels.writer import Writer
+from armnn_ep.kernels.writing.scopes import Scope
+from armnn_ep.kernels.writing.writer import Writer
 
-MOST_ROWS = 8
-MOST_PLAIN_ROWS = 2  # With 8, tiles took two thirds of the time on a server GPU.
+MAX_ROWS = 8
+MAX_PLAIN_ROWS = 2  # With 8, tiles took two thirds of the time on a server GPU.
 MANY_ROWS = 512  # as of a prompt
-LEAST_WEIGHTS = 2**18  # Plain ones that are fewer stay in a cache, and any family will do.
+MIN_WEIGHTS = 2**18  # Plain ones that are fewer stay in a cache, and any family will do.
 BLOCK_STEP, PLAIN_STEP = 32, 8  # terms
-MOST_LOCAL_BYTES = 16384  # More would leave a compute unit room for few work-groups.
+MAX_LOCAL_BYTES = 16384  # More would leave a compute unit room for few work-groups.
 
 
 class MatrixVector(GemmFamily):
@@ -39,13 +40,15 @@ class MatrixVector(GemmFamily):
     name, operand_type = "matrix_vector", "streamed"
 
     def applies(self, nest: GemmNest, target: Target) -> bool:
+        if self.name in target.settings.without_families:
+            return False
         if block_weights(nest):
             return True
         # On a CPU, register tiles with few rows are this very kernel.
-        if target.is_serial or nest.batch or sizes.hint(nest.rows.count) > MOST_PLAIN_ROWS:
+        if target.is_serial or nest.batch or sizes.hint(nest.rows.count) > MAX_PLAIN_ROWS:
             return False
         is_float = isinstance(nest.b, Load) and arithmetic_type(nest.b.dtype) == FLOAT32
-        is_large = sizes.hint((nest.columns + nest.k).count) >= LEAST_WEIGHTS
+        is_large = sizes.hint((nest.columns + nest.k).count) >= MIN_WEIGHTS
         has_steps = sizes.is_multiple(nest.k.count, PLAIN_STEP)
         return (
             is_float
@@ -83,7 +86,7 @@ class MatrixVector(GemmFamily):
         self, rows: int, products: int, step: int, target: Target
     ) -> Iterator[Schedule]:
         width = target.float_lanes
-        room = min(target.local_memory, MOST_LOCAL_BYTES) // (4 * rows * products * width)
+        room = min(target.local_memory, MAX_LOCAL_BYTES) // (4 * rows * products * width)
         most = max(min(target.group_size // products, room), 1)
         for columns in (PANEL, PANEL // 2, PANEL // 4, width):
             for slices in (2**n for n in range(8)):
@@ -92,13 +95,15 @@ class MatrixVector(GemmFamily):
                     yield tile
 
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
-        """Steps of a compute unit, which takes as long for few work-items as for a busy number."""
+        """A compute unit takes as long for few work-items as for a busy number."""
         tiles = math.ceil(shape.rows / schedule.rows) * math.ceil(shape.columns / schedule.columns)
         occupied = max(schedule.items, min(target.group_size, 64))  # A group takes whole waves.
         items = math.ceil(shape.batch * tiles / target.device.compute_units) * occupied
         steps = math.ceil(shape.k / schedule.k) + 0.5  # Adding up the slices takes the rest.
         partial_lines = 1 + PANEL / schedule.columns / 16
-        return steps * math.hypot(items, target.unit.busy_items) * partial_lines
+        per_step = schedule.rows * schedule.subtile_columns * schedule.k / schedule.sliced_k
+        item_steps = steps * math.hypot(items, target.unit.busy_items) * partial_lines
+        return peak_microseconds(per_step, target) * item_steps
 
     def emit(self, nest: GemmNest, schedule: Schedule, _: GemmLaunch, target: Target) -> Kernel:
         return _Emitter(nest, schedule, target).kernel()
@@ -106,7 +111,7 @@ class MatrixVector(GemmFamily):
 
 def most_rows(target: Target) -> int:
     """Whose sums a work-item of a GPU has registers for."""
-    return MOST_ROWS if target.has_registers_to_spare else MOST_ROWS // 2
+    return MAX_ROWS if target.has_registers_to_spare else MAX_ROWS // 2
 
 
 def even_tile(rows: int, most: int) -> int:

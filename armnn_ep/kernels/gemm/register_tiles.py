@@ -8,19 +8,20 @@ from dataclasses import dataclass
 from functools import partial
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import Buffer, GemmNest
-from armnn_ep.ir.plan import Weight
+from armnn_ep.ir.graphs.nests import Buffer, GemmNest
+from armnn_ep.ir.plans.plan import Weight
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.ir.scalars import Branch, Load, Scalar
 from armnn_ep.ir.sizes import Index, Size
-from armnn_ep.kernels import syntax
 from armnn_ep.kernels.gemm.epilogue import write_epilogue
-from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, Schedule
-from armnn_ep.kernels.gemm.operands import Operand, operands
+from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, ranked_microseconds
+from armnn_ep.kernels.gemm.operands.operand import Operand, operands
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import RUN, is_long
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import render
-from armnn_ep.kernels.writer import Writer
+from armnn_ep.kernels.writing import syntax
+from armnn_ep.kernels.writing.writer import Writer
 
 CACHED_A = 48 * 1024  # elements of A that stay in a core's cache between panels
 
@@ -36,7 +37,7 @@ class RegisterTiles(GemmFamily):
         return (Schedule(self.name, m, n * width, 1, m, width) for m, n, width in self.tiles)
 
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
-        return list(self.schedules()).index(schedule)
+        return ranked_microseconds(list(self.schedules()).index(schedule), shape, target)
 
     def emit(self, nest: GemmNest, schedule: Schedule, _: GemmLaunch, target: Target) -> Kernel:
         return _emit(self, nest, schedule, target)

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import Buffer, Domain, GemmNest, ParallelNest, Store
+from armnn_ep.ir.graphs.nests import Buffer, Domain, GemmNest, ParallelNest, Store
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.ir.rewriting import Replacement
 from armnn_ep.ir.scalars import arithmetic_type, reduce
-from armnn_ep.kernels.gemm.family import GemmShape, Schedule
+from armnn_ep.kernels.gemm.family import GemmShape
 from armnn_ep.kernels.target import Target
 
 SPLITS = (1, 2, 3, 4, 6, 8, 12, 16)

@@ -8,23 +8,24 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.graphs.nests import Domain, GemmNest
 from armnn_ep.ir.guards import may_rely_on
-from armnn_ep.ir.nests import Domain, GemmNest
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.ir.rewriting import Substitution
 from armnn_ep.ir.scalars import Load, Scalar, find
 from armnn_ep.ir.sizes import Index, Shape, Size
-from armnn_ep.kernels import syntax
 from armnn_ep.kernels.gemm.arithmetic import WIDTH, Arithmetic
-from armnn_ep.kernels.gemm.cursors import OPAQUE_ZERO, Cursor, cursor_for
 from armnn_ep.kernels.gemm.epilogue import write_epilogue
-from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, Schedule
-from armnn_ep.kernels.gemm.operands import operands
+from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, ranked_microseconds
+from armnn_ep.kernels.gemm.operands.cursors import OPAQUE_ZERO, Cursor, cursor_for
+from armnn_ep.kernels.gemm.operands.operand import operands
 from armnn_ep.kernels.kernel import Kernel
-from armnn_ep.kernels.lanes import Lanes
 from armnn_ep.kernels.long_sums import is_long
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import render
-from armnn_ep.kernels.writer import Writer
+from armnn_ep.kernels.writing import syntax
+from armnn_ep.kernels.writing.lanes import Lanes
+from armnn_ep.kernels.writing.writer import Writer
 
 Tiles: TypeAlias = Sequence[tuple[int, int, int]]  # rows, columns, and terms in a step
 
@@ -58,7 +59,7 @@ class VectorTiles(GemmFamily):
         return [tile for tile in self.tiles if tile.columns == WIDTH]  # Only these can move back.
 
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
-        return 1 + self.tiles.index(schedule) / 16  # Only their order is known.
+        return ranked_microseconds(self.tiles.index(schedule), shape, target)
 
     def vectors_of_b(self, writer: Writer, cursor: Cursor, width: int) -> Iterator[str] | None:
         """One after another, if the family has a better way to read them than a pointer."""

@@ -7,10 +7,10 @@ void report_range(global int *report, int tensor, float largest, int group, int 
   const bool is_witness = group == 0 || get_local_id(0) == (uint)group * 37 % group_size;
   const int saw = largest >= 0x1p-14f ? SAW_NORMAL * is_witness : SAW_TINY * (largest > 0);
   if (saw) atomic_or(report + {{ ErrorWord.FIRST_RANGE_WORD }} + tensor / 16 % {{ ErrorWord.RANGE_WORDS }}, saw << tensor % 16 * 2);
-  if (largest >= 65520.0f) atomic_or(report + 1, {{ Assumption.HALF_RANGE.value }});  // It would round to infinity.
+  if (largest >= 65520.0f) atomic_or(report + 1, {{ Speculation.HALF_RANGE.value }});  // It would round to infinity.
 }
 
 void audit_range(global int *report, int word) {
   const uint saw = atomic_xchg(report + {{ ErrorWord.FIRST_RANGE_WORD }} + word, 0);
-  if (saw & ~(saw >> 1) & 0x55555555) atomic_or(report + 1, {{ Assumption.HALF_RANGE.value }});
+  if (saw & ~(saw >> 1) & 0x55555555) atomic_or(report + 1, {{ Speculation.HALF_RANGE.value }});
 }

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from armnn_ep.ir.device import DeviceInfo
-from armnn_ep.ir.settings import Settings
-from armnn_ep.kernels import sub_group_reduction
+from armnn_ep.ir.plans.settings import Settings
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.vector_tiles import VectorTiles
+from armnn_ep.kernels.reductions import sub_group_reduction
 from armnn_ep.kernels.target import ComputeUnit, Query
 from armnn_ep.targets.adreno.image_tiles import ImageTiles
 from armnn_ep.targets.mobile import MIXED_DOT, Dot, Mobile

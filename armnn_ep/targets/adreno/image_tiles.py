@@ -9,15 +9,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import Buffer, GemmNest
-from armnn_ep.ir.plan import TEXEL_BYTES
+from armnn_ep.ir.graphs.nests import Buffer, GemmNest
+from armnn_ep.ir.plans.plan import TEXEL_BYTES
 from armnn_ep.ir.scalars import Load, find
-from armnn_ep.kernels import syntax
 from armnn_ep.kernels.gemm.arithmetic import WIDTH, Arithmetic
-from armnn_ep.kernels.gemm.cursors import Cursor
+from armnn_ep.kernels.gemm.operands.cursors import Cursor
 from armnn_ep.kernels.gemm.vector_tiles import Tiles, VectorTiles
 from armnn_ep.kernels.target import Target
-from armnn_ep.kernels.writer import Writer
+from armnn_ep.kernels.writing import syntax
+from armnn_ep.kernels.writing.writer import Writer
 
 
 class ImageTiles(VectorTiles):

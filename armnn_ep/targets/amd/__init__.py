@@ -6,7 +6,7 @@ from typing import Self
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.plans.settings import Settings
 from armnn_ep.kernels.attention.family import AttentionFamily
 from armnn_ep.kernels.attention.flash_attention import FlashAttention
 from armnn_ep.kernels.gemm.family import GemmFamily
@@ -69,7 +69,7 @@ class Amd(Featured):
         return [_ATTENTION if isinstance(f, FlashAttention) else f for f in shared]
 
     @property
-    def byte_operands(self) -> tuple[DType, DType] | None:
+    def int8_operands(self) -> tuple[DType, DType] | None:
         """RDNA 2 cannot mix signs, and symmetric weights have one."""
         usable = (f for f in self._packed_families if f.name not in self.settings.without_families)
         has_dot = any(family.operand_type == "int8" for family in usable)

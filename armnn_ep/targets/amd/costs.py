@@ -6,12 +6,13 @@ and the memory are from the specifications of the Radeon RX 6800 XT: 2.25 GHz, a
 units. AMD publishes no latencies, so those are the generic target's, in cycles.
 """
 
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.kernels.gemm import cost_model
-from armnn_ep.kernels.gemm.family import GemmShape, Schedule
+from armnn_ep.kernels.gemm.family import GemmShape
 from armnn_ep.kernels.target import ComputeUnit, Target
 
 UNIT = ComputeUnit(multiply_adds=64, busy_items=512, registers=65536, local_bytes=65536)
-MOST_ITEMS = 1024  # on a unit: 16 waves on each SIMD
+MAX_ITEMS = 1024  # on a unit: 16 waves on each SIMD
 
 _CYCLE_US = 1 / 2250
 _CYCLE_PS = _CYCLE_US * 1e6
@@ -40,6 +41,6 @@ def microseconds(
     schedule: Schedule, shape: GemmShape, target: Target, rates: cost_model.Rates, local_bytes: int
 ) -> float:
     """Of a schedule whose work-groups each take so much of the LDS."""
-    most = min(MOST_ITEMS // schedule.items, UNIT.local_bytes / local_bytes)
+    most = min(MAX_ITEMS // schedule.items, UNIT.local_bytes / local_bytes)
     resident = cost_model.resident_by_registers(schedule, int(most), target)
     return cost_model.microseconds(schedule, shape, target, rates, resident)

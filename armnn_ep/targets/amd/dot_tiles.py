@@ -1,9 +1,9 @@
 """GEMM by dot products: the portable tiles, with two halves or four bytes in each word."""
 
-from armnn_ep.ir.nests import GemmNest
+from armnn_ep.ir.graphs.nests import GemmNest
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.kernels.gemm import local_tiles
 from armnn_ep.kernels.gemm.arithmetic import PackedHalves, may_sum_halves
-from armnn_ep.kernels.gemm.family import Schedule
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Target
 from armnn_ep.targets.amd.packed_family import PackedFamily

@@ -4,12 +4,13 @@ from abc import abstractmethod
 from collections.abc import Iterable
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import GemmNest
+from armnn_ep.ir.graphs.nests import GemmNest
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32
-from armnn_ep.kernels.gemm.byte_operands import bytes_of
 from armnn_ep.kernels.gemm.cost_model import Rates
-from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, Schedule
-from armnn_ep.kernels.gemm.half_operands import fits_half
+from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape
+from armnn_ep.kernels.gemm.operands.half import fits_half
+from armnn_ep.kernels.gemm.operands.int8 import bytes_of
 from armnn_ep.kernels.gemm.split_k import with_splits
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Target

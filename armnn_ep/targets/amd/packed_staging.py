@@ -5,13 +5,12 @@ from dataclasses import replace
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.nests import Domain, GemmNest
+from armnn_ep.ir.graphs.nests import Domain, GemmNest
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.ir.scalars import FLOAT16, Branch, Load
-from armnn_ep.kernels import syntax
-from armnn_ep.kernels.gemm.byte_operands import byte_of
-from armnn_ep.kernels.gemm.family import Schedule
-from armnn_ep.kernels.gemm.half_operands import floats_to_round
-from armnn_ep.kernels.gemm.raw_copies import (
+from armnn_ep.kernels.gemm.operands.half import floats_to_round
+from armnn_ep.kernels.gemm.operands.int8 import byte_of
+from armnn_ep.kernels.gemm.operands.raw_copies import (
     CHUNK,
     NARROWEST,
     bits_type,
@@ -20,8 +19,9 @@ from armnn_ep.kernels.gemm.raw_copies import (
     is_raw,
     packed_bytes,
 )
-from armnn_ep.kernels.gemm.staging import Copy, Staging
-from armnn_ep.kernels.lanes import Lanes, children
+from armnn_ep.kernels.gemm.operands.staging import Copy, Staging
+from armnn_ep.kernels.writing import syntax
+from armnn_ep.kernels.writing.lanes import Lanes, children
 
 
 class PackedStaging(Staging):

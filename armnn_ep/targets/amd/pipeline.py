@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from armnn_ep.ir import sizes
-from armnn_ep.kernels import syntax
-from armnn_ep.kernels.gemm.staging import Staging
+from armnn_ep.kernels.gemm.operands.staging import Staging
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.templates import render
+from armnn_ep.kernels.writing import syntax
 
 # No group's number has its top bit set. It is the same for a whole group, as a barrier needs.
 OPAQUE_ZERO = "(group_id >> 31)"

@@ -1,9 +1,10 @@
 """GEMM by plain multiply-adds: the portable tiles, written so that nothing goes to scratch memory."""
 
-from armnn_ep.ir.nests import GemmNest
+from armnn_ep.ir.graphs.nests import GemmNest
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.kernels.gemm import local_tiles
-from armnn_ep.kernels.gemm.family import GemmLaunch, GemmShape, Schedule
-from armnn_ep.kernels.gemm.staging import Staging
+from armnn_ep.kernels.gemm.family import GemmLaunch, GemmShape
+from armnn_ep.kernels.gemm.operands.staging import Staging
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Target
 from armnn_ep.targets.amd import costs

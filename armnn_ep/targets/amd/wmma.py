@@ -1,8 +1,8 @@
 """GEMM by RDNA 3's wave matrix multiply-accumulate, from double-buffered tiles of LDS."""
 
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.kernels.gemm.cost_model import Rates
-from armnn_ep.kernels.gemm.family import Schedule
-from armnn_ep.kernels.gemm.raw_copies import CHUNK
+from armnn_ep.kernels.gemm.operands.raw_copies import CHUNK
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Target
 from armnn_ep.targets.amd.packed_family import PackedFamily

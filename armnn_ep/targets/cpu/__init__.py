@@ -8,15 +8,15 @@ import numpy as np
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.plans.settings import Settings
 from armnn_ep.kernels.attention.family import AttentionFamily
 from armnn_ep.kernels.attention.flash_decoding import FlashDecoding
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.register_tiles import RegisterTiles
 from armnn_ep.kernels.target import ComputeUnit, Query, Target
 from armnn_ep.runtime import pocl
-from armnn_ep.targets.cpu.byte_tiles import ByteTiles, host_has_vnni
 from armnn_ep.targets.cpu.flash_attention import FlashAttentionInLanes
+from armnn_ep.targets.cpu.int8_tiles import Int8Tiles, host_has_vnni
 
 # By floats in a vector. The first tile's sums take 24 of AVX-512's 32 registers, 12 of AVX2's 16,
 # and 24 of NEON's 32, which leaves enough for a row of B and an element of A.
@@ -34,7 +34,7 @@ class Cpu(Target):
     name = "cpu"
     unit = ComputeUnit(multiply_adds=16, busy_items=1, registers=512, local_bytes=0)
     vector = 16
-    byte_run = ByteTiles.terms
+    int8_run = Int8Tiles.terms
 
     @classmethod
     def recognises(cls, device: DeviceInfo) -> bool:
@@ -59,11 +59,11 @@ class Cpu(Target):
     @property
     def gemm_families(self) -> Sequence[GemmFamily]:
         floats = _FAMILIES[self.float_lanes]
-        return (ByteTiles(floats.tiles), floats) if self.has_vnni else (floats,)
+        return (Int8Tiles(floats.tiles), floats) if self.has_vnni else (floats,)
 
     @property
-    def byte_operands(self) -> tuple[DType, DType] | None:
-        is_usable = self.has_vnni and ByteTiles.name not in self.settings.without_families
+    def int8_operands(self) -> tuple[DType, DType] | None:
+        is_usable = self.has_vnni and Int8Tiles.name not in self.settings.without_families
         return (np.dtype("uint8"), np.dtype("int8")) if is_usable else None
 
     @property

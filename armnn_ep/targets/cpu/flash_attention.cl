@@ -26,7 +26,7 @@ union { {{ vector }} all[{{ head_size * vectors }}]; float at[{{ head_size }}][{
 union { {{ vector }} all[{{ tile * vectors }}]; float at[{{ tile }}][{{ rows }}]; } scores;
 union { {{ vector }} all[{{ value_size * vectors }}]; float at[{{ value_size }}][{{ rows }}]; } sums;
 // The largest score so far, and the sum of exp(score - top).
-union { {{ vector }} all[{{ vectors }}]; float at[{{ rows }}]; } tops, weights;
+union { {{ vector }} all[{{ vectors }}]; float at[{{ rows }}]; } running_max, weights;
 float lines[{{ tile * [head_size, value_size] | max }}] __attribute__((aligned(64)));  // of keys, and then of values
 {% call each_vector("query", first_row, rows, head_size, key_width) %}
 {% for lane in range(key_width) %}
@@ -35,9 +35,9 @@ query.at[vector * {{ key_width }} + {{ lane }}][i] = fetched.s{{ "%x" % lane }};
 {% endcall %}
 
 for (int i = 0; i < {{ value_size * vectors }}; ++i) sums.all[i] = 0;
-for (int v = 0; v < {{ vectors }}; ++v) tops.all[v] = -FLT_MAX, weights.all[v] = 0;
+for (int v = 0; v < {{ vectors }}; ++v) running_max.all[v] = -FLT_MAX, weights.all[v] = 0;
 {% if run %}
-{{ vector }} totals[{{ (value_size + 1) * vectors }}], faded[{{ vectors }}];
+{{ vector }} totals[{{ (value_size + 1) * vectors }}], rescaled[{{ vectors }}];
 bool has_carried = false;
 {% endif %}
 
@@ -64,16 +64,16 @@ vstore{{ key_width }}(fetched, vector, lines + i * {{ head_size }});
     }
   }
 
-  {{ vector }} fade[{{ vectors }}];
+  {{ vector }} rescale[{{ vectors }}];
   for (int v = 0; v < {{ vectors }}; ++v) {
-    {{ vector }} top = tops.all[v], weight = 0;
+    {{ vector }} top = running_max.all[v], weight = 0;
     for (int j = 0; j < count; ++j) top = scores.all[j * {{ vectors }} + v] > top ? scores.all[j * {{ vectors }} + v] : top;
     for (int j = 0; j < count; ++j) weight += scores.all[j * {{ vectors }} + v] = exp(scores.all[j * {{ vectors }} + v] - top);
-    fade[v] = exp(tops.all[v] - top);
-    tops.all[v] = top;
-    weights.all[v] = weights.all[v] * fade[v] + weight;
+    rescale[v] = exp(running_max.all[v] - top);
+    running_max.all[v] = top;
+    weights.all[v] = weights.all[v] * rescale[v] + weight;
 {% if run %}
-    faded[v] = has_carried ? faded[v] * fade[v] : 1;
+    rescaled[v] = has_carried ? rescaled[v] * rescale[v] : 1;
 {% endif %}
   }
 
@@ -87,17 +87,17 @@ vstore{{ value_width }}(fetched, vector, lines + i * {{ value_size }});
     {{ multiply(value_block, "count", "scores.all", "lines[k * %d + {}]" % value_size) | indent(4) }}
 #pragma unroll
     for (int i = 0; i < {{ value_block * vectors }}; ++i)
-      sums.all[start * {{ vectors }} + i] = sums.all[start * {{ vectors }} + i] * fade[i % {{ vectors }}] + parts[i];
+      sums.all[start * {{ vectors }} + i] = sums.all[start * {{ vectors }} + i] * rescale[i % {{ vectors }}] + parts[i];
   }
 {% if run %}
 {% set sum = "(*(i < %d ? sums.all + i : weights.all + i %% %d))" % (value_size * vectors, vectors) %}
   if ((first + {{ tile }}) % {{ run }} == 0) {
-    for (int i = 0; i < {{ (value_size + 1) * vectors }}; ++i) CARRY({{ vector }}, totals[i], has_carried ? totals[i] * faded[i % {{ vectors }}] : 0, {{ sum }})
-    for (int v = 0; v < {{ vectors }}; ++v) faded[v] = 1;
+    for (int i = 0; i < {{ (value_size + 1) * vectors }}; ++i) CARRY({{ vector }}, totals[i], has_carried ? totals[i] * rescaled[i % {{ vectors }}] : 0, {{ sum }})
+    for (int v = 0; v < {{ vectors }}; ++v) rescaled[v] = 1;
     has_carried = true;
   }
 }
-for (int i = 0; has_carried && i < {{ (value_size + 1) * vectors }}; ++i) {{ sum }} += totals[i] * faded[i % {{ vectors }}];
+for (int i = 0; has_carried && i < {{ (value_size + 1) * vectors }}; ++i) {{ sum }} += totals[i] * rescaled[i % {{ vectors }}];
 {% else %}
 }
 {% endif %}

@@ -2,7 +2,7 @@
 
 import math
 
-from armnn_ep.ir.nests import AttentionNest
+from armnn_ep.ir.graphs.nests import AttentionNest
 from armnn_ep.kernels.attention.family import AttentionFamily, Heads
 from armnn_ep.kernels.attention.scaffold import Scaffold
 from armnn_ep.kernels.kernel import Kernel
@@ -13,6 +13,8 @@ KEYS = 32  # in a tile
 
 
 class FlashAttentionInLanes(AttentionFamily):
+    name = "flash_attention"
+
     def applies(self, heads: Heads, target: Target) -> bool:
         return True
 
@@ -23,7 +25,7 @@ class FlashAttentionInLanes(AttentionFamily):
         widths = [math.gcd(size, width) for size in (heads.head_size, heads.value_size)]
         scaffold = Scaffold(nest, vectors * width)
         kernel = scaffold.kernel(
-            "flash_attention", "targets/cpu/flash_attention", 1,
+            self.name, "targets/cpu/flash_attention", 1,
             fetch=scaffold.fetch_floats(*widths), **scaffold.ending(RUN * KEYS), tile=KEYS,
             width=width, vectors=vectors, key_width=widths[0], value_width=widths[1],
             key_block=block, value_block=math.gcd(block, heads.value_size),

@@ -24,7 +24,6 @@ class Generic(Target):
     may_use_local_memory: bool = True
 
     name = "generic"
-    renamed_families: ClassVar = {"tiles": "local_tiles", "blocks": "register_tiles"}
     unit = costs.UNIT
     local_tiles: ClassVar = LocalTiles(costs.LOCAL_TILES, costs.RATES)
     register_tiles: ClassVar = RegisterTiles(costs.REGISTER_TILES)

@@ -8,7 +8,7 @@ import numpy as np
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.plans.settings import Settings
 from armnn_ep.kernels.attention.family import AttentionFamily
 from armnn_ep.kernels.attention.flash_decoding import FlashDecoding
 from armnn_ep.kernels.gemm.family import GemmFamily
@@ -64,7 +64,7 @@ class Intel(Featured):
         return (FlashDecoding(), tiled) if self.uses_local_memory else (FlashDecoding(),)
 
     @property
-    def byte_operands(self) -> tuple[DType, DType] | None:
+    def int8_operands(self) -> tuple[DType, DType] | None:
         has_dots = self._uses(Feature.DP4A | Feature.XMX)
         return (np.dtype("uint8"), np.dtype("int8")) if has_dots else None
 

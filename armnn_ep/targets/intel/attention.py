@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from armnn_ep.ir.nests import AttentionNest
+from armnn_ep.ir.graphs.nests import AttentionNest
 from armnn_ep.kernels.attention.flash_attention import FlashAttention
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Target

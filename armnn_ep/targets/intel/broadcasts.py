@@ -8,14 +8,14 @@ article "SGEMM for Intel Processor Graphics".
 from abc import abstractmethod
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import GemmNest
+from armnn_ep.ir.graphs.nests import GemmNest
 from armnn_ep.ir.scalars import FLOAT32, Load, Scalar, arithmetic_type, find
 from armnn_ep.ir.sizes import Size
-from armnn_ep.kernels.gemm.operands import operands
-from armnn_ep.kernels.lanes import Lanes
+from armnn_ep.kernels.gemm.operands.operand import operands
 from armnn_ep.kernels.target import Target
+from armnn_ep.kernels.writing.lanes import Lanes
+from armnn_ep.targets.intel.fragments import Words, along_k, components, has_words_of_bytes
 from armnn_ep.targets.intel.sub_groups import SubGroupFamily, Subtile
-from armnn_ep.targets.intel.words import Words, along_k, components, has_words_of_bytes
 
 LANES = 16
 DEPTH = 4  # words of each column of B that are in registers at once

@@ -5,18 +5,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import Domain, GemmNest
+from armnn_ep.ir.graphs.nests import Domain, GemmNest
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.ir.scalars import FLOAT16
 from armnn_ep.kernels.gemm import cost_model
 from armnn_ep.kernels.gemm.epilogue import write_epilogue
-from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, Schedule
+from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape
 from armnn_ep.kernels.gemm.split_k import with_splits
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import RUN, is_long
-from armnn_ep.kernels.syntax import type_name
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import render
-from armnn_ep.kernels.writer import Writer
+from armnn_ep.kernels.writing.syntax import type_name
+from armnn_ep.kernels.writing.writer import Writer
 from armnn_ep.targets.intel import costs
 
 

@@ -7,18 +7,18 @@ rows of A, whose addresses and padding it works out by itself, and vectors of su
 from abc import abstractmethod
 
 from armnn_ep.ir import scalars, sizes
-from armnn_ep.ir.nests import GemmNest
+from armnn_ep.ir.graphs.nests import GemmNest
 from armnn_ep.ir.scalars import FLOAT32, Load
 from armnn_ep.ir.sizes import Size
-from armnn_ep.kernels.gemm.half_operands import fits_half
-from armnn_ep.kernels.gemm.operands import operands
+from armnn_ep.kernels.gemm.operands.half import fits_half
+from armnn_ep.kernels.gemm.operands.operand import operands
 from armnn_ep.kernels.half_range import stored_half
-from armnn_ep.kernels.lanes import Lanes
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
+from armnn_ep.kernels.writing.lanes import Lanes
 from armnn_ep.targets.intel import costs
+from armnn_ep.targets.intel.fragments import Words, along_k, has_words_of_bytes
 from armnn_ep.targets.intel.sub_groups import SubGroupFamily, Subtile
-from armnn_ep.targets.intel.words import Words, along_k, has_words_of_bytes
 
 LANES = 8  # Also the rows and columns of an instruction's result, and the words along its K.
 

@@ -6,13 +6,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from armnn_ep.ir.assumptions import Assumption
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.plan import Launch
+from armnn_ep.ir.plans.plan import Launch
+from armnn_ep.ir.plans.settings import Settings
+from armnn_ep.ir.plans.size_program import SizeProgram
+from armnn_ep.ir.plans.speculations import Speculation
 from armnn_ep.ir.scalars import FLOAT32
-from armnn_ep.ir.settings import Settings
-from armnn_ep.ir.size_program import SizeProgram
 from armnn_ep.kernels.attention.family import AttentionFamily
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.local_tiles import LocalTiles
@@ -21,13 +21,13 @@ from armnn_ep.kernels.target import Query
 from armnn_ep.targets.featured import Featured
 from armnn_ep.targets.generic.costs import LOCAL_TILES
 from armnn_ep.targets.nvidia import costs, launch_merging, mma, sm_90a, tma, wgmma
-from armnn_ep.targets.nvidia.byte_mma import BYTE_MMA
 from armnn_ep.targets.nvidia.features import PLATFORM, Feature, features_of
 from armnn_ep.targets.nvidia.flash_attention import FlashAttentionMma
+from armnn_ep.targets.nvidia.int8_mma import INT8_MMA
 
 NVIDIA = 0x10DE  # its PCI vendor number
 _FAMILIES = (
-    (Feature.MMA, BYTE_MMA),
+    (Feature.MMA, INT8_MMA),
     (Feature.MMA, mma.FLOAT16_MMA),
     (Feature.WGMMA, wgmma.Wgmma()),
     (Feature.TMA, tma.Tma()),
@@ -40,9 +40,6 @@ class Nvidia(Featured):
     features: Feature = Feature.NONE
 
     name = "nvidia"
-    renamed_families: ClassVar = {
-        "half": "mma_f16", "tf32": "mma_tf32", "warpgroups": "wgmma", "maps": "wgmma_tma",
-    }  # fmt: skip
     unit = costs.UNIT
     local_tiles: ClassVar = LocalTiles(LOCAL_TILES, costs.LOCAL_RATES)
 
@@ -60,7 +57,7 @@ class Nvidia(Featured):
 
     @property
     def _uses_megakernels(self) -> bool:
-        may_wait = Assumption.SHORT_WAITS in self.settings.assumptions
+        may_wait = Speculation.SHORT_WAITS in self.settings.speculations
         return may_wait and Feature.MEGAKERNELS in self.features
 
     @property
@@ -82,8 +79,8 @@ class Nvidia(Featured):
         return Feature.WGMMA in self.features
 
     @property
-    def byte_operands(self) -> tuple[DType, DType] | None:
-        is_usable = self._uses_tensor_cores and BYTE_MMA.name not in self.settings.without_families
+    def int8_operands(self) -> tuple[DType, DType] | None:
+        is_usable = self._uses_tensor_cores and INT8_MMA.name not in self.settings.without_families
         return (np.dtype("uint8"), np.dtype("int8")) if is_usable else None
 
     @property

@@ -6,10 +6,10 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32, Branch, Cast, Load, choose
 from armnn_ep.ir.sizes import Size
-from armnn_ep.kernels.gemm.half_operands import floats_to_round
-from armnn_ep.kernels.gemm.staging import Copy, Staging
-from armnn_ep.kernels.lanes import Lanes, alike, all_of, children
-from armnn_ep.kernels.writer import Writer
+from armnn_ep.kernels.gemm.operands.half import floats_to_round
+from armnn_ep.kernels.gemm.operands.staging import Copy, Staging
+from armnn_ep.kernels.writing.lanes import Lanes, alike, all_of, children
+from armnn_ep.kernels.writing.writer import Writer
 
 
 def line_and_chunk(copy: Copy, width: int) -> tuple[Size, Size]:
@@ -54,7 +54,9 @@ def _plain(lanes: Lanes, dtype: DType) -> tuple[Size, Load] | None:
         branches = all_of(Branch, lanes)
         if branches and alike(lanes) and all(lane.otherwise.literal == 0 for lane in branches):
             inside *= branches[0].condition
-        elif not all(isinstance(lane, Cast) and lane.dtype == FLOAT32 for lane in lanes):
+        elif not all(
+            isinstance(lane, Cast) and lane.is_exact and lane.dtype == FLOAT32 for lane in lanes
+        ):
             break
         lanes = children(lanes)[0]
     if not isinstance(first := lanes[0], Load) or not alike(lanes):

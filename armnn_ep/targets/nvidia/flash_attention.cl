@@ -56,7 +56,7 @@ float2 top = -FLT_MAX, weights = 0;  // For both rows: the largest score, and th
 {% if run %}
 {{ long_sums.declare("sum_totals", "float4", w) }}
 {{ long_sums.declare("weight_total", "float2", 1) }}
-float2 faded = 1;
+float2 rescaled = 1;
 bool has_carried = false;
 {% endif %}
 
@@ -103,11 +103,11 @@ for (int first = first_tile * {{ tile }}, ready = 0, free = {{ slots - 1 }}; fir
 #pragma unroll
   for (int distance = 1; distance <= 2; ++distance)
     new_top = fmax(new_top, (float2)(shuffle_xor(new_top.x, distance), shuffle_xor(new_top.y, distance)));
-  const float2 fade = quick_exp(top - new_top);
+  const float2 rescale = quick_exp(top - new_top);
   top = new_top;
-  weights *= fade;
+  weights *= rescale;
 {% if run %}
-  faded *= fade;
+  rescaled *= rescale;
 {% endif %}
 #pragma unroll
   for (int i = 0; i < {{ value_size // 8 }}; ++i) sums[i] *= fade.xxyy;
@@ -128,16 +128,16 @@ for (int first = first_tile * {{ tile }}, ready = 0, free = {{ slots - 1 }}; fir
   }
 {% if run %}
   if ((first + {{ tile }}) % {{ run }} == 0) {
-    {{ long_sums.carry("sum_totals", "float4", w, "sums[i]", "faded.xxyy") | indent(4) }}
-    {{ long_sums.carry("weight_total", "float2", 1, "weights", "faded") | indent(4) }}
-    has_carried = true, faded = 1;
+    {{ long_sums.carry("sum_totals", "float4", w, "sums[i]", "rescaled.xxyy") | indent(4) }}
+    {{ long_sums.carry("weight_total", "float2", 1, "weights", "rescaled") | indent(4) }}
+    has_carried = true, rescaled = 1;
   }
 {% endif %}
 }
 {% if run %}
 if (has_carried) {
-  {{ long_sums.restore("sum_totals", w, "sums[i]", "faded.xxyy") | indent(2) }}
-  {{ long_sums.restore("weight_total", 1, "weights", "faded") | indent(2) }}
+  {{ long_sums.restore("sum_totals", w, "sums[i]", "rescaled.xxyy") | indent(2) }}
+  {{ long_sums.restore("weight_total", 1, "weights", "rescaled") | indent(2) }}
 }
 {% endif %}
 

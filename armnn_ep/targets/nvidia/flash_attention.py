@@ -1,7 +1,7 @@
 """FlashAttention-2 (Dao, 2023) of halves on tensor cores: each warp takes 16 queries."""
 
-from armnn_ep.ir.assumptions import Assumption
-from armnn_ep.ir.nests import AttentionNest
+from armnn_ep.ir.graphs.nests import AttentionNest
+from armnn_ep.ir.plans.speculations import Speculation
 from armnn_ep.ir.scalars import FLOAT16
 from armnn_ep.kernels.attention.family import FEW_QUERIES, AttentionFamily, Heads
 from armnn_ep.kernels.attention.scaffold import Scaffold
@@ -15,10 +15,12 @@ SLOTS = 2  # tiles of keys in local memory. A third was no faster.
 
 
 class FlashAttentionMma(AttentionFamily):
+    name, operand_type = "flash_attention_mma", "float16"
+
     def applies(self, heads: Heads, target: Target) -> bool:
         are_halves = target.settings.half or heads.are_halves
         are_chunks = heads.head_size % 8 == heads.value_size % 8 == 0
-        may_round = are_halves and Assumption.HALF_RANGE in target.settings.assumptions
+        may_round = are_halves and Speculation.HALF_RANGE in target.settings.speculations
         return heads.queries >= FEW_QUERIES and may_round and are_chunks
 
     def emit(self, nest: AttentionNest, target: Target) -> list[Kernel]:
@@ -27,7 +29,7 @@ class FlashAttentionMma(AttentionFamily):
         scaffold = Scaffold(nest, rows, units=target.device.compute_units)
         scaffold.writer.signature.include(mma.PRELUDE)
         kernel = scaffold.kernel(
-            "flash_attention_mma", "targets/nvidia/flash_attention", 2 * rows,
+            self.name, "targets/nvidia/flash_attention", 2 * rows,
             fetch={name: _copy(scaffold, name) for name in scaffold.sides},
             **scaffold.ending(mma.HALF_RUN), slots=SLOTS, rows=rows, tile=keys,
             unmasked=scaffold.unmasked(),

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.device import DeviceInfo
-from armnn_ep.ir.plan import Launch
-from armnn_ep.ir.size_program import SizeProgram
+from armnn_ep.ir.plans.plan import Launch
+from armnn_ep.ir.plans.size_program import SizeProgram
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Target
-from armnn_ep.targets.nvidia import costs, megakernel, mma, rounds
+from armnn_ep.targets.nvidia import costs, megakernel, mma, persistent
 
 # For each compute unit. A stage's groups start wherever there is room, and so less evenly than in a
 # launch of their own. These limits keep a stage to a few microseconds, about what a launch costs.
-MOST_GROUPS, MOST_BYTES, MOST_OPERATIONS = 4, 96 * 1024, 500_000
-MOST_BYTES_PER_ITEM = 256  # outside loops: a few vectors of each operand
+MAX_GROUPS, MAX_BYTES, MAX_OPERATIONS = 4, 96 * 1024, 500_000
+MAX_BYTES_PER_ITEM = 256  # outside loops: a few vectors of each operand
 SHORTEST_REPEAT = 5  # stages; the host takes about as long to launch them as the device to run them
 
 
@@ -22,10 +22,10 @@ def merged(
     kernels: Sequence[Kernel], launches: Sequence[Launch], program: SizeProgram, target: Target
 ) -> Iterator[Launch]:
     device = target.device
-    if rounds.can_join(kernels):
-        is_persistent = rounds.can_persist(kernels, target)
+    if persistent.can_join(kernels):
+        is_persistent = persistent.can_persist(kernels, target)
         if is_persistent or all(_is_short(kernel, device) for kernel in kernels):
-            yield rounds.joined(kernels, launches, program, is_persistent)
+            yield persistent.joined(kernels, launches, program, is_persistent)
             return
     pairs = zip(kernels, launches, strict=True)
     known: set[tuple[str, ...]] = set()
@@ -40,14 +40,14 @@ def merged(
 
 
 def is_little(operations: float, device: DeviceInfo) -> bool:
-    return operations <= MOST_OPERATIONS * device.compute_units
+    return operations <= MAX_OPERATIONS * device.compute_units
 
 
 def _is_short(kernel: Kernel, device: DeviceInfo) -> bool:
     speed = costs.TENSOR_CORE_SPEED if mma.PRELUDE in kernel.preludes else 1
     return (
         is_little(sizes.hint(kernel.operations) / speed, device)
-        and sizes.hint(kernel.groups) <= MOST_GROUPS * device.compute_units
+        and sizes.hint(kernel.groups) <= MAX_GROUPS * device.compute_units
         and not kernel.states_group_size
         and kernel.family != "cooperative"  # Only the data says how long its loops are.
     )
@@ -59,25 +59,25 @@ def _moved_bytes(kernel: Kernel) -> int:
     if kernel.family not in ("pointwise", "flash_decoding"):
         return whole
     items = sizes.hint(kernel.groups) * kernel.group_size
-    return min(whole, items * MOST_BYTES_PER_ITEM + 2 * sizes.hint(kernel.operations))
+    return min(whole, items * MAX_BYTES_PER_ITEM + 2 * sizes.hint(kernel.operations))
 
 
 def _is_launch_bound(kernel: Kernel, device: DeviceInfo) -> bool:
-    is_small = _moved_bytes(kernel) <= MOST_BYTES * device.compute_units
+    is_small = _moved_bytes(kernel) <= MAX_BYTES * device.compute_units
     return is_small and _is_short(kernel, device)
 
 
 def _longest(kernels: Sequence[Kernel], device: DeviceInfo) -> int:
     """How many of them, from the first on, can be one megakernel."""
     arguments, is_large, is_crowded = 1, False, False
-    for count, kernel in enumerate(kernels[: megakernel.MOST_STAGES]):
+    for count, kernel in enumerate(kernels[: megakernel.MAX_STAGES]):
         arguments += 1 + len(kernel.all_declarations)
         # Every group takes as much local memory as the largest, which may leave room for one a unit.
         is_large |= 16 * megakernel.local_chunks(kernel) > 2 * device.local_memory
         is_crowded |= sizes.hint(kernel.groups) > device.compute_units
         if 8 * arguments > device.max_argument_bytes or (is_large and is_crowded):
             return max(count, 1)
-    return min(len(kernels), megakernel.MOST_STAGES)
+    return min(len(kernels), megakernel.MAX_STAGES)
 
 
 def _cuts(

@@ -14,7 +14,7 @@ kernel void @(
 {% for stage in range(length) %}
   pass_stage(&progress, end{{ stage }});
 {% endfor %}
-  await_stage(&progress, {{ Assumption.SHORT_WAITS.value }});
+  await_stage(&progress, {{ Speculation.SHORT_WAITS.value }});
   switch (progress.stage) {
 {% for case in cases %}
 {% for stage in case.stages %}

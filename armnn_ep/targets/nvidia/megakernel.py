@@ -9,13 +9,13 @@ import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from armnn_ep.ir.plan import Argument, Cost, ErrorWord, Launch, Number, Op
-from armnn_ep.ir.size_program import SizeProgram
+from armnn_ep.ir.plans.plan import Argument, Cost, ErrorWord, Launch, Number, Op
+from armnn_ep.ir.plans.size_program import SizeProgram
 from armnn_ep.kernels.kernel import Kernel, hashed_name
 from armnn_ep.kernels.templates import render
 
 PRELUDES = ("targets/nvidia/preludes/memory_order", "targets/nvidia/preludes/megakernel")
-MOST_STAGES = 16  # Each counts in 32 words of the `ErrorWord`'s counters.
+MAX_STAGES = 16  # Each counts in 32 words of the `ErrorWord`'s counters.
 
 
 def joined(kernels: Sequence[Kernel], stages: Sequence[Launch], program: SizeProgram) -> Launch:

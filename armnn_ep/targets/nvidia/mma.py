@@ -4,18 +4,19 @@ from collections.abc import Callable, Iterable
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graph import DType
-from armnn_ep.ir.nests import Domain, GemmNest
+from armnn_ep.ir.graphs.nests import Domain, GemmNest
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32
-from armnn_ep.kernels import syntax
 from armnn_ep.kernels.gemm import cost_model
-from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, Schedule
-from armnn_ep.kernels.gemm.half_operands import fits_half
+from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape
+from armnn_ep.kernels.gemm.operands.half import fits_half
+from armnn_ep.kernels.gemm.operands.staging import Copy, Staging
 from armnn_ep.kernels.gemm.split_k import with_splits
-from armnn_ep.kernels.gemm.staging import Copy, Staging
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import render
+from armnn_ep.kernels.writing import syntax
 from armnn_ep.targets.nvidia import async_copies, costs
 
 PRELUDE = "targets/nvidia/preludes/mma"

@@ -12,16 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.nests import Buffer, GemmNest
+from armnn_ep.ir.graphs.nests import Buffer, GemmNest
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.gemm.epilogue import clamped_epilogue
-from armnn_ep.kernels.gemm.family import GemmLaunch, GemmShape, Schedule
-from armnn_ep.kernels.gemm.operands import HALF_PANEL, operands
+from armnn_ep.kernels.gemm.family import GemmLaunch, GemmShape
+from armnn_ep.kernels.gemm.operands.operand import HALF_PANEL, operands
 from armnn_ep.kernels.half_range import stored_half
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import render
-from armnn_ep.kernels.writer import Writer
+from armnn_ep.kernels.writing.writer import Writer
 from armnn_ep.targets.nvidia import costs, mma, wgmma
 
 PRELUDE = "targets/nvidia/preludes/tma"

@@ -5,14 +5,15 @@ A warpgroup, which is four warps, multiplies straight from local memory while it
 
 from collections.abc import Iterable
 
+from armnn_ep.ir.graphs.nests import GemmNest
 from armnn_ep.ir.guards import may_rely_on
-from armnn_ep.ir.nests import GemmNest
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.ir.scalars import FLOAT16
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.gemm import cost_model
-from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, Schedule
+from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape
+from armnn_ep.kernels.gemm.operands.staging import Copy, Staging
 from armnn_ep.kernels.gemm.split_k import with_splits
-from armnn_ep.kernels.gemm.staging import Copy, Staging
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import render

@@ -5,24 +5,29 @@ import platform
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from importlib import metadata
 from pathlib import Path
+from typing import Any, TypeVar
 
 import onnxruntime
 
 from armnn_ep.engine.options import Options
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.runtime.devices import choose_device
+from armnn_ep.runtime.workers import pool
+from armnn_ep.runtime.workers.pool import Lost
 from armnn_ep.tools.doctor import probes
 from armnn_ep.tools.doctor.findings import Check, DeviceFindings, DoctorReport, Driver
 from armnn_ep.tools.doctor.hardware import find_gpus
+from armnn_ep.tools.doctor.privacy import scrubbed
 from armnn_ep.tools.doctor.probes import Outcome, Probe
 from armnn_ep.tools.doctor.verdict import conclude
-from armnn_ep.tools.doctor.worker import Lost, Worker
 from armnn_ep.version import VERSION
 
-MOST_HANGS = 2  # on one device. Each costs the whole timeout, and may freeze the screen.
+MAX_HANGS = 2  # on one device. Each costs the whole timeout, and may freeze the screen.
 Environment = Mapping[str, str]
+T = TypeVar("T")
 
 
 def examine(
@@ -39,10 +44,11 @@ def examine(
         if working and options.get("device"):
             chosen = choose_device(working, options["device"])
             found = [each for each in found if each[0] is chosen]
-        findings = []
-        for info, environment in found:
-            with Worker(environment, timeout) as worker:
-                findings.append(_try_device(info, worker, options, progress))
+        findings = [
+            _try_device(info, partial(_call, environment, timeout), options, progress)
+            for info, environment in found
+        ]
+        pool.dismiss_idle()
     # With one device named, other GPUs are not this report's concern.
     gpus = [] if options.get("device") else find_gpus(working)
     report = conclude(_system(), drivers, gpus, findings)
@@ -54,14 +60,21 @@ def examine(
     return replace(report, verdict=[*report.verdict, *remarks])
 
 
+def _call(environment: Environment, timeout: float, function: Callable[..., T], *given: Any) -> T:
+    try:
+        return pool.call(function, *given, environment=environment, timeout=timeout)
+    except Lost as lost:
+        how = "crashed" if lost.how == "killed" else lost.how
+        raise Lost(how, scrubbed(str(lost))[:2000]) from None
+
+
 def _discover(
     environment: Environment, timeout: float
 ) -> tuple[list[Driver], list[tuple[DeviceInfo, Environment]]]:
     """If the drivers together take the process down, each is tried alone."""
 
     def listed(environment: Environment) -> list[tuple[DeviceInfo, Environment]]:
-        with Worker(environment, timeout) as worker:
-            return [(info, environment) for info in worker.call(probes.list_devices)]
+        return [(info, environment) for info in _call(environment, timeout, probes.list_devices)]
 
     drivers, found = [], []
     try:
@@ -82,33 +95,36 @@ def _icd_files() -> list[Path]:
 
 def _registered_drivers(environment: Environment, timeout: float) -> Iterator[Driver]:
     """The loader passes over a library that it cannot load, without a word."""
-    with Worker(environment, timeout) as worker:
-        for file in _icd_files():
-            try:
-                worker.call(probes.load_library, file)
-                yield Driver(file.name)
-            except Lost as error:
-                yield Driver(file.name, str(error))
+    for file in _icd_files():
+        try:
+            _call(environment, timeout, probes.load_library, file)
+            yield Driver(file.name)
+        except Lost as error:
+            yield Driver(file.name, str(error))
+    pool.dismiss_idle()
 
 
 def _try_device(
-    info: DeviceInfo, worker: Worker, given: Mapping[str, str], progress: Callable[[str], None]
+    info: DeviceInfo,
+    call: Callable[..., Any],
+    given: Mapping[str, str],
+    progress: Callable[[str], None],
 ) -> DeviceFindings:
     if info.problem:
         return DeviceFindings(info)
     options = {**given, "device": str(info.index)}
     try:
-        target, to_try = worker.call(probes.list_probes, options)
+        target, to_try = call(probes.list_probes, options)
     except Lost as lost:
         return DeviceFindings(replace(info, problem=f"{lost.how}: {lost}"))
 
     outcomes: list[Outcome] = []
 
     def attempt(probe: Probe, **changes: str) -> Outcome:
-        if sum(each.result == "hung" for each in outcomes) >= MOST_HANGS:
+        if sum(each.result == "hung" for each in outcomes) >= MAX_HANGS:
             return Outcome("skipped", "the device keeps hanging")
         try:
-            outcomes.append(worker.call(probes.try_probe, probe, options | changes))
+            outcomes.append(call(probes.try_probe, probe, options | changes))
         except Lost as lost:
             outcomes.append(Outcome(lost.how, str(lost)))
         return outcomes[-1]
@@ -128,7 +144,7 @@ def _try_device(
         return findings
     progress(f"{info.name}: bandwidth and arithmetic")
     try:
-        return replace(findings, peaks=worker.call(probes.peaks, options))
+        return replace(findings, peaks=call(probes.peaks, options))
     except Lost as lost:
         return replace(findings, checks=[*checks, Check("Peaks", Outcome(lost.how, str(lost)))])
 

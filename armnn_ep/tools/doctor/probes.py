@@ -9,31 +9,32 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from armnn_ep import targets
-from armnn_ep.engine.fallbacks import REFUSED
+from armnn_ep.autotune import self_test
+from armnn_ep.autotune.fallbacks import REFUSED
+from armnn_ep.autotune.harness import Timing
+from armnn_ep.engine.options import Options as SessionOptions
+from armnn_ep.engine.session_state import SessionState
 from armnn_ep.ir.device import DeviceInfo
-from armnn_ep.ir.settings import Settings
-from armnn_ep.plugin.observer import Observer
 from armnn_ep.runtime.devices import select_device
 from armnn_ep.runtime.peaks import Peaks, measure_peaks
+from armnn_ep.tools.bench.measuring import bench
 from armnn_ep.tools.capabilities import devices
-from armnn_ep.tools.checking import CheckReport, check_samples
+from armnn_ep.tools.check.checking import CheckReport, check_samples
 from armnn_ep.tools.doctor import samples
 from armnn_ep.tools.doctor.privacy import scrubbed
-from armnn_ep.tools.measuring import bench
 from armnn_ep.tools.sessions import Model, open_observed, open_on_cpu
 
 Options = Mapping[str, str]
-_GEMM_TYPES = {"exact": "float", "tf32": "float", "float16": "float16", "int8": "uint8"}
+_OPERATORS = {"int8": "MatMulInteger,ConvInteger"}  # that a family of these operands runs
 
 
 @dataclass(frozen=True)
 class Probe:
     name: str
-    model: Callable[[], Model]
+    model: Callable[[], Model] | None
     operators: str = ""  # to exclude if it fails
     options: Options = field(default_factory=dict)
-    family: str | None = None  # of GEMMs, which it is to use
+    family: str | None = None  # of kernels, whose own sample it runs in place of a model
     is_timed: bool = False
 
 
@@ -57,15 +58,11 @@ def list_devices() -> list[DeviceInfo]:
 
 def list_probes(options: Options) -> tuple[str, list[Probe]]:
     """The device's target, and what to try on it."""
-    device = select_device(options["device"])
-    settings = Settings(fast_math=True)  # Some families are offered only then.
-    target = targets.target_for(device.info, settings, device.query, options.get("target"))
-    probes = []
-    for family in target.gemm_families:
-        model = partial(samples.gemms, _GEMM_TYPES[family.operand_type])
-        relaxed = {"fast_math": "on"} if family.operand_type in ("float16", "tf32") else {}
-        operators = "MatMulInteger,ConvInteger" if family.operand_type == "int8" else ""
-        probes.append(Probe(f"GEMM family {family.name}", model, operators, relaxed, family.name))
+    target = _session(options).target.with_settings(fast_math=True)  # Some families need that.
+    probes = [
+        Probe(f"Kernel family {name}", None, _OPERATORS.get(test.operand_type, ""), family=name)
+        for name, test in self_test.tests_of(target).items()
+    ]
     probes += [
         Probe(f"Attention of {queries} in {name}", partial(samples.attention, dtype, queries))
         for dtype, name in [("float", "float32"), ("float16", "float16")]
@@ -84,6 +81,8 @@ def list_probes(options: Options) -> tuple[str, list[Probe]]:
 
 
 def try_probe(probe: Probe, options: Options) -> Outcome:
+    if probe.family:
+        return _try_family(probe.family, options)
     records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
     logger, handler = logging.getLogger("armnn_ep"), logging.handlers.QueueHandler(records)
     logger.addHandler(handler)
@@ -103,20 +102,40 @@ def try_probe(probe: Probe, options: Options) -> Outcome:
 
 
 def _checked(probe: Probe, options: Options) -> tuple[CheckReport, Outcome]:
+    assert probe.model
     model = probe.model()
-    ours = open_observed(model, options, seen=Observer(compile=False))
-    for partition in ours.provider.partitions:
-        planner = partition.planner
-        planner.target = planner.target.with_settings(preferred_family=probe.family)
+    ours = open_observed(model, options)
     report, _ = check_samples(ours, open_on_cpu(model), None, None, model, options)
-    plans = [each.plan.unmerged() for p in ours.provider.partitions for each in p.executables]
-    kernels = {launch.name.rpartition("_")[0] for plan in plans for launch in plan.launches}
-    families = {name.partition("-")[0] for plan in plans for name in plan.choices.values()}
-    result = "ok" if probe.family in (None, *families) else "not reached"
-    return report, Outcome(result, kernels=tuple(sorted(kernels)))
+    plans = (each.plan for p in ours.provider.partitions for each in p.executables)
+    return report, Outcome(
+        "ok", kernels=tuple(sorted({f for plan in plans for f in plan.families}))
+    )
+
+
+def _try_family(family: str, options: Options) -> Outcome:
+    session = _session(options)
+    target = session.target.with_settings(fast_math=True)
+    tests = self_test.tests_of(target, is_thorough=True)
+    test = tests.get(family) or tests[target.gemm_families[-1].name]  # as under another target
+    outcome = self_test.run_test(session, target, family, test)
+    if isinstance(outcome, Timing):
+        kernels = tuple(sorted(outcome.plan.families))
+        return Outcome("ok" if family in kernels else "not reached", kernels=kernels)
+    # Sessions leave a family out if the driver refuses it, or if it fails their shorter test.
+    is_avoided = outcome.kind == "refused"
+    if not is_avoided and test.is_required and not target.is_tried:
+        shorter = self_test.tests_of(target)[family]
+        is_avoided = not isinstance(self_test.run_test(session, target, family, shorter), Timing)
+    return Outcome("fell back" if is_avoided else "wrong", scrubbed(outcome.detail)[:2000])
+
+
+def _session(options: Options) -> SessionState:
+    parsed = SessionOptions.parse(options)
+    return SessionState(parsed, select_device(parsed.device), lambda _: None, lambda *_: None)
 
 
 def _timed(probe: Probe, options: Options) -> tuple[CheckReport, Outcome]:
+    assert probe.model
     report = bench(probe.model(), options=options, seconds=0.5)
     return report.check, Outcome("ok", opencl_ms=report.opencl_ms, cpu_ms=report.cpu_ms)
 

@@ -70,18 +70,6 @@ def operators(name: str) -> onnx.ModelProto:
     return _model(*OPERATORS[name])
 
 
-def gemms(dtype: str) -> onnx.ModelProto:
-    """With parts of tiles, whole tiles, one row over a long K, and a padded window."""
-    inputs = f"{dtype}[150,160] a, {dtype}[256,256] b, {dtype}[1,2048] c, {dtype}[1,32,17,15] d"
-    nodes = (
-        "y = MatMul(a, w160x136) y1 = MatMul(b, w256x256) y2 = MatMul(c, w2048x64) "
-        "y3 = Conv<pads=[1,1,1,1]>(d, w48x32x3x3)"
-    )
-    if dtype == "uint8":
-        nodes = re.sub("(MatMul|Conv)", r"\1Integer", nodes).replace(" w", " i")
-    return _model(inputs, nodes)
-
-
 def attention(dtype: str, queries: int) -> onnx.ModelProto:
     inputs = f"{dtype}[2,4,{queries},64] q, {dtype}[2,4,64,150] k, {dtype}[2,4,150,64] v"
     scale = "e = Constant<value_float=0.125>() c = CastLike(e, q) "

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from armnn_ep.kernels.templates import render
-from armnn_ep.runtime.programs import Programs
+from armnn_ep.runtime.programs.builder import Programs
 
 BUILTINS, WMMA = (
     Path(__file__).with_name(f"emulated_{name}.cl").read_text() for name in ("builtins", "wmma")

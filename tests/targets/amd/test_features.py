@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from armnn_ep import targets
-from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.plans.settings import Settings
 from tests.compiler.passes import compiled
 from tests.support import ints, rand, untyped
 
@@ -49,7 +49,7 @@ def test_rusticl_has_lds_packed_halves_and_khronos_dot_products():
 def test_features_are_given_up_one_by_one():
     target, seen = target_of("amd-rdna3"), []
     while target := target.without_a_feature():
-        seen.append((names(target), bool(target.byte_operands)))
+        seen.append((names(target), bool(target.int8_operands)))
     assert seen == [
         (DOTS, True),
         (DOTS[1:], True),
@@ -77,5 +77,5 @@ def test_what_rdna3_chooses(rows, dtype, family):
     )
     proto = untyped(f"y = MatMul{'Integer' * is_byte}(x, w)", {"x": x}, w=w)
     result = compiled(proto, {"x": x}, target_of("amd-rdna3"))
-    assert [name.split("-")[0] for name in result.plan.choices.values()] == [family]
+    assert [each.family for each in result.plan.choices.values()] == [family]
     assert "volatile" not in result.source  # It would put the totals in scratch memory.

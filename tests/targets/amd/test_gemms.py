@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from armnn_ep.kernels.gemm.family import Schedule
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.targets.amd import instructions
 from armnn_ep.targets.amd.dot_tiles import DotTiles, HalfTiles
 from armnn_ep.targets.amd.plain_tiles import TILES, PlainTiles
 from armnn_ep.targets.amd.wmma import Wmma
-from tests.engine.test_assumptions import two_products
+from tests.engine.test_speculations import two_products
 from tests.kernels.test_gemm_schedules import BODY, FEEDS, WEIGHTS
 from tests.kernels.test_long_sums import assert_exact, tenths
 from tests.support import (
@@ -20,7 +20,7 @@ from tests.support import (
     rand,
     untyped,
 )
-from tests.targets.byte_gemms import assert_multiplies_bytes
+from tests.targets.int8_gemms import assert_multiplies_bytes
 from tests.test_random_graphs import check_graph
 
 HALVES = DotTiles(instructions.DOT2), Wmma(instructions.WMMA_F16)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from armnn_ep.runtime.programs import Programs
+from armnn_ep.runtime.programs.builder import Programs
 
 EMULATED_XMX = Path(__file__).with_name("emulated_xmx.cl").read_text()
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from armnn_ep.kernels.gemm.family import Schedule
+from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.targets.intel import Intel, costs
 from tests.kernels.test_gemm_schedules import BODY, FEEDS, WEIGHTS
 from tests.kernels.test_kernels import ATTENTION, attention_feeds

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from armnn_ep import targets
-from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.plans.settings import Settings
 from armnn_ep.targets.intel.features import Feature
 from tests.compiler.passes import compiled
 from tests.support import ints, rand, untyped
@@ -28,7 +28,7 @@ def families_of(target):
     """For float32, float16 and bytes."""
     operands = [(rand(512, 512, dtype=t), rand(512, 256, dtype=t)) for t in ("f4", "f2")]
     operands.append((ints(0, 9, 512, 512, dtype=np.uint8), ints(0, 9, 512, 256, dtype=np.int8)))
-    return [launch_for(target, *pair).choice[1].partition("-")[0] for pair in operands]
+    return [launch_for(target, *pair).family for pair in operands]
 
 
 def test_compute_units_are_xe_cores_under_either_driver():

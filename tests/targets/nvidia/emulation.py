@@ -5,7 +5,7 @@ from pathlib import Path
 
 from armnn_ep.kernels.templates import render
 from armnn_ep.runtime.devices import select_device
-from armnn_ep.runtime.programs import Programs
+from armnn_ep.runtime.programs.builder import Programs
 from armnn_ep.targets import nvidia
 from tests.support import PROFILES
 
@@ -15,7 +15,7 @@ PRELUDES = {
     "tma": "",
     "memory_order": """
 void release_count(global int *count) { atomic_inc(count); }
-#define MOST_POLLS (1 << 30)  // A thread that runs a group may be put aside for long.
+#define MAX_POLLS (1 << 30)  // A thread that runs a group may be put aside for long.
 int poll(global int *word) { return atomic_add(word, 0); }
 void acquire_count(global int *count) {}
 void leave_unless(bool is_needed) {}

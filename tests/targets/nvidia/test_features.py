@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from armnn_ep.ir.errors import KernelRefused
-from armnn_ep.ir.settings import Settings
+from armnn_ep.ir.plans.settings import Settings
 from armnn_ep.runtime import pocl
 from armnn_ep.targets import described_device, target_for
 from armnn_ep.targets.nvidia import sm_90a

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from armnn_ep.ops import recurrent
+from armnn_ep.ops.nn import recurrent
 from armnn_ep.runtime.devices import select_device
-from armnn_ep.runtime.programs import Programs
+from armnn_ep.runtime.programs.builder import Programs
 from armnn_ep.targets.nvidia import launch_merging, mma
 from armnn_ep.targets.nvidia.features import Feature
+from armnn_ep.tools.bench.measuring import open_profiled, profile
 from armnn_ep.tools.compiling import compile_model
-from armnn_ep.tools.measuring import open_profiled, profile
 from tests.support import (
     assert_close,
     assert_matches,
@@ -210,8 +210,8 @@ def test_the_profile_and_the_tuner_see_each_kernel(tmp_path):
     assert len(profile(open_profiled(proto), feeds, runs=1).kernels) == 4
     ours = assert_matches(proto, feeds, tuning_level=1, tuning_file=tmp_path / "tuning.json")
     assert any(megakernel_names(ours))
-    problems = {launch.choice[0] for launch in launches(ours) if launch.choice}
-    assert ours.provider.partitions[0].resources.tuning.levels == dict.fromkeys(problems, 1) != {}
+    problems = {launch.choice.problem for launch in launches(ours) if launch.choice}
+    assert ours.provider.partitions[0].state.tuning.levels == dict.fromkeys(problems, 1) != {}
 
 
 def test_a_compiled_model_keeps_its_megakernels(tmp_path):
@@ -236,7 +236,7 @@ def test_a_wait_that_expires_gives_way_to_single_launches_for_good(monkeypatch, 
 
     def never_released(self, source, *others):
         source = source.replace("release_count(FINISHED(progress, progress->stage));", "")
-        return get(self, source.replace("polls >= MOST_POLLS", "polls >= 1 << 20"), *others)
+        return get(self, source.replace("polls >= MAX_POLLS", "polls >= 1 << 20"), *others)
 
     monkeypatch.setattr(Programs, "get", never_released)
     ours = matches(MIRRORS, *({"x": rand(size, size)} for size in (9, 8)), outputs="a b y")

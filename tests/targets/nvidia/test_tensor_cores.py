@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from armnn_ep.engine.comparison import compare
 from armnn_ep.targets.generic import Generic
-from armnn_ep.targets.nvidia import mma, tma, wgmma
-from armnn_ep.targets.nvidia.byte_mma import BYTE_MMA
-from tests.engine.test_assumptions import two_products
+from armnn_ep.targets.nvidia import Nvidia, mma, tma, wgmma
+from armnn_ep.targets.nvidia.int8_mma import INT8_MMA
+from armnn_ep.verify.comparison import compare
+from tests.engine.test_speculations import two_products
 from tests.kernels.test_attention import attention_of, grouped
 from tests.kernels.test_gemm_schedules import BODY, FEEDS, WEIGHTS
 from tests.kernels.test_kernels import ATTENTION, attention_feeds
@@ -24,7 +24,7 @@ from tests.support import (
     rand,
     untyped,
 )
-from tests.targets.byte_gemms import assert_multiplies_bytes, assert_takes_both_signs
+from tests.targets.int8_gemms import assert_multiplies_bytes, assert_takes_both_signs
 
 pytestmark = pytest.mark.slow
 
@@ -96,7 +96,7 @@ def test_tma_takes_only_views_of_aligned_rows(view, shape, is_mapped, hopper, mo
         **weights,
     )
     (launch,) = launches(assert_nearly_matches(proto, feeds))
-    assert launch.choice[1].startswith("wgmma_tma") == is_mapped
+    assert launch.choice.schedule.name.startswith("wgmma_tma") == is_mapped
 
 
 def test_fast_math_uses_tensor_cores_and_the_default_does_not(tensor_cores):
@@ -108,9 +108,9 @@ def test_fast_math_uses_tensor_cores_and_the_default_does_not(tensor_cores):
         assert families(ours) == [kind] * 3
 
 
-@pytest.mark.parametrize("tile", BYTE_MMA.tiles, ids=lambda tile: tile.name)
+@pytest.mark.parametrize("tile", INT8_MMA.tiles, ids=lambda tile: tile.name)
 def test_tiles_of_bytes(tile, tensor_cores, force):
-    force(BYTE_MMA, tile._replace(split_k=1 + BYTE_MMA.tiles.index(tile) % 2))
+    force(INT8_MMA, tile._replace(split_k=1 + INT8_MMA.tiles.index(tile) % 2))
     assert_multiplies_bytes("mma_i8")
 
 
@@ -177,7 +177,7 @@ def test_long_sums(result, tolerance, hopper):
     body = f"p = Cast<to={result}>(a) q = Cast<to={result}>(b) y = MatMul(p, q)"
     expected = feeds["a"].astype(float) @ feeds["b"].astype(float)
     ours = assert_exact(untyped(body, feeds), feeds, expected, tolerance=tolerance)
-    assert launches(ours)[0].choice[1].startswith("mma_f16")
+    assert launches(ours)[0].choice.schedule.name.startswith("mma_f16")
 
 
 def test_attention_over_many_keys_on_tensor_cores(tensor_cores):
@@ -209,3 +209,22 @@ def test_a_float32_prompt_takes_tensor_cores_if_its_accuracy_level_allows(
     tolerance = 1e-3 if level == 4 else 1e-5
     assert compare("t", ours.session.run(None, feeds)[0], expected, tolerance).passed
     assert families(ours) == [family]
+
+
+@pytest.mark.parametrize("small", ["row", "column"])
+def test_four_bit_prompts_keep_a_small_row_or_column(small, tensor_cores, monkeypatch):
+    monkeypatch.setattr(Nvidia, "most_for_fused_operands", 0)
+    feeds, scales = {"x": rand(40, 64)}, abs(rand(64, 2)) / 50 + 0.01
+    (feeds["x"] if small == "row" else scales)[1] *= 1e-8
+    feeds["x"][2] *= 1e7
+    node = "y = com.microsoft.MatMulNBits<K=64, N=64, bits=4, block_size=32, accuracy_level={}>(x, w, s)"
+    weights = {"w": ints(0, 256, 64, 2, 16, dtype=np.uint8), "s": scales}
+    ours = on_opencl(untyped(node.format(4), feeds, **weights))
+    (y,), (exact,) = (
+        ours.session.run(None, feeds),
+        on_cpu(untyped(node.format(1), feeds, **weights)).run(None, feeds),
+    )
+    assert ("mma_f16" in families(ours) or "wgmma" in str(families(ours))) == (small == "row")
+    scale = abs(exact).max(1, keepdims=True)
+    for part in (np.s_[:], np.s_[:, 1]):
+        assert abs((y - exact) / scale)[part].max() <= 2e-3 * abs(exact / scale)[part].max()

@@ -27,7 +27,7 @@ void await_stage(const Progress *progress, int short_waits) {
   if (get_local_id(0) == 0 && progress->awaited) {
     global int *count = FINISHED(progress, progress->before), *refuted = progress->words + 1;
     for (int polls = 1; poll(count) < progress->awaited; ++polls) {
-      if (polls % 1024 == 0 && (polls >= MOST_POLLS || poll(refuted) & short_waits)) {
+      if (polls % 1024 == 0 && (polls >= MAX_POLLS || poll(refuted) & short_waits)) {
         atomic_or(refuted, short_waits);
         break;
       }

@@ -4,7 +4,7 @@
 void release_count(global int *count) { asm volatile("red.release.gpu.global.add.s32 [%0], 1;" ::"l"(count) : "memory"); }
 
 // Each poll goes to the GPU's shared cache, so this many take some tenths of a second.
-#define MOST_POLLS (1 << 20)
+#define MAX_POLLS (1 << 20)
 
 int poll(global int *word) {
   int seen;

@@ -1,0 +1,1 @@
+"""Runs candidate kernels on the device, to admit them and to choose among them."""

@@ -1,0 +1,1 @@
+"""The passes that give kernels, and then a Plan."""

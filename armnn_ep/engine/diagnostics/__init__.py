@@ -1,0 +1,1 @@
+"""What the options `debug` and `kernel_profiling` write."""

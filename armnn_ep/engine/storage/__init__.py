@@ -1,0 +1,1 @@
+"""Plans on disk: the cache, and compiled models."""

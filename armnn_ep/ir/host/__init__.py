@@ -1,0 +1,1 @@
+"""Floats that the host works out from sizes."""

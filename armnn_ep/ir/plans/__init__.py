@@ -1,0 +1,1 @@
+"""The Plan, and what it was made for."""

@@ -1,0 +1,56 @@
+"""How a GEMM is tiled, and for which problem that was chosen."""
+
+from typing import NamedTuple
+
+
+class Schedule(NamedTuple):
+    """A work-group sums a tile of `rows` by `columns`, `k` terms to a step.
+
+    Split-K and sliced-K are as in CUTLASS's "Efficient GEMM" guide.
+    """
+
+    family: str
+    rows: int
+    columns: int
+    k: int
+    subtile_rows: int  # of the thread tile, or of a sub-group's on matrix units
+    subtile_columns: int
+    sliced_k: int = 1  # how many ways a work-group shares out each step's terms
+    split_k: int = 1  # how many ways the launch shares out all of K
+    pipeline_stages: int = 0  # how many steps local memory holds, if the family has a choice
+    subtile_items: int = 1  # work-items that share a subtile
+
+    @property
+    def name(self) -> str:
+        """Tuning files hold these."""
+        stages = f"-{self.pipeline_stages}" if self.pipeline_stages else ""
+        return "{}-{}x{}x{}-{}x{}-{}-{}".format(*self) + stages
+
+    @property
+    def tile(self) -> str:
+        """Its name without split-K, which does not change how fast a step is."""
+        return self._replace(split_k=1).name
+
+    @property
+    def items(self) -> int:
+        subtiles = self.rows // self.subtile_rows * (self.columns // self.subtile_columns)
+        return subtiles * self.sliced_k * self.subtile_items
+
+
+class Problem(NamedTuple):
+    """A GEMM, described coarsely enough that what was tuned for it serves similar sizes."""
+
+    family: str  # the best that applies
+    dtype: str
+    shape: tuple[int, ...]  # batch, rows, columns and K
+    k_rank: int
+
+    @property
+    def name(self) -> str:
+        """Tuning files hold these."""
+        return f"{self.family} {self.dtype} {'x'.join(map(str, self.shape))} in {self.k_rank}"
+
+
+class Choice(NamedTuple):
+    problem: Problem
+    schedule: Schedule

@@ -1,0 +1,25 @@
+"""What a compilation depends on, apart from the graph, its inputs and the device."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from armnn_ep.ir.plans.example import Generality
+from armnn_ep.ir.plans.speculations import Speculation
+
+
+@dataclass(frozen=True)
+class Settings:
+    half: bool = False  # precision=fp16
+    fast_math: bool = False
+    debug: bool = False  # keep every stored tensor until the run ends
+    tuned: Mapping[str, str] = field(default_factory=dict)  # a schedule's name for each problem
+    trial: int | None = None  # for the tuner: give every problem the candidate of this rank
+    without_families: frozenset[str] = frozenset()  # of kernels, which failed their self-test
+    preferred_family: str | None = None  # for that test
+    speculations: Speculation = ~Speculation(0)  # those that have not failed
+    generality: Generality = Generality.SPECIALISED
+
+    @property
+    def is_relaxed(self) -> bool:
+        """Whether the user has traded accuracy for speed."""
+        return self.half or self.fast_math

@@ -1,0 +1,1 @@
+"""Kernels in which each work-item has results of its own."""

@@ -1,0 +1,1 @@
+"""How GEMM kernels recognise, load and stage A and B."""

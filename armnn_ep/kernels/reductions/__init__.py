@@ -1,0 +1,1 @@
+"""Kernels in which work-items share a sum or a maximum."""

@@ -1,0 +1,1 @@
+"""Turns expressions into the text of OpenCL C."""

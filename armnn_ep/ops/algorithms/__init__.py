@@ -1,0 +1,1 @@
+"""Sorts, transforms and other methods that operators share. No operator is defined here."""

@@ -1,0 +1,1 @@
+"""Operators that read, write or order by positions in data."""

@@ -1,0 +1,1 @@
+"""Arithmetic, matrix products, reductions, scans and transforms."""

@@ -1,0 +1,1 @@
+"""Operators that rearrange a tensor by its sizes alone."""

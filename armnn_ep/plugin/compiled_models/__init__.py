@@ -1,0 +1,1 @@
+"""Models with EPContext nodes, which hold compiled partitions."""

@@ -1,0 +1,1 @@
+"""Device memory: the pool, imported memory, tensors and weights."""

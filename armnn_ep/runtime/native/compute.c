@@ -1,0 +1,142 @@
+// Compute: a run whose Plan is ready goes from here to the device without Python.
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "abi.h"
+
+typedef struct {
+  OrtNodeComputeInfo base;
+  size_t input_count;
+  Stream *idle;
+  int32_t places[];
+} Partition;
+
+typedef struct {
+  Partition *partition;
+  void *kernel_context, *status;
+  double polled;  // when Python last had a chance to handle signals
+} Run;
+
+static atomic_int active_runs;
+static atomic_bool exiting;
+
+static bool lacks_memory(const void *data, const int64_t *shape, size_t rank) {
+  for (size_t axis = 0; !data && axis < rank; ++axis)
+    if (!shape[axis]) return false;
+  return !data;
+}
+
+static void *make_output(void *context, int32_t position, const int64_t *shape, size_t rank) {
+  Run *run = context;
+  const int32_t place = run->partition->places[run->partition->input_count + position];
+  void *value = NULL, *data = NULL;
+  if (!run->status) run->status = KernelContext_GetOutput(run->kernel_context, place, shape, rank, &value);
+  if (!run->status && value) run->status = GetTensorMutableData(value, &data);
+  if (!run->status && value && lacks_memory(data, shape, rank)) run->status = allocation_failure();
+  return data;
+}
+
+static int32_t is_cancelled(void *context) {
+  Run *run = context;
+  if (!run->status && is_terminated()) run->status = CreateStatus(ORT_FAIL, "armnn_ep: exiting due to the terminate flag");
+  if (!run->status && !exiting && replay_seconds() > run->polled + 0.5) {  // seldom, since it waits for the GIL
+    run->status = IN_PYTHON(poll_signals);
+    run->polled = replay_seconds();
+  }
+  return run->status || exiting;
+}
+
+static void *read_input(void *kernel_context, size_t place, HostTensor *tensor) {
+  // By ONNX element type; negative if signed. Floats count as signed, since their bits are read.
+  static const int8_t bytes[] = {0, -4, 1, -1, 2, -2, -4, -8, 0, 1, -2, -8, 4, 8};
+  void *value = NULL, *status = KernelContext_GetInput(kernel_context, place, &value);
+  int type = 0;
+  if (!status && !value) status = CreateStatus(ORT_FAIL, "armnn_ep: an input of the partition is missing");
+  if (!status) status = GetTensorElementTypeAndShapeDataReference(value, &type, &tensor->shape, &tensor->rank);
+  if (!status) status = GetTensorData(value, &tensor->data);
+  if (!status && lacks_memory(tensor->data, tensor->shape, tensor->rank)) status = allocation_failure();
+  const int width = (size_t)type < sizeof bytes ? bytes[type] : 1;
+  tensor->element_bytes = abs(width);
+  tensor->is_signed = width < 0;
+  return status;
+}
+
+// NULL if the run's status says why there is none.
+static Binding *find_or_prepare(Stream **stream, Run *run, const HostTensor *inputs) {
+  Binding *binding = NULL;
+  int32_t error = *stream ? replay_find(*stream, inputs, &binding) : 0;
+  if (!error && (!binding || ((*stream)->reports_poor_fit && binding->registers[binding->dispatch_score]))) {
+    if ((run->status = IN_PYTHON(prepare, run->partition, stream, inputs))) return NULL;
+    if (is_cancelled(run) && run->status) return NULL;  // A build takes seconds.
+    error = replay_find(*stream, inputs, &binding);
+  }
+  if (!binding) run->status = CreateStatus(ORT_FAIL, error ? replay_describe(error) : "armnn_ep: no Plan fits");
+  return binding;
+}
+
+static void *run_on(Stream **stream, Run *run, const HostTensor *inputs) {
+  for (;;) {
+    Binding *binding = find_or_prepare(stream, run, inputs);
+    if (!binding) return run->status;
+
+    ++active_runs;
+    const char *error = exiting ? "armnn_ep: the process is exiting" : replay_run(*stream, binding, inputs, make_output, is_cancelled, run);
+    --active_runs;
+    if (run->status) return run->status;
+    if (binding->lacked_arena && !exiting) continue;
+    if (!error) return binding->reports_run ? IN_PYTHON(after_run, run->partition, *stream, binding) : NULL;
+    if (!(binding->refused || binding->report.failed_speculations) || exiting) return CreateStatus(ORT_FAIL, error);
+    if ((run->status = IN_PYTHON(after_failed_attempt, run->partition, *stream, binding))) return run->status;
+  }
+}
+
+// A daemon thread that returned to a Python which is shutting down would abort the process. So once
+// exit has begun, other threads linger here, and stay for good when Python is gone.
+static void park_if_too_late(void) {
+  const pthread_t exiting_thread = shim_hooks.exiting_thread;
+  if (!exiting_thread || exiting_thread == pthread_self()) return;
+  nanosleep(&(struct timespec){0, 200000000}, NULL);
+  while (!shim_hooks.python_is_running()) pause();
+}
+
+static void *compute(Partition *partition, void *state, void *kernel_context) {
+  park_if_too_late();
+  if (!has_python()) return python_is_gone();  // Python owns the device memory.
+  HostTensor inputs[partition->input_count + 1];
+  void *status = NULL;
+  for (size_t i = 0; !status && i < partition->input_count; ++i) status = read_input(kernel_context, partition->places[i], &inputs[i]);
+  if (status) return status;
+  Stream *stream = replay_take_stream(&partition->idle);
+  status = run_on(&stream, &(Run){partition, kernel_context, .polled = replay_seconds()}, inputs);
+  if (stream) replay_return_stream(&partition->idle, stream);
+  park_if_too_late();
+  return status;
+}
+
+// A daemon thread may be inside the driver, which must not be torn down under it.
+static void wait_for_runs(void) {
+  exiting = true;
+  for (int waited = 0; active_runs && waited < 10000; ++waited) nanosleep(&(struct timespec){0, 1000000}, NULL);
+}
+
+void wait_for_runs_at_exit(void) {
+  // Handlers run last to first, and drivers register theirs as late as their first builds.
+  static atomic_int registered;
+  if (registered++ < 8) atexit(wait_for_runs);
+}
+
+static void *create_state(void *info, void *context, void **state) { return *state = NULL; }
+
+static void release_state(void *info, void *state) {}
+
+void *shim_new_compute_info(size_t input_count, const int32_t *places, size_t place_count) {
+  Partition *partition = malloc(sizeof *partition + place_count * sizeof *places);
+  if (!partition) return NULL;
+  *partition = (Partition){{API_VERSION, create_state, compute, release_state}, input_count};
+  memcpy(partition->places, places, place_count * sizeof *places);
+  return partition;
+}

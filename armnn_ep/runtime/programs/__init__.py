@@ -1,0 +1,1 @@
+"""Building OpenCL programs, and keeping their binaries."""

@@ -1,0 +1,1 @@
+"""The Python side of the replay loop, which runs a Plan."""

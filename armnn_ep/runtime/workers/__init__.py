@@ -1,0 +1,1 @@
+"""Work that is done on other threads and in other processes."""

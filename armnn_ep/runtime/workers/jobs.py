@@ -1,0 +1,164 @@
+"""Work on other threads, which can be called off."""
+
+import atexit
+import contextvars
+import os
+from _thread import LockType
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Generic, TypeVar
+
+from armnn_ep.runtime.workers.threads import Lock, start_thread
+
+T = TypeVar("T")
+
+POLL_SECONDS = 0.05  # between a waiting thread's looks at whether it was cancelled
+
+
+class Cancelled(BaseException):
+    pass
+
+
+class Future(Generic[T]):
+    """That of `concurrent.futures` waits on locks that gevent patches."""
+
+    def __init__(self) -> None:
+        self.unfinished = Lock()
+        self.unfinished.acquire()
+        self.values: list[T] = []
+        self.errors: list[BaseException] = []
+
+    def wait(self) -> None:
+        with self.unfinished:
+            pass
+
+    def result(self) -> T:
+        self.wait()
+        if self.errors:  # Popped, or its traceback would make a cycle that holds device memory.
+            raise self.errors.pop()
+        return self.values[0]
+
+
+class Job:
+    """What a thread works on, with the threads that it starts."""
+
+    def __init__(self, is_urgent: bool) -> None:
+        self.is_urgent = is_urgent  # whether a caller waits for it
+        self._is_cancelled, self._process = False, os.getpid()
+        self._interrupts: list[Callable[[], None]] = []
+
+    def check(self) -> None:
+        if self._is_cancelled:
+            raise Cancelled
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        if os.getpid() == self._process:  # A forked child must leave its parent's work alone.
+            for interrupt in tuple(self._interrupts):
+                interrupt()
+
+    @contextmanager
+    def interrupted_by(self, interrupt: Callable[[], None]) -> Iterator[None]:
+        self._interrupts.append(interrupt)
+        try:
+            self.check()
+            yield
+        finally:
+            self._interrupts.remove(interrupt)
+            self.check()
+
+    @contextmanager
+    def holding(self, lock: LockType) -> Iterator[None]:
+        """For a lock that another job may keep for a whole build."""
+        while not lock.acquire(timeout=POLL_SECONDS):
+            self.check()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def start(self, work: Callable[[], T]) -> Future[T]:
+        """On a thread of its own. An executor would refuse work once a main thread has returned."""
+        context, future = contextvars.copy_context(), Future[T]()
+        context.run(_current.set, self)
+        pending = [(context, work, future)]
+        _running[future.unfinished] = self
+        try:
+            start_thread(lambda: _run(*pending.pop()))
+        except RuntimeError:  # The process may have no more threads.
+            del _running[future.unfinished]
+            raise
+        return future
+
+    @contextmanager
+    def alongside(self, works: Iterable[Callable[[], object]]) -> Iterator[None]:
+        """Does these in turn on another thread, and waits for them at the end."""
+        future = self.start(lambda: [work() for work in works])
+        try:
+            yield
+            future.result()
+        except BaseException:
+            self.cancel()
+            raise
+
+
+_current: contextvars.ContextVar[Job] = contextvars.ContextVar("job")
+_running: dict[LockType, Job] = {}  # Each lock is held until its thread's work has ended.
+os.register_at_fork(after_in_child=_running.clear)
+
+
+def _run(context: contextvars.Context, work: Callable[[], T], future: Future[T]) -> None:
+    unfinished = future.unfinished
+    try:
+        future.values.append(context.run(work))
+    except BaseException as error:
+        future.errors.append(error)
+    del work, future  # An error's traceback holds this frame.
+    del _running[unfinished]
+    unfinished.release()
+
+
+def current_job() -> Job:
+    """A caller's own thread gets a new, urgent one."""
+    return _current.get(None) or Job(is_urgent=True)
+
+
+def shielded(work: Callable[[], T]) -> T:
+    """Does it on another thread, where no signal handler of the host's can raise inside our code.
+
+    If one raises here, the work is cancelled, and has ended before that exception goes on.
+    """
+    job, working = Job(is_urgent=True), Lock()
+
+    def unless_cancelled() -> T:
+        with working:
+            job.check()
+            return work()
+
+    try:
+        (future := job.start(unless_cancelled)).wait()
+    except BaseException:
+        while True:
+            with suppress(BaseException):  # A second Ctrl-C must wait too.
+                job.cancel()
+                with working:
+                    break
+        raise
+    return future.result()
+
+
+def wait_for_builds() -> None:
+    """Returns when no session is building in the background."""
+    while locks := [lock for lock, job in tuple(_running.items()) if not job.is_urgent]:
+        with locks[0]:
+            pass
+
+
+@atexit.register
+def _stop_all() -> None:
+    """A driver must not be torn down under a thread that is inside it."""
+    while running := tuple(_running.items()):
+        for _, job in running:
+            job.cancel()
+        with running[0][0]:
+            pass

@@ -1,0 +1,213 @@
+"""The process's one pool of workers, which build programs, compile Plans and run the doctor's checks.
+
+A driver builds one program at a time in a process, may stop its kernels meanwhile, and may crash or
+hang. The compiler's garbage sets off collections that stop every thread. A worker spares the host all that.
+"""
+
+import _socket
+import atexit
+import contextlib
+import os
+import pickle
+import posix  # gevent patches `os` and `subprocess`, which then fail off the main thread
+import signal
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.runtime.workers import serving
+from armnn_ep.runtime.workers.jobs import current_job
+from armnn_ep.runtime.workers.threads import Lock, sleep, start_thread
+
+T = TypeVar("T")
+
+MAX_WORKERS = 8
+WORKER_BYTES = 2**29  # of free memory for each; a driver's compiler takes a few hundred MB
+NICENESS = 10  # of a worker that nobody waits for
+ATTEMPTS = 3  # of a call whose workers are killed, as the kernel does when memory is short
+
+
+class Unavailable(ArmNNError):
+    """No worker can be started, as in a frozen program, a C host or a sandbox."""
+
+
+class Lost(ArmNNError):
+    """A call gave no result. `how` is "error", "crashed", "killed" or "hung"."""
+
+    def __init__(self, how: str, detail: str) -> None:
+        super().__init__(detail)
+        self.how = how
+
+
+class _Worker:
+    def __init__(self, environment: Mapping[str, str], is_urgent: bool, purpose: str) -> None:
+        """`purpose` is only there for `ps` to show."""
+        if not Path(sys.executable or "").name.startswith(
+            "python"
+        ):  # It would start the host again.
+            raise Unavailable(f"{sys.executable} is no Python interpreter")
+        self.environment, self.is_urgent = environment, is_urgent
+        self.is_busy = self.is_ready = self.is_dismissed = False
+        self._alive, self._exit_code = Lock(), 0
+        try:
+            self._spawn(purpose)
+        except OSError as error:
+            raise Unavailable(f"cannot start a worker: {error}") from None
+        self._alive.acquire()
+        start_thread(self._reap)
+
+    def _spawn(self, purpose: str) -> None:
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        self._socket, theirs = _socket.socketpair()
+        output = self._output.fileno()
+        places = (theirs.fileno(), serving.SOCKET), (output, 1), (output, 2)
+        with contextlib.closing(theirs):
+            self.pid = posix.posix_spawn(
+                sys.executable,
+                [
+                    sys.executable,
+                    "-P",
+                    serving.__file__,
+                    purpose,
+                    str(os.getpid()),
+                    *map(str, sys.path),
+                ],
+                {**os.environ, "ARMNN_EP_PREFER": "", **self.environment},
+                file_actions=[(os.POSIX_SPAWN_DUP2, *place) for place in reversed(places)],
+                setpgroup=0,  # so that Ctrl-C spares it, and its linker is killed with it
+                setsigdef=[signal.SIGCHLD],  # A driver waits for that linker.
+            )
+        if not self.is_urgent:
+            with contextlib.suppress(OSError):  # It is nicer than that already.
+                os.setpriority(os.PRIO_PROCESS, self.pid, NICENESS)
+
+    def call(self, call: bytes, timeout: float | None, answer: Callable[[Any], Any]) -> Any:
+        self._socket.settimeout(timeout)
+        content: Any = call
+        while True:
+            try:
+                self.is_ready = self.is_ready or bool(serving.receive(self._socket))
+                serving.send(self._socket, content)
+                kind, content = serving.receive(self._socket)
+            except TimeoutError:
+                raise Lost("hung", f"no answer in {timeout:g} s") from None
+            except (EOFError, OSError):
+                raise self._death() from None
+            if kind == "error":
+                raise Lost("error", content)
+            if kind == "result":
+                return content
+            content = answer(content)
+
+    def dismiss(self) -> None:
+        self.is_dismissed = True
+        if self._alive.locked():
+            with contextlib.suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):  # The host ignores SIGCHLD, or reaps all.
+            self._exit_code = os.waitstatus_to_exitcode(posix.waitpid(self.pid, 0)[1])
+        self._alive.release()
+        with _lock:
+            _workers.remove(self)
+            if not self.is_busy:
+                self.close()
+
+    def close(self) -> None:
+        self._socket.close()
+        self._output.close()
+
+    def _death(self) -> ArmNNError:
+        if self._alive.acquire(timeout=5):  # A kernel driver can hold on to it.
+            self._alive.release()
+        self._output.seek(0)
+        last_words = " ".join(self._output.read().decode(errors="replace").splitlines()[-4:])
+        code = self._exit_code
+        end = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+        if code > 0 and not self.is_ready:
+            return Unavailable(f"a worker does not start: {last_words}")
+        # 0 is an idle worker that has just left, or one whose end only the host was told of.
+        is_killed = code in (0, -signal.SIGKILL, -signal.SIGTERM)
+        return Lost("killed" if is_killed else "crashed", f"{end}. {last_words}".strip())
+
+
+_workers: list[_Worker] = []
+_lock = Lock()
+_cap = MAX_WORKERS
+os.register_at_fork(after_in_child=_workers.clear)
+
+
+def cap(count: int) -> None:
+    """Lowers the most workers that this process has at once."""
+    global _cap
+    _cap = min(_cap, count)
+
+
+def size() -> int:
+    """How many workers there may be now."""
+    fields = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
+    room = len(_workers) + int(fields["MemAvailable:"]) * 1024 // WORKER_BYTES
+    return max(1, min(_cap, len(os.sched_getaffinity(0)), room))
+
+
+def call(
+    function: Callable[..., T],
+    *arguments: Any,
+    environment: Mapping[str, str] = {},
+    timeout: float | None = None,
+    answer: Callable[[Any], Any] = lambda _: None,
+) -> T:
+    """In a worker that has these variables too. `answer` serves its calls of `serving.ask_host`."""
+    job, message, deaths = current_job(), pickle.dumps((function, arguments)), 0
+    while True:
+        worker = _take(environment, function.__module__)
+        try:
+            with job.interrupted_by(worker.dismiss):
+                result: T = worker.call(message, timeout, answer)
+                return result
+        except BaseException as error:
+            deaths += not worker.is_dismissed  # Otherwise it gave way to an urgent call.
+            worker.dismiss()  # Its driver may be in any state.
+            if not (isinstance(error, Lost) and error.how == "killed" and deaths < ATTEMPTS):
+                raise
+        finally:
+            with _lock:
+                worker.is_busy = False
+                if worker not in _workers:
+                    worker.close()
+
+
+def _take(environment: Mapping[str, str], purpose: str) -> _Worker:
+    """Work that nobody waits for gets one worker at most, and gives way to urgent work."""
+    job = current_job()
+    while True:
+        job.check()
+        with _lock:
+            living = [each for each in _workers if not each.is_dismissed]
+            idle = [each for each in living if not each.is_busy]
+            unhurried = [each for each in living if each.is_busy and not each.is_urgent]
+            kind = environment, job.is_urgent
+            if job.is_urgent or not unhurried:
+                suitable = [each for each in idle if (each.environment, each.is_urgent) == kind]
+                is_full = len(living) >= size()
+                if not suitable and is_full and (spare := idle or unhurried):
+                    spare[0].dismiss()
+                elif not suitable and len(_workers) < size():
+                    _workers.append(worker := _Worker(*kind, purpose))
+                    suitable = [worker]
+                if suitable:
+                    suitable[0].is_busy = True
+                    return suitable[0]
+        sleep(0.01)
+
+
+@atexit.register
+def dismiss_idle() -> None:
+    with _lock:
+        for worker in _workers:
+            if not worker.is_busy:
+                worker.dismiss()

@@ -1,0 +1,1 @@
+"""The one judge of whether outputs match a reference."""
