@@ -74,7 +74,7 @@ def test_empty_files_in_pocls_cache_are_made_again(tmp_path):
     code = f"import armnn_ep; armnn_ep.register(){RUN}run()"
     for ours in ("ep", "ep", "new"):  # Our own cache has good copies, and then it has none.
         python(
-            f"import armnn_ep; armnn_ep.register(){RUN}run()",
+            code,
             **folders | {"ARMNN_EP_CACHE_DIR": str(tmp_path / ours)},
         )
         assert [os.truncate(file, 0) for file in tmp_path.glob("pocl/**/*.so")]

@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.runtime.workers import serving
-from armnn_ep.runtime.workers.jobs import current_job
+from armnn_ep.runtime.workers.jobs import Job, current_job
 from armnn_ep.runtime.workers.threads import Lock, sleep, start_thread
 
 T = TypeVar("T")
@@ -136,6 +136,7 @@ class _Worker:
 
 
 _workers: list[_Worker] = []
+_waiting: list[Job] = []  # for a worker
 _lock = Lock()
 _cap = MAX_WORKERS
 os.register_at_fork(after_in_child=_workers.clear)
@@ -182,27 +183,36 @@ def call(
 
 
 def _take(environment: Mapping[str, str], purpose: str) -> _Worker:
-    """Work that nobody waits for gets one worker at most, and gives way to urgent work."""
     job = current_job()
-    while True:
-        job.check()
-        with _lock:
-            living = [each for each in _workers if not each.is_dismissed]
-            idle = [each for each in living if not each.is_busy]
-            unhurried = [each for each in living if each.is_busy and not each.is_urgent]
-            kind = environment, job.is_urgent
-            if job.is_urgent or not unhurried:
-                suitable = [each for each in idle if (each.environment, each.is_urgent) == kind]
-                is_full = len(living) >= size()
-                if not suitable and is_full and (spare := idle or unhurried):
-                    spare[0].dismiss()
-                elif not suitable and len(_workers) < size():
-                    _workers.append(worker := _Worker(*kind, purpose))
-                    suitable = [worker]
-                if suitable:
-                    suitable[0].is_busy = True
-                    return suitable[0]
-        sleep(0.01)
+    _waiting.append(job)
+    try:
+        while True:
+            job.check()
+            with _lock:
+                if worker := _free_worker(environment, job.is_urgent, purpose):
+                    worker.is_busy = True
+                    return worker
+            sleep(0.01)
+    finally:
+        _waiting.remove(job)
+
+
+def _free_worker(environment: Mapping[str, str], is_urgent: bool, purpose: str) -> _Worker | None:
+    """Work that nobody waits for gets one at most, and gives way to urgent work."""
+    living = [each for each in _workers if not each.is_dismissed]
+    idle = [each for each in living if not each.is_busy]
+    unhurried = [each for each in living if each.is_busy and not each.is_urgent]
+    if not is_urgent and (unhurried or any(job.is_urgent for job in tuple(_waiting))):
+        return None
+    for worker in idle:
+        if (worker.environment, worker.is_urgent) == (environment, is_urgent):
+            return worker
+    if len(_workers) < (most := size()):
+        _workers.append(_Worker(environment, is_urgent, purpose))
+        return _workers[-1]
+    if len(living) >= most and (spare := idle or unhurried):
+        spare[0].dismiss()  # Its place is free once it has ended.
+    return None
 
 
 @atexit.register
