@@ -287,7 +287,7 @@ def stride_of(size: Size, loop: Size) -> Size | None:
     return stride if on_host(stride) and not loops_in(loop) & loops_in(rest) else None
 
 
-def budget(offset: Size, loop: Size) -> float:
+def typical_stride(offset: Size, loop: Size) -> float:
     """Roughly how far an offset moves with a loop, also through divisions. Only speed depends on it."""
     paces = [math.inf]
     for monomial, coefficient in terms(offset).items():

@@ -29,9 +29,9 @@ CORPUS = [
 class Embedder:
     def __init__(self, provider: str) -> None:
         armnn_ep.register()
-        state = ray.get_runtime_context().get_assigned_resources()
+        resources = ray.get_runtime_context().get_assigned_resources()
         self.device = next(
-            name.removeprefix("opencl") for name in state if name.startswith("opencl")
+            name.removeprefix("opencl") for name in resources if name.startswith("opencl")
         )
         options = ort.SessionOptions()
         options.add_session_config_entry(
@@ -58,7 +58,7 @@ class Embedder:
 
 def run(provider: str = "ArmNNExecutionProvider", corpus: Sequence[str] = CORPUS) -> list[Any]:
     names = [f"opencl{device.index}" for device in armnn_ep.devices() if not device.problem]
-    with ray.init(address="local", state=dict.fromkeys(names, 1), include_dashboard=False):
+    with ray.init(address="local", resources=dict.fromkeys(names, 1), include_dashboard=False):
         next_device = itertools.cycle(names)
         embedded = ray.data.from_items(list(corpus), override_num_blocks=6).map_batches(
             Embedder,

@@ -77,7 +77,7 @@ def _as_largest_source(fusion: Fusion, fused: FusedGraph, known: Mapping[Tensor,
     largest = max(reads, key=lambda read: sizes.hint(read.tensor.count))
     source, index = fused.locate(largest.tensor, largest.index)
     offset = offset_in(source, index, known[source])
-    return tuple(sorted(axes, key=lambda axis: -sizes.budget(offset, fusion.index[axis])))
+    return tuple(sorted(axes, key=lambda axis: -sizes.typical_stride(offset, fusion.index[axis])))
 
 
 def _period(position: Size, flat: Size) -> float:
@@ -85,7 +85,7 @@ def _period(position: Size, flat: Size) -> float:
 
     def of(atom: Atom) -> float:
         if isinstance(atom, Loop):
-            return sizes.budget(flat, sizes.as_size(atom))
+            return sizes.typical_stride(flat, sizes.as_size(atom))
         if isinstance(atom, Operation) and not atom.on_host:
             divisor = sizes.hint(atom.right) if atom.operator == "div" else 1
             return _period(atom.left, flat) * divisor

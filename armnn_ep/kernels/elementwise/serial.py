@@ -42,7 +42,7 @@ def _runs_along_memory(nest: SerialNest) -> bool:
         return False
     last = nest.domain.loops[-1]
     is_even = not sizes.loops_in(last) & nest.count.loops
-    return is_even and sizes.budget(nest.store.offset, last) == 1
+    return is_even and sizes.typical_stride(nest.store.offset, last) == 1
 
 
 def _interchanged(nest: SerialNest) -> SerialNest:

@@ -86,17 +86,17 @@ for (int i = 0; i < {{ rows * own }}; ++i) {
   {{ epilogue | indent(2) }}
 }
 {% else %}
-{% set results, slicing = count * across, [slices // 8, 1] | max %}
+{% set results, teams = count * across, [slices // 8, 1] | max %}
 {% do reserve(vector, "shared", slices * results) %}
 // The slices are added up eight at a time, and then those sums are.
 #pragma unroll
 for (int i = 0; i < {{ count }}; ++i) shared[get_local_id(0) / {{ across }} * {{ results }} + i * {{ across }} + get_local_id(0) % {{ across }}] = sums[i];
 barrier(CLK_LOCAL_MEM_FENCE);
-{% if slicing > 1 %}
-for (int i = get_local_id(0); i < {{ slicing * results }}; i += {{ tile.items }}) {
+{% if teams > 1 %}
+for (int i = get_local_id(0); i < {{ teams * results }}; i += {{ tile.items }}) {
   {{ vector }} total = shared[i];
 #pragma unroll
-  for (int other = 1; other < 8; ++other) total += shared[i + other * {{ slicing * results }}];
+  for (int other = 1; other < 8; ++other) total += shared[i + other * {{ teams * results }}];
   shared[i] = total;
 }
 barrier(CLK_LOCAL_MEM_FENCE);
@@ -106,7 +106,7 @@ for (int i = get_local_id(0); i < {{ rows * across }}; i += {{ tile.items }}) {
 {% for name in totals %}
   {{ vector }} {{ name }} = 0;
 #pragma unroll
-  for (int other = 0; other < {{ slicing if slicing > 1 else slices }}; ++other)
+  for (int other = 0; other < {{ teams if teams > 1 else slices }}; ++other)
     {{ name }} += shared[other * {{ results }} + (i / {{ across }} * {{ vectors }} + {{ loop.index0 }}) * {{ across }} + i % {{ across }}];
 {% endfor %}
   {{ epilogue | indent(2) }}

@@ -61,13 +61,13 @@ def generate(nest: ParallelNest, target: Target) -> Kernel:
             _Team(writer, nest, target, shape).write(row, "1")
     else:
         shape = _across_rows(nest, length, target) or _along_rows(nest, length, target)
-        size, pitch, slicing = shape.size, shape.pitch, nest.rows.count // shape.rows
-        groups = sizes.ceil_div(slicing, shape.group // size)
+        size, pitch, teams = shape.size, shape.pitch, nest.rows.count // shape.rows
+        groups = sizes.ceil_div(teams, shape.group // size)
         writer.line(f"const int member = get_local_id(0) / {pitch} % {size};")
         writer.line(f"const int team = item_id / {size * pitch} * {pitch} + item_id % {pitch};")
         # Teams past the last row repeat it, because every work-item must reach the barriers.
-        team = writer.variable(slicing, f"min(team, {writer.size(slicing)} - 1)")
-        _Team(writer, nest, target, shape).write(team, f"team < {writer.size(slicing)}")
+        team = writer.variable(teams, f"min(team, {writer.size(teams)} - 1)")
+        _Team(writer, nest, target, shape).write(team, f"team < {writer.size(teams)}")
     family = sub_group_reduction.FAMILY if shape.in_sub_groups else "reduction"
     return writer.signature.finish(family, str(writer.top), groups, shape.group)
 

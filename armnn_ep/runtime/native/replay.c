@@ -178,7 +178,7 @@ const char *replay_describe(int32_t error) {
   static _Thread_local char message[96];
   const bool is_memory = error >= -6 && error <= -4;
   snprintf(message, sizeof message, "armnn_ep: %s (OpenCL error %d)",
-           is_memory ? "the device is out of memory or state" : "the device failed to run a kernel or a copy", error);
+           is_memory ? "the device is out of memory or resources" : "the device failed to run a kernel or a copy", error);
   return message;
 }
 

@@ -2,6 +2,7 @@
 
 import atexit
 import contextvars
+import functools
 import os
 from _thread import LockType
 from collections.abc import Callable, Iterable, Iterator
@@ -81,10 +82,9 @@ class Job:
         """On a thread of its own. An executor would refuse work once a main thread has returned."""
         context, future = contextvars.copy_context(), Future[T]()
         context.run(_current.set, self)
-        pending = [(context, work, future)]
         _running[future.unfinished] = self
         try:
-            start_thread(lambda: _run(*pending.pop()))
+            start_thread(functools.partial(_run, context, [(work, future)]))
         except RuntimeError:  # The process may have no more threads.
             del _running[future.unfinished]
             raise
@@ -107,7 +107,8 @@ _running: dict[LockType, Job] = {}  # Each lock is held until its thread's work 
 os.register_at_fork(after_in_child=_running.clear)
 
 
-def _run(context: contextvars.Context, work: Callable[[], T], future: Future[T]) -> None:
+def _run(context: contextvars.Context, task: list[tuple[Callable[[], T], Future[T]]]) -> None:
+    work, future = task.pop()  # so that the thread holds neither once a waiter goes on
     unfinished = future.unfinished
     try:
         future.values.append(context.run(work))

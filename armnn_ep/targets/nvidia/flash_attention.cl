@@ -110,7 +110,7 @@ for (int first = first_tile * {{ tile }}, ready = 0, free = {{ slots - 1 }}; fir
   rescaled *= rescale;
 {% endif %}
 #pragma unroll
-  for (int i = 0; i < {{ value_size // 8 }}; ++i) sums[i] *= fade.xxyy;
+  for (int i = 0; i < {{ value_size // 8 }}; ++i) sums[i] *= rescale.xxyy;
 
   // The layout of an MMA's result is that of the next one's A.
 #pragma unroll

@@ -59,7 +59,7 @@ class Operand:
         if not loads or not domain:
             return False
         largest = max(loads, key=lambda value: sizes.hint(value.buffer.count))
-        return sizes.budget(largest.offset, domain.loops[-1]) == 1
+        return sizes.typical_stride(largest.offset, domain.loops[-1]) == 1
 
 
 def operands(nest: GemmNest, panel: int, k_vector: int = 1) -> tuple[Operand, Operand]:
