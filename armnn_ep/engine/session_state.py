@@ -20,6 +20,7 @@ from armnn_ep.ir.plans.example import Sample
 from armnn_ep.ir.plans.plan import Plan, Weight
 from armnn_ep.ir.plans.settings import Settings
 from armnn_ep.kernels.target import Target
+from armnn_ep.runtime import pocl
 from armnn_ep.runtime.devices import Device
 from armnn_ep.runtime.memory.allocator import PoolAllocator
 from armnn_ep.runtime.memory.sources import registered_allocator
@@ -44,6 +45,8 @@ class SessionState:
         on_compile: OnCompile,
     ) -> None:
         pool.cap(options.workers)
+        if device.is_pocl_cpu:
+            pocl.keep_builds_out_of_launches(device.info.driver)
         self.on_compile = on_compile
         self.background, self.build_log = Background(), BuildLog(device.info.name)
         self.on_miss: list[weakref.WeakMethod[Callable[[str], None]]] = []  # one for each partition

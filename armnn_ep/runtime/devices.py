@@ -151,8 +151,7 @@ def _discover() -> tuple[Device, ...]:
 
 
 def _open_devices() -> tuple[Device, ...]:
-    pocl.keep_builds_out_of_launches()
-    with pocl.writable_cache():
+    with pocl.starting():
         # A driver that is registered twice lists the same handles twice.
         devices = [Device(raw) for raw in {raw.int_ptr: raw for raw in _raw_devices()}.values()]
     devices.sort(key=_rank)

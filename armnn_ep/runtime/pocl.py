@@ -15,12 +15,17 @@ from armnn_ep.runtime.files import default_cache_dir, is_writable
 PLATFORM = "Portable Computing Language"
 NO_LINKER = "PoCL cannot link kernels, because it finds no `ld`. Install binutils"
 
+_SPECIALISES = "POCL_WORK_GROUP_SPECIALIZATION"
 _MAGIC, _FOLDER_NAME = b"poclbin", re.compile(rb"[A-P]{2}/[A-P]{30,}")
 
 
-def keep_builds_out_of_launches() -> None:
-    """Otherwise it builds a kernel again for each kind of grid, and stops all others meanwhile."""
-    os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+def keep_builds_out_of_launches(driver: str = "") -> None:
+    """Otherwise it builds a kernel again for each kind of grid, and stops all others meanwhile.
+
+    PoCL 3 remembers the setting from its first launch, so a host needs this only for later versions.
+    """
+    if not driver.startswith("3."):
+        os.environ.setdefault(_SPECIALISES, "0")
 
 
 def _cache_environment() -> dict[str, str]:
@@ -36,16 +41,17 @@ def worker_environment() -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def writable_cache() -> Iterator[None]:
-    """PoCL reads its folder's name as it starts, and lists no device if it cannot write there."""
-    given = os.getenv("POCL_CACHE_DIR")
-    os.environ.update(spare := _cache_environment())
+def starting() -> Iterator[None]:
+    """Lends it the variables that it reads once. It lists no device without a folder to write to."""
+    lent = _cache_environment() | {_SPECIALISES: os.getenv(_SPECIALISES, "0")}
+    before = {name: os.environ[name] for name in lent if name in os.environ}
+    os.environ.update(lent)
     try:
         yield
     finally:
-        if spare:
-            del os.environ["POCL_CACHE_DIR"]
-            os.environ.update({} if given is None else {"POCL_CACHE_DIR": given})
+        for name in lent:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def cache_problem() -> str | None:

@@ -97,6 +97,21 @@ logging.getLogger("armnn_ep").warning("second")
     assert "[W:onnxruntime" in said and said.count("first") == 1 and "second" not in said
 
 
+def test_the_environment_is_left_as_it_was(tmp_path):
+    """But for the one setting that PoCL reads at every launch, from version 4 on."""
+    code = """
+before = dict(os.environ)
+armnn_ep.register()
+assert os.environ == before
+check(opened())
+if not armnn_ep.devices()[0].driver.startswith("3."):
+    os.environ.pop("POCL_WORK_GROUP_SPECIALIZATION", None)
+assert os.environ == before
+"""
+    python(MODEL + code, POCL_CACHE_DIR=str(tmp_path))
+    assert not [each for each in tmp_path.rglob("*.so") if each.parent.name != "0-0-0"]
+
+
 def test_the_library_exports_only_what_must_be_found():
     listing = subprocess.check_output(["nm", "-D", "--defined-only", LIBRARY_PATH], text=True)
     names = {line.split()[-1] for line in listing.splitlines()}

@@ -41,6 +41,7 @@ def test_a_worker_imports_no_more_than_it_needs():
 
 def test_callers_share_a_bounded_number(monkeypatch):
     monkeypatch.setattr(pool, "size", lambda: 2)
+    monkeypatch.setattr(pool, "_free_seat", object)  # whatever other processes hold
     pool.dismiss_idle()
     code = "__import__('time').sleep(0.2) or __import__('os').getpid()"
     calls = [Job(is_urgent=True).start(lambda: pool.call(eval, code)) for _ in range(6)]
@@ -57,6 +58,16 @@ def test_urgent_work_takes_the_place_of_the_rest_which_then_starts_again(monkeyp
         time.sleep(0.01)
     assert pool.call(os.getpriority, os.PRIO_PROCESS, 0) == os.getpriority(os.PRIO_PROCESS, 0)
     assert unhurried.result() is None
+
+
+def test_a_process_gets_one_worker_while_others_hold_every_seat(monkeypatch):
+    monkeypatch.setattr(os, "getuid", os.getpid)  # a user whose seats only this test takes
+    pool.dismiss_idle()
+    seats = list(iter(pool._free_seat, None))
+    assert len(seats) == len(os.sched_getaffinity(0)) - 1
+    code = "__import__('time').sleep(0.1) or __import__('os').getpid()"
+    calls = [Job(is_urgent=True).start(lambda: pool.call(eval, code)) for _ in range(3)]
+    assert len({call.result() for call in calls}) == 1
 
 
 def test_the_option_caps_the_whole_process():

@@ -105,6 +105,7 @@ def _handles(query: Callable[..., int], *subject: Any) -> list[c_void_p]:
 @functools.cache
 def driver_named(library: str, platform_name: str, device_name: str) -> Driver:
     """In a worker, whose handles are not the host's."""
+    pocl.keep_builds_out_of_launches()
     cl = ctypes.CDLL(library)
     device = next(
         device

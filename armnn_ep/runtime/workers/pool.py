@@ -52,6 +52,7 @@ class _Worker:
         self.environment, self.is_urgent = environment, is_urgent
         self.is_busy = self.is_ready = self.is_dismissed = False
         self._alive, self._exit_code = Lock(), 0
+        self.seat: Any = None
         try:
             self._spawn(purpose)
         except OSError as error:
@@ -114,6 +115,7 @@ class _Worker:
         self._alive.release()
         with _lock:
             _workers.remove(self)
+            self.seat = None
             if not self.is_busy:
                 self.close()
 
@@ -139,7 +141,15 @@ _workers: list[_Worker] = []
 _waiting: list[Job] = []  # for a worker
 _lock = Lock()
 _cap = MAX_WORKERS
-os.register_at_fork(after_in_child=_workers.clear)
+
+
+def _forget() -> None:
+    for worker in _workers:
+        worker.seat = None
+    _workers.clear()
+
+
+os.register_at_fork(after_in_child=_forget)
 
 
 def cap(count: int) -> None:
@@ -207,11 +217,27 @@ def _free_worker(environment: Mapping[str, str], is_urgent: bool, purpose: str) 
     for worker in idle:
         if (worker.environment, worker.is_urgent) == (environment, is_urgent):
             return worker
-    if len(_workers) < (most := size()):
-        _workers.append(_Worker(environment, is_urgent, purpose))
-        return _workers[-1]
-    if len(living) >= most and (spare := idle or unhurried):
+    seat = _free_seat() if 0 < len(_workers) < size() else None
+    if seat or not _workers:
+        _workers.append(worker := _Worker(environment, is_urgent, purpose))
+        worker.seat = seat
+        return worker
+    if living == _workers and (spare := idle or unhurried):
         spare[0].dismiss()  # Its place is free once it has ended.
+    return None
+
+
+def _free_seat() -> Any:
+    """A process's further workers each need one, or a server's processes would each fill all cores.
+
+    A seat is a name that only one socket of this user's can have. Nothing connects to it.
+    """
+    seat = _socket.socket(_socket.AF_UNIX)
+    for number in range(1, len(os.sched_getaffinity(0))):
+        with contextlib.suppress(OSError):
+            seat.bind(f"\0armnn_ep-{os.getuid()}-{number}")
+            return seat
+    seat.close()
     return None
 
 
