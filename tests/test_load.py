@@ -220,12 +220,13 @@ def test_ctrl_c_interrupts_a_compile():
         + """
 from armnn_ep.engine import planner
 session, compile_plan = on_opencl(MODEL).session, planner.compile_plan
-planner.compile_plan = lambda *_: (os.kill(os.getpid(), signal.SIGINT), time.sleep(100))
+def endless(graph, samples, target, after_pass):
+    os.kill(os.getpid(), signal.SIGINT)
+    while True:
+        after_pass(), time.sleep(0.01)
+planner.compile_plan = endless
 with pytest.raises(KeyboardInterrupt):
-    try:
-        session.run(None, FEEDS[2])
-    finally:
-        time.sleep(0.1)
+    session.run(None, FEEDS[2])
 planner.compile_plan = compile_plan
 assert_close(session.run(None, FEEDS[2])[0], EXPECTED[2])"""
     )

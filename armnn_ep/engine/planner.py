@@ -50,9 +50,8 @@ class Planner:
     ) -> Executable:
         """Given the inputs of a run, it first tunes what the options ask for."""
         executable, target = self._accepted(samples, generality)
-        if inputs is not None and self._tune(
-            executable.plan, Case(self.graph, samples, inputs), target
-        ):
+        case = Case(self.graph, samples, inputs)
+        if inputs is not None and self._tune(executable.plan, case, target):
             return self.compile(samples, cause, generality, inputs)
         return self._added(executable, target, samples, cause)
 

@@ -84,9 +84,11 @@ class SessionState:
     ) -> Executable:  # fmt: skip
         if self.options.kernel_profiling:
             plan = plan.unmerged()
-        programs = self.kernels.request(plan.launches, target, stores, current_job())
-        # The driver builds while the weights are packed.
-        weights = {weight: self.weights.upload(weight, packed) for weight in plan.weights}
+        job, weights = current_job(), {}
+        programs = self.kernels.request(plan.launches, target, stores, job)
+        for weight in plan.weights:  # The driver builds meanwhile.
+            job.check()
+            weights[weight] = self.weights.upload(weight, packed)
         return Executable(plan, programs(), weights)
 
     def new_stream(self, profiles: bool = False) -> Stream:

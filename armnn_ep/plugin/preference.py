@@ -116,9 +116,8 @@ def _by_name(providers: Any, provider_options: Any) -> dict[str, dict[str, Any]]
     if not isinstance(providers, list | tuple):
         return None
     if provider_options:
-        if not isinstance(provider_options, list | tuple) or len(provider_options) != len(
-            providers
-        ):
+        is_list = isinstance(provider_options, list | tuple)
+        if not is_list or len(provider_options) != len(providers):
             return None
         providers = zip(providers, provider_options, strict=True)
     asked: dict[str, dict[str, Any]] = {}

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from armnn_ep.compiler.backend.generate_kernels import KernelGraph
 from armnn_ep.compiler.backend.memory import plan_memory
-from armnn_ep.compiler.backend.updates import optional_copies
+from armnn_ep.compiler.backend.updates import optional_copies, placed_by
 from armnn_ep.ir import sizes
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.ir.graphs.nests import Buffer
@@ -139,8 +139,15 @@ class _Assembly:
     def _launches(self) -> Iterator[Launch]:
         live = iter(self._memory.live_bytes)
         port_of = {id(copy): self._ports[self._buffers.of[u]] for u, copy in self._copies.items()}
-        runs = itertools.groupby(self._kernels, lambda k: (k.repeat, port_of.get(id(k))))
-        for (repeat, port), run in runs:
+        # A stage of a megakernel may start too early, so what places a cache's rows is never one.
+        places = {self._buffers.of.get(t) for update in self._copies for t in placed_by(update)}
+        alone = {
+            id(k): n for n, k in enumerate(self._kernels) if k.written & places and not k.repeat
+        }
+        runs = itertools.groupby(
+            self._kernels, lambda k: (k.repeat, port_of.get(id(k)), alone.get(id(k)))
+        )
+        for (repeat, port, _), run in runs:
             kernels = list(run)
             single = [self._launch(kernel, next(live), port) for kernel in kernels]
             first, *rest = self._target.merge_launches(kernels, single, self._program)

@@ -8,9 +8,7 @@ from armnn_ep.compiler.loops.fingerprint import Fingerprint
 from armnn_ep.ir.graphs.nest_graph import Buffers, NestGraph, Task
 from armnn_ep.ir.graphs.nests import Buffer
 from armnn_ep.ir.plans.plan import ErrorWord
-from armnn_ep.ir.plans.speculations import Speculation
 from armnn_ep.ir.printer import Printer
-from armnn_ep.ir.updates import Update
 from armnn_ep.kernels import half_range, min_max
 from armnn_ep.kernels.kernel import Kernel, RangeNumber
 from armnn_ep.kernels.target import Target
@@ -42,19 +40,10 @@ class KernelGraph:
 def generate_kernels(nests: NestGraph, target: Target) -> KernelGraph:
     generator = _Generator(target)
     found = [*_zero_fills(nests), *(k for b in nests.bundles for k in generator.kernels_of(b))]
-    if target.resident_groups:  # Only there does a kernel wait for another.
-        caches = {b for tensor, b in nests.buffers.of.items() if isinstance(tensor, Update)}
-        found = [_unless_late(k) if k.written & caches else k for k in found]
     if tested := [k for k in found for p in k.parameters if isinstance(p, RangeNumber)]:
         audit = half_range.audit(len(tested), target.group_size)
         found.append(replace(audit, nodes=tested[-1].nodes))
     return KernelGraph(nests.buffers, tuple(found))
-
-
-def _unless_late(kernel: Kernel) -> Kernel:
-    """After a wait has expired, it would write a caller's cache at stale positions."""
-    late = f"[1] & {Speculation.SHORT_WAITS:d}"
-    return kernel.reporting(lambda word: f"if (!({word}{late})) {{\n{kernel.body}\n}}")
 
 
 class _Generator:

@@ -33,20 +33,23 @@ def optional_copies(kernels: KernelGraph) -> dict[Update, Kernel]:
             continue
         readers = [kernel for kernel in kernels.kernels if buffer_of[update.base] in kernel.buffers]
         is_alone = graph.outputs.count(update) == 1 and update.base not in graph.outputs
-        is_alone = is_alone and not _is_placed_by_floats(update)
-        if is_alone and len(readers) == 1 and buffer_of[update] in readers[0].buffers:
+        is_sure = all(
+            t.dtype.kind != "f" for t in placed_by(update)
+        )  # Floats rest on speculations.
+        if is_alone and is_sure and len(readers) == 1 and buffer_of[update] in readers[0].buffers:
             found[update] = readers[0]
     return found
 
 
-def _is_placed_by_floats(update: Update) -> bool:
-    """Those may be wrong in a run that is repeated, and a row that it chose could not be taken back."""
+def placed_by(update: Update) -> set[Tensor]:
+    """The computed tensors from which the positions of its writes follow.
+
+    They must be right even in a run that is then repeated, since a wrong row cannot be taken back.
+    """
     places = (part for phase in update.phases for at, _ in phase.writes for part in at.operands)
-    waiting = [read.tensor for read in find(Read, *places)]
-    seen: set[Tensor] = set(waiting)
+    found = {read.tensor for read in find(Read, *places)}
+    waiting = list(found)
     for tensor in waiting:
-        if tensor.dtype.kind == "f" and tensor.expressions:
-            return True
-        waiting += (fresh := set(tensor.sources) - seen)
-        seen |= fresh
-    return False
+        waiting += (fresh := set(tensor.sources) - found)
+        found |= fresh
+    return {tensor for tensor in found if tensor.expressions}

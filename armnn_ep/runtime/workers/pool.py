@@ -45,9 +45,8 @@ class Lost(ArmNNError):
 class _Worker:
     def __init__(self, environment: Mapping[str, str], is_urgent: bool, purpose: str) -> None:
         """`purpose` is only there for `ps` to show."""
-        if not Path(sys.executable or "").name.startswith(
-            "python"
-        ):  # It would start the host again.
+        # Any other executable would start the host program again.
+        if not Path(sys.executable or "").name.startswith("python"):
             raise Unavailable(f"{sys.executable} is no Python interpreter")
         self.environment, self.is_urgent = environment, is_urgent
         self.is_busy = self.is_ready = self.is_dismissed = False
@@ -65,17 +64,11 @@ class _Worker:
         self._socket, theirs = _socket.socketpair()
         output = self._output.fileno()
         places = (theirs.fileno(), serving.SOCKET), (output, 1), (output, 2)
+        arguments = purpose, str(os.getpid()), *map(str, sys.path)
         with contextlib.closing(theirs):
             self.pid = posix.posix_spawn(
                 sys.executable,
-                [
-                    sys.executable,
-                    "-P",
-                    serving.__file__,
-                    purpose,
-                    str(os.getpid()),
-                    *map(str, sys.path),
-                ],
+                [sys.executable, "-P", serving.__file__, *arguments],
                 {**os.environ, "ARMNN_EP_PREFER": "", **self.environment},
                 file_actions=[(os.POSIX_SPAWN_DUP2, *place) for place in reversed(places)],
                 setpgroup=0,  # so that Ctrl-C spares it, and its linker is killed with it
@@ -104,7 +97,7 @@ class _Worker:
             content = answer(content)
 
     def dismiss(self) -> None:
-        self.is_dismissed = True
+        self.is_dismissed, self.seat = True, None  # A kernel driver may hold on to its process.
         if self._alive.locked():
             with contextlib.suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
@@ -217,13 +210,14 @@ def _free_worker(environment: Mapping[str, str], is_urgent: bool, purpose: str) 
     for worker in idle:
         if (worker.environment, worker.is_urgent) == (environment, is_urgent):
             return worker
-    seat = _free_seat() if 0 < len(_workers) < size() else None
-    if seat or not _workers:
+    seat = _free_seat() if 0 < len(living) < size() else None
+    if seat or not living:
         _workers.append(worker := _Worker(environment, is_urgent, purpose))
         worker.seat = seat
         return worker
-    if living == _workers and (spare := idle or unhurried):
-        spare[0].dismiss()  # Its place is free once it has ended.
+    if spare := idle or unhurried:
+        spare[0].dismiss()
+        return _free_worker(environment, is_urgent, purpose)
     return None
 
 

@@ -151,6 +151,7 @@ def test_long_sums_with_totals_in_registers(tile, radeon, force):
 
 
 @slow
+@pytest.mark.warns("too large or too small")
 def test_halves_that_overflow_go_on_in_float32(radeon):
     radeon("amd-rdna2")
     proto, feeds = two_products("y")
@@ -164,6 +165,7 @@ def test_halves_that_overflow_go_on_in_float32(radeon):
 @pytest.mark.parametrize(
     ("gpu", "first"), [("amd-rdna2", 0), ("amd-rdna3", 10), ("amd-rdna3-rusticl", 20)]
 )
+@pytest.mark.warns("too large or too small")
 def test_random_graphs(gpu, first, radeon):
     radeon(gpu)
     assert sum(map(check_graph, range(first, first + 10))) >= 5

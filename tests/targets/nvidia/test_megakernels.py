@@ -210,7 +210,7 @@ def test_the_profile_and_the_tuner_see_each_kernel(tmp_path):
     assert len(profile(open_profiled(proto), feeds, runs=1).kernels) == 4
     ours = assert_matches(proto, feeds, tuning_level=1, tuning_file=tmp_path / "tuning.json")
     assert any(megakernel_names(ours))
-    problems = {launch.choice.problem for launch in launches(ours) if launch.choice}
+    problems = {launch.choice.problem.name for launch in launches(ours) if launch.choice}
     assert ours.provider.partitions[0].state.tuning.levels == dict.fromkeys(problems, 1) != {}
 
 
@@ -243,3 +243,18 @@ def test_a_wait_that_expires_gives_way_to_single_launches_for_good(monkeypatch, 
     assert megakernel_names(ours) == [None] * 3
     assert ours.provider.partitions[0].planner.compilations == 2
     assert caplog.text.count("waited too long") == 1
+
+
+def test_what_places_a_caches_rows_is_no_stage():
+    """After an expired wait, a stage would read the last run's positions."""
+    feeds = {
+        "mask": np.tril(np.ones((4, 16), np.int64)),
+        "cache": rand(4, 16, 8),
+        "x": rand(4, 1, 8),
+    }
+    body = """a = MatMul(x, w) at = ReduceSum<keepdims=0>(mask, one) b = MatMul(a, w) c = MatMul(b, w)
+        y = TensorScatter<axis=1>(cache, c, at)"""
+    ours = matches(body, feeds, opset=24, w=rand(8, 8) / 4, one=np.array([1]))
+    merged = [launch for launch in plans(ours)[-1].launches if launch.stages]
+    nodes = [node for launch in merged for stage in launch.stages for node in stage.nodes]
+    assert merged and not any("ReduceSum" in node for node in nodes)

@@ -147,6 +147,7 @@ def test_attention_on_tensor_cores(queries, keys, head_size, value_size, tensor_
     assert "mma_f16" in launches(assert_nearly_matches(proto, feeds, precision="fp16"))[0].source
 
 
+@pytest.mark.warns("too large or too small")
 def test_halves_that_overflow_go_on_with_tf32_on_tensor_cores(tensor_cores):
     proto, feeds = two_products("y")
     ours = on_opencl(proto)
@@ -158,6 +159,7 @@ def test_halves_that_overflow_go_on_with_tf32_on_tensor_cores(tensor_cores):
 
 
 @pytest.mark.parametrize(("x", "w"), [(1e5, 1), (1e-9, 1e4), (1, 1e5), (300, 300), (1e3, 1e-9)])
+@pytest.mark.warns("too large or too small")
 def test_fp16_takes_inputs_and_weights_beyond_its_range_on_tensor_cores(x, w, tensor_cores):
     feeds = {"x": rand(9, 32) * np.float32(x)}
     proto = untyped("y = MatMul(x, w)", feeds, w=rand(32, 8) * np.float32(w))
@@ -165,6 +167,7 @@ def test_fp16_takes_inputs_and_weights_beyond_its_range_on_tensor_cores(x, w, te
     assert families(ours) == ["mma_f16" if x == w else "mma_tf32"]
 
 
+@pytest.mark.warns("too large or too small")
 def test_fp16_attention_takes_large_values_on_tensor_cores(tensor_cores):
     feeds = {"q": rand(1, 9, 16), "k": rand(1, 16, 20) / 4, "v": rand(1, 20, 16) * 1e5}
     body = "s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v)"
