@@ -12,7 +12,7 @@ MAX_SEVERITY = 3  # ONNX Runtime's "error"; its levels are Python's, divided by 
 class _Forwarder(logging.Handler):
     def handle(self, record: logging.LogRecord) -> bool:
         if not library.shim_logger:
-            return False
+            return bool(logging.lastResort and logging.lastResort.handle(record))
         severity = min(max(record.levelno // 10 - 1, 0), MAX_SEVERITY)
         message = self.format(record).encode(errors="backslashreplace")
         place = os.fsencode(record.filename), record.lineno, record.funcName.encode()

@@ -206,10 +206,12 @@ class Provider:
             path = Path(
                 f"armnn_ep_profile_{time.strftime('%Y%m%d-%H%M%S')}_{os.getpid()}_{id(self):x}.json"
             )
-            write_trace(kernels, path)
-            logging.getLogger("armnn_ep").warning(
-                "armnn_ep: wrote the kernel profile to %s", path.absolute()
-            )
+            logger = logging.getLogger("armnn_ep")
+            try:
+                write_trace(kernels, path)
+                logger.warning("armnn_ep: wrote the kernel profile to %s", path.absolute())
+            except OSError as error:  # A session's end cannot fail.
+                logger.error("armnn_ep: cannot write the kernel profile: %s", error)
 
 
 @cache

@@ -74,12 +74,13 @@ def is_incomplete(binary: bytes) -> bool:
 
 def remove_empty_files(binary: bytes | None = None) -> bool:
     """Of this binary's folder in PoCL's cache, or of all. A power cut leaves them, and PoCL aborts."""
-    folder = Path(_cache_environment().get("POCL_CACHE_DIR") or _cache_dir())
+    if binary is not None and not binary.startswith(_MAGIC):
+        return False
+    given = _cache_environment().get("POCL_CACHE_DIR") or os.getenv("POCL_CACHE_DIR")
+    folder = Path(given) if given else _cache_dir() / "kcache"
     if binary is not None:
-        if not (name := binary.startswith(_MAGIC) and _FOLDER_NAME.search(binary[:128])):
+        if not (name := _FOLDER_NAME.search(binary[:128])):
             return False
-        if not (os.getenv("POCL_CACHE_DIR") or _cache_environment()):
-            folder /= "kcache"
         folder /= name[0].decode()
     found = False
     for file in (each for each in folder.rglob("*") if each.suffix in (".so", ".bc")):
