@@ -165,6 +165,7 @@ def test_a_long_sum_of_halves(gpu):
         (1e-7, 1e-4, FLOATS),
     ],
 )
+@pytest.mark.warns("too large or too small")
 def test_sums_beyond_the_range_of_halves_are_done_again_in_float32(x, w, family, gpu):
     feeds = {"x": rand(9, 32) * np.float32(x)}
     proto = untyped("y = MatMul(x, w)", feeds, w=rand(32, 8) * np.float32(w))

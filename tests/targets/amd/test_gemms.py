@@ -84,6 +84,7 @@ def test_tiles_of_packed_halves(family, schedule, impersonate, force):
         (1, 1, {}, "local_tiles"),
     ],
 )
+@pytest.mark.warns("too large or too small")
 def test_packed_halves_need_leave_and_sums_within_range(x, w, options, family, impersonate):
     impersonate("amd-rdna2-rusticl")
     feeds = {"x": rand(40, 64) * np.float32(x)}

@@ -123,6 +123,7 @@ def test_long_sums_of_halves(result, tolerance, arc, force):
 
 
 @pytest.mark.parametrize(("x", "w"), [(1e5, 1), (1e-9, 1e4), (1, 1e5), (300, 300)])
+@pytest.mark.warns("too large or too small")
 def test_fp16_leaves_the_matrix_engines_for_values_beyond_its_range(x, w, arc):
     feeds = {"x": rand(9, 32) * np.float32(x)}
     proto = untyped("y = MatMul(x, w)", feeds, w=rand(32, 8) * np.float32(w))
