@@ -22,10 +22,13 @@ from armnn_ep.kernels import gemm
 from armnn_ep.kernels.gemm.selection import Candidate
 from armnn_ep.kernels.writing import syntax
 from armnn_ep.runtime.devices import select_device
+from armnn_ep.runtime.workers import pool
 from armnn_ep.targets import all_targets, described_device
 from conformance.strict import noting_warnings
 from tests.compiler.verifier import verify
 from tests.support import PROFILES
+
+pool.SEATS += f"-{os.getpid()}"  # Tests must not depend on what other processes hold.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -60,14 +60,15 @@ def test_urgent_work_takes_the_place_of_the_rest_which_then_starts_again(monkeyp
     assert unhurried.result() is None
 
 
-def test_a_process_gets_one_worker_while_others_hold_every_seat(monkeypatch):
-    monkeypatch.setattr(os, "getuid", os.getpid)  # a user whose seats only this test takes
+def test_a_process_gets_one_worker_while_others_hold_every_seat():
     pool.dismiss_idle()
     seats = list(iter(pool._free_seat, None))
     assert len(seats) == len(os.sched_getaffinity(0)) - 1
     code = "__import__('time').sleep(0.1) or __import__('os').getpid()"
     calls = [Job(is_urgent=True).start(lambda: pool.call(eval, code)) for _ in range(3)]
-    assert len({call.result() for call in calls}) == 1
+    (process,) = {call.result() for call in calls}
+    assert Job(is_urgent=False).start(lambda: pool.call(os.getpid)).result() == process
+    assert os.getpriority(os.PRIO_PROCESS, process) >= pool.NICENESS
 
 
 def test_the_option_caps_the_whole_process():

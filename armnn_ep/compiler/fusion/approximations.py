@@ -22,7 +22,7 @@ from armnn_ep.ir.scalars import (
 def _approximate_erf(x: Scalar) -> Scalar:
     """The tanh of an odd polynomial, as in GELU's usual form (Hendrycks and Gimpel, 2016).
 
-    With a third term, and straight beyond 4, it is within 4e-5; test_precision.py checks that.
+    With a third term, and straight beyond 4, it is within 4e-5; a test checks that.
     """
     square = call("fmin", x * x, 16)
     slope = call("mad", square, call("mad", square, -0.00515468, 0.30031483), 3.2551337)

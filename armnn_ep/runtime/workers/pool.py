@@ -28,6 +28,7 @@ MAX_WORKERS = 8
 WORKER_BYTES = 2**29  # of free memory for each; a driver's compiler takes a few hundred MB
 NICENESS = 10  # of a worker that nobody waits for
 ATTEMPTS = 3  # of a call whose workers are killed, as the kernel does when memory is short
+SEATS = f"armnn_ep-{os.getuid()}"  # what their names start with
 
 
 class Unavailable(ArmNNError):
@@ -43,12 +44,12 @@ class Lost(ArmNNError):
 
 
 class _Worker:
-    def __init__(self, environment: Mapping[str, str], is_urgent: bool, purpose: str) -> None:
+    def __init__(self, environment: Mapping[str, str], purpose: str) -> None:
         """`purpose` is only there for `ps` to show."""
         # Any other executable would start the host program again.
         if not Path(sys.executable or "").name.startswith("python"):
             raise Unavailable(f"{sys.executable} is no Python interpreter")
-        self.environment, self.is_urgent = environment, is_urgent
+        self.environment, self.is_urgent = environment, True
         self.is_busy = self.is_ready = self.is_dismissed = False
         self._alive, self._exit_code = Lock(), 0
         self.seat: Any = None
@@ -74,9 +75,12 @@ class _Worker:
                 setpgroup=0,  # so that Ctrl-C spares it, and its linker is killed with it
                 setsigdef=[signal.SIGCHLD],  # A driver waits for that linker.
             )
-        if not self.is_urgent:
-            with contextlib.suppress(OSError):  # It is nicer than that already.
-                os.setpriority(os.PRIO_PROCESS, self.pid, NICENESS)
+
+    def lower_priority(self) -> None:
+        """For good, since only root may raise it again."""
+        self.is_urgent = False
+        with contextlib.suppress(OSError):  # It is nicer than that already.
+            os.setpriority(os.PRIO_PGRP, self.pid, NICENESS)
 
     def call(self, call: bytes, timeout: float | None, answer: Callable[[Any], Any]) -> Any:
         self._socket.settimeout(timeout)
@@ -194,6 +198,8 @@ def _take(environment: Mapping[str, str], purpose: str) -> _Worker:
             with _lock:
                 if worker := _free_worker(environment, job.is_urgent, purpose):
                     worker.is_busy = True
+                    if not job.is_urgent:
+                        worker.lower_priority()
                     return worker
             sleep(0.01)
     finally:
@@ -212,9 +218,11 @@ def _free_worker(environment: Mapping[str, str], is_urgent: bool, purpose: str) 
             return worker
     seat = _free_seat() if 0 < len(living) < size() else None
     if seat or not living:
-        _workers.append(worker := _Worker(environment, is_urgent, purpose))
+        _workers.append(worker := _Worker(environment, purpose))
         worker.seat = seat
         return worker
+    if not is_urgent and (alike := [each for each in idle if each.environment == environment]):
+        return alike[0]
     if spare := idle or unhurried:
         spare[0].dismiss()
         return _free_worker(environment, is_urgent, purpose)
@@ -229,7 +237,7 @@ def _free_seat() -> Any:
     seat = _socket.socket(_socket.AF_UNIX)
     for number in range(1, len(os.sched_getaffinity(0))):
         with contextlib.suppress(OSError):
-            seat.bind(f"\0armnn_ep-{os.getuid()}-{number}")
+            seat.bind(f"\0{SEATS}-{number}")
             return seat
     seat.close()
     return None
