@@ -1,6 +1,6 @@
 """Gives a GEMM a transposed copy of an input whose layout would have it gather every element.
 
-Other tensors get the layout that their readers want from `layout.py`, but an input's is the caller's.
+Other tensors get the layout that their readers want from `choose_layouts`, but an input's is the caller's.
 """
 
 from collections.abc import Callable
