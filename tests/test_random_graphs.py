@@ -58,10 +58,10 @@ def check_graph(number, **given):
     with tempfile.TemporaryDirectory() as folder:
         model = external.saved(proto, folder) if graph.external else proto
         try:
-            if not graph.lacking:
-                open_on_cpu(model)
-        except ArmNNError:
-            return False
+            open_on_cpu(model)
+        except ArmNNError as error:  # Shapes are inferred before any provider is asked.
+            if not graph.lacking or "ShapeInferenceError" in str(error):
+                return False
         # That pass of ONNX Runtime changes a model's values before any provider sees it.
         options = {"exclude": ",".join(excluded), "rebuilds": REBUILDS[number % len(REBUILDS)]}
         options |= given
