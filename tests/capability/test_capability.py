@@ -139,9 +139,9 @@ def test_partitions_are_convex_acyclic_and_as_few_as_can_be(shape):
         ("y = Conv<kernel_shape=[2,2]>(x, w)", {"w": rand(3, 4, 3, 3)}, "kernel_shape differs"),
         ("y = com.microsoft.BiasGelu(x, b)", {"b": rand(5)}, "broadcast"),
         (
-            "y = com.microsoft.MatMulNBits<K=32, N=4, bits=4, block_size=32>(x, b, s)",
-            {"b": np.zeros((4, 1, 16), np.uint8), "s": rand(3)},
-            "does not fit",
+            "y = com.microsoft.MatMulBnb4<K=32, N=4, block_size=32, quant_type=1>(x, b, s)",
+            {"b": np.zeros(64, np.uint8), "s": rand(3)},
+            "absmax is too short",
         ),
     ],
 )
