@@ -6,9 +6,9 @@ from armnn_ep.compiler.tensor.lower import constant_of, lower_node
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.ir.graph import Node, Value
 from armnn_ep.ir.guards import Guards
-from armnn_ep.ir.plans.example import NeedsData
+from armnn_ep.ir.plans.example import NeedsData, Sample
 from armnn_ep.ir.scalars import own_expressions
-from armnn_ep.ir.sizes import MAX_ELEMENTS, Size, Source
+from armnn_ep.ir.sizes import MAX_ELEMENTS, Source
 from armnn_ep.ir.tensors import Input, Tensor
 from armnn_ep.kernels.target import Target
 
@@ -69,8 +69,4 @@ def _operand(value: Value, position: int, guards: Guards) -> Tensor:
         else guards.symbol(Source("size", position, axis), GUESS, 0, MAX_ELEMENTS)
         for axis, size in enumerate(value.shape)
     ]
-    return Input(shape, value.dtype, _unknown)
-
-
-def _unknown(_: int) -> Size:
-    raise NeedsData
+    return Input(shape, value.dtype, Sample(()).element)  # Its elements are unknown.

@@ -29,3 +29,8 @@ def mapped(file: Path, offset: int, size: int) -> Array:
         if size
         else np.zeros(0, np.uint8)
     )
+
+
+def is_ort_format(start: bytes) -> bool:
+    """Given a model's first eight bytes or more. That FlatBuffer holds its weights itself."""
+    return start[4:8] == b"ORTM"

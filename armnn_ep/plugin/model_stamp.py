@@ -5,6 +5,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from armnn_ep.plugin.external_data import is_ort_format
+
 
 class Stamp:
     def __init__(self, model: Any) -> None:
@@ -34,7 +36,7 @@ def _weight_files(model: Path) -> set[Path]:
     from armnn_ep.plugin.compiled_models import plain_copy  # here, since onnx is slow to import
 
     with model.open("rb") as file:
-        if file.read(8)[4:] == b"ORTM":  # That format holds its weights itself.
+        if is_ort_format(file.read(8)):
             return set()
     tensors = plain_copy.tensors(plain_copy.without_weights(model))
     places = (entry for tensor in tensors for entry in tensor.external_data)

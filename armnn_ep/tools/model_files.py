@@ -10,10 +10,9 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 from armnn_ep.plugin.compiled_models import plain_copy
+from armnn_ep.plugin.external_data import is_ort_format
 from armnn_ep.plugin.preference import PlainSession
 from armnn_ep.tools.sessions import CPU, Model
-
-_ORT_MARK = b"ORTM"  # a FlatBuffer's identifier, after its first four bytes
 
 
 def read_model(model: Model) -> onnx.ModelProto:
@@ -25,7 +24,7 @@ def read_model(model: Model) -> onnx.ModelProto:
         data = model.SerializeToString()
     else:
         data, path = Path(model).read_bytes(), Path(model)
-    proto = onnx.load_from_string(_from_ort_format(data) if data[4:8] == _ORT_MARK else data)
+    proto = onnx.load_from_string(_from_ort_format(data) if is_ort_format(data) else data)
     # onnx.load refuses links, and every file of a Hugging Face snapshot is one.
     for tensor in plain_copy.tensors(proto):
         plain_copy.embed(tensor, path)

@@ -15,6 +15,7 @@ import onnxruntime
 from armnn_ep.engine.options import Options
 from armnn_ep.engine.partition import Partition
 from armnn_ep.ir.errors import ArmNNError, InvalidInput
+from armnn_ep.plugin import external_data
 from armnn_ep.plugin.observer import Observer, observer
 from armnn_ep.plugin.preference import PlainSession
 from armnn_ep.plugin.provider import EP_NAME
@@ -76,7 +77,7 @@ def as_onnx_file(model: Model) -> Iterator[Path]:
     """A path to the model as an ONNX file: its own, or else that of a temporary copy."""
     source = _source(model)
     with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
-        is_ort_format = file.read(8)[4:] == b"ORTM"
+        is_ort_format = external_data.is_ort_format(file.read(8))
     if isinstance(source, str) and not is_ort_format:
         yield Path(source)
         return
