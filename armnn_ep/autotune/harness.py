@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 
+import numpy as np
+
 from armnn_ep.compiler import compile_plan
 from armnn_ep.compiler.compiled_plan import CompiledPlan
 from armnn_ep.ir.errors import KernelRefused
@@ -37,6 +39,7 @@ class Case:
     samples: Sequence[Sample]
     inputs: Any  # as the replay loop takes them
     expected: Sequence[Array] | None = None  # If none are given, the first candidate's are right.
+    is_exact: bool = False  # whether they are whole numbers, from which a fault is one or more off
 
 
 @dataclass
@@ -109,6 +112,10 @@ def _loaded(
 def _checked(case: Case, outputs: list[Array], target: Target) -> Failure | None:
     if case.expected is None:
         case.expected = outputs
+    if case.is_exact:  # Sound float16 dot products may still be off by a last bit.
+        pairs = zip(outputs, case.expected, strict=True)
+        is_right = all(np.array_equal(np.rint(actual), expected) for actual, expected in pairs)
+        return None if is_right else Failure("wrong", "its whole numbers differ from NumPy's")
     tolerance = HALF_TOLERANCE if target.settings.is_relaxed else FLOAT32_TOLERANCE
     check = compare("outputs", outputs, list(case.expected), tolerance)
     return None if check.passed else Failure("wrong", f"{check.measure} is {check.error}")

@@ -39,9 +39,9 @@ class _Builder:
         self._arrays += inputs
         self._expected.append(result)
 
-    def case(self) -> Case:
+    def case(self, is_exact: bool = True) -> Case:
         samples = [Sample(array.shape) for array in self._arrays]
-        return Case(self._graph, samples, host_tensors(self._arrays), self._expected)
+        return Case(self._graph, samples, host_tensors(self._arrays), self._expected, is_exact)
 
 
 def _value(name: str, array: Array) -> Value:
@@ -101,7 +101,7 @@ def attention(operand_type: str, queries: int) -> Case:
     powers = np.tril(powers) if queries > 1 else powers
     y = powers / powers.sum(-1, keepdims=True) @ v
     build.add("Attention", [q, k, v], [], y.astype(dtype), is_causal=int(queries > 1))
-    return build.case()
+    return build.case(is_exact=False)
 
 
 def reductions() -> Case:

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from armnn_ep import targets
-from armnn_ep.autotune import self_test
+from armnn_ep.autotune import harness, samples, self_test
 from armnn_ep.compiler import compile_plan
 from armnn_ep.ir.plans.settings import Settings
 from armnn_ep.kernels.attention import scaffold
 from armnn_ep.kernels.gemm import matrix_vector
-from tests.support import PROFILES, assert_matches, ints, plans, rand, untyped
+from tests.support import PROFILES, assert_matches, ints, on_opencl, plans, rand, untyped
 
 
 @pytest.mark.slow
@@ -58,3 +58,12 @@ def test_a_miscompiled_family_is_left_out(
 
     monkeypatch.setattr(module, "render", miscompiled)
     assert family not in plans(assert_matches(*sample, cache_dir=tmp_path))[-1].families
+
+
+def test_one_element_that_is_off_by_one_fails_even_in_float16():
+    state = on_opencl(*four_bits()[:1]).provider.partitions[0].state
+    case = samples.gemms("float16", self_test.SHAPES[:1])
+    target = self_test.for_samples(state.target, "float16")
+    assert isinstance(harness.measure(state, case, [target])[0], harness.Timing)
+    case.expected[0][3, 5] += 1
+    assert harness.measure(state, case, [target])[0].kind == "wrong"
