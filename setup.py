@@ -31,7 +31,7 @@ class WithGeneratedFiles(build_py):
 
 def write_declarations(module: Path) -> None:
     """The C headers as a cffi module. Parsing them at each start would take a fifth of a warm one."""
-    text = "".join(Path(NATIVE, name).read_text() for name in ("replay.h", "shim.h"))
+    text = "".join(Path(NATIVE, name).read_text() for name in ("replay.h", "routing.h", "shim.h"))
     ffi = cffi.FFI()
     ffi.cdef(re.sub(r"^#.*", "", text, flags=re.MULTILINE))
     ffi.set_source("declarations", None)

@@ -1,6 +1,7 @@
 """An OpenCL execution provider for ONNX Runtime."""
 
 from armnn_ep.capability.backend import backend_capabilities
+from armnn_ep.engine.fallback.routing import run_counts
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.plugin.preference import follow_environment, prefer
 from armnn_ep.plugin.registration import get_ep_name, get_ep_names, get_library_path, register
@@ -24,6 +25,7 @@ __all__ = [
     "prefer",
     "register",
     "register_allocator",
+    "run_counts",
     "tensors",
     "wait_for_builds",
 ]

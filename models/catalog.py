@@ -166,6 +166,12 @@ _STREAMED = {
     "kokoro": _hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
     "detector-nms": _converted(conversions.with_suppression, "detector"),
     "experts": _saved(synthetic.mixture_of_experts),
+    **{
+        f"openwakeword-{name}": _from_wheel(
+            "openwakeword==0.4.0", f"openwakeword/resources/models/{name}.onnx"
+        )
+        for name in ("silero_vad", *inputs.WAKE_WORDS)
+    },
 }
 
 

@@ -8,6 +8,18 @@ import onnxruntime
 
 Feeds = dict[str, Any]
 
+# openwakeword's models, with the input that each takes for a frame of 80 ms.
+WAKE_WORDS = {
+    "melspectrogram": ("input", (1, 1760)),
+    "embedding_model": ("input_1", (1, 76, 32, 1)),
+    "alexa_v0.1": ("onnx::Flatten_0", (1, 16, 96)),
+    "hey_jarvis_v0.1": ("x.1", (1, 16, 96)),
+    "hey_marvin_v0.1": ("onnx::Flatten_0", (1, 16, 96)),
+    "hey_mycroft_v0.1": ("input_1", (1, 16, 96)),
+    "timer_v0.1": ("onnx::Flatten_0", (1, 34, 96)),
+    "weather_v0.1": ("onnx::Flatten_0", (1, 22, 96)),
+}
+
 
 def noise(*shape: int) -> Any:
     return np.random.default_rng(0).standard_normal(shape, np.float32)

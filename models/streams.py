@@ -105,6 +105,16 @@ def _routed_tokens(draw: random.Random) -> Request:
     return [(0, {"x": numbers.standard_normal((draw.choice([1, 4, 4, 30]), 64), np.float32)})]
 
 
+def _wake_words(_: random.Random) -> Request:
+    fed = inputs.WAKE_WORDS.values()
+    return [(number, {name: inputs.noise(*shape)}) for number, (name, shape) in enumerate(fed)]
+
+
+def _older_voice_activity(_: random.Random) -> Request:
+    state = {name: inputs.noise(2, 1, 64) / 8 for name in "hc"}
+    return [(0, {"input": inputs.noise(1, 480) / 8, "sr": np.array(16000), **state})]
+
+
 _PICTURES = "batch=1..4,height=160..1280,width=160..1280"
 _PAGES = "DynamicDimension.1=160..1280,DynamicDimension.2=160..1280"
 _DECODING = "{0}=1,{0}=2..64,past_{0}=0,past_{0}=4..64"
@@ -126,4 +136,11 @@ STREAMS = {
         _transcription,
     ),
     "experts": Stream({"experts": "tokens=1..32"}, _routed_tokens),
+}
+
+# Frames of sound, all of one size.
+FRAMES = {
+    "openwakeword": Stream({f"openwakeword-{name}": "" for name in inputs.WAKE_WORDS}, _wake_words),
+    "silero-4": Stream({"openwakeword-silero_vad": ""}, _older_voice_activity),
+    "silero-6": Stream({"voice-activity": ""}, lambda _: [(0, inputs.sound()[0])]),
 }

@@ -7,6 +7,7 @@ import tempfile
 import zlib
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["ARMNN_EP_USE_CPU"] = "never"  # Otherwise a broken kernel would pass any comparison.
 os.environ["ARMNN_EP_CACHE_DIR"] = (CACHE := tempfile.TemporaryDirectory()).name
 
 import pytest
@@ -15,11 +16,12 @@ import armnn_ep
 from armnn_ep.autotune import calibration
 from armnn_ep.autotune.fallbacks import REFUSED
 from armnn_ep.compiler import compile_plan
-from armnn_ep.engine import build_log, planner
+from armnn_ep.engine import build_log, kernel_library, planner
 from armnn_ep.engine.storage.plan_cache import PlanCache
 from armnn_ep.ir.plans.schedule import Choice, Problem
 from armnn_ep.kernels import gemm
 from armnn_ep.kernels.gemm.selection import Candidate
+from armnn_ep.kernels.templates import program_source
 from armnn_ep.kernels.writing import syntax
 from armnn_ep.runtime.devices import select_device
 from armnn_ep.runtime.workers import pool
@@ -94,6 +96,26 @@ def force(monkeypatch, passes_are_verified):
     return lambda family, schedule: monkeypatch.setattr(
         gemm, "choose_schedule", lambda *_: Candidate(Choice(problem, schedule), family, 0)
     )
+
+
+@pytest.fixture
+def miscompile(monkeypatch):
+    """Has the driver replace a pattern in the kernels whose names start so. It needs a cold cache."""
+
+    def plant(start, pattern, replacement):
+        def changed(launch):
+            source = re.sub(pattern, replacement, launch.source)
+            return (
+                dataclasses.replace(launch, source=source)
+                if launch.name.startswith(start)
+                else launch
+            )
+
+        monkeypatch.setattr(
+            kernel_library, "program_source", lambda all: program_source(list(map(changed, all)))
+        )
+
+    return plant
 
 
 @pytest.fixture

@@ -77,6 +77,7 @@ def check_graph(number, **given):
                     actual, expected, rtol=0, atol=value.tolerance(run), err_msg=text
                 )
         assert_few_compilations(graph, ours)
+        assert not any(each.routing.counts.on_cpu for each in ours.provider.partitions)
     return bool(ours.provider.partitions)
 
 
@@ -148,7 +149,8 @@ def test_the_graphs_draw_on_every_operator():
 def test_random_graphs(share, pretend):
     profile, target = KINDS[share % len(KINDS)]
     pretend(**ALL_PROFILES.get(profile, {}))
-    check_share(share, target=target if target in all_targets() else "")
+    # A false alarm of the check against the CPU provider is a warning, which fails the test.
+    check_share(share, target=target if target in all_targets() else "", use_cpu="if_wrong")
 
 
 def check_share(share, **options):

@@ -66,11 +66,14 @@ def run_test(session: Session, target: Target, family: str, test: Test) -> Outco
         return Failure("wrong", str(error))
 
 
-def failing_families(session: Session, cache_dir: Path, target: Target, plan: Plan) -> set[str]:
-    """Of those that the Plan uses."""
-    tests = {} if target.is_tried else tests_of(target)
+def failing_families(
+    session: Session, cache_dir: Path, target: Target, plan: Plan, of_all: bool = False
+) -> set[str]:
+    """Of those that the Plan uses. `of_all` is for a Plan that the CPU provider cannot check."""
+    tests = tests_of(target) if of_all or not target.is_tried else {}
+    tests = {family: test for family, test in tests.items() if of_all or test.is_required}
     failing = set()
-    for family in sorted(each for each in plan.families & tests.keys() if tests[each].is_required):
+    for family in sorted(plan.families & tests.keys()):
         sample = f"self-test of {family}"
         if not (row := results.read(cache_dir, target).get(sample)):
             row = {family: _result(run_test(session, target, family, tests[family]), family)}

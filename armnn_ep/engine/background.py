@@ -17,7 +17,12 @@ class Background:
     def __contains__(self, key: Hashable) -> bool:
         return key in self._tasks
 
-    def add(self, key: Hashable, work: Callable[[], None], after: Callable[[], None]) -> None:
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def add(
+        self, key: Hashable, work: Callable[[], None], after: Callable[[], None] = lambda: None
+    ) -> None:
         """Unless a task has this key. `after` follows, whatever became of the work."""
         with self._lock:
             if key not in self._tasks and not self._is_closed:

@@ -19,10 +19,17 @@ from armnn_ep.runtime.workers import pool, serving
 def compiled_apart(graph: Graph, samples: Sequence[Sample], target: Target) -> CompiledPlan | None:
     """None if anything fails. Compiling it here then gives the error."""
     loads = {number: value.load for number, value in enumerate(graph.values) if value.load}
-    arguments = code_hash(), _without_loads(graph), list(loads), samples, target
+    shapes = [Sample(sample.shape, steady=sample.steady) for sample in samples]
+    arguments = code_hash(), _without_loads(graph), list(loads), shapes, target
+
+    def answer(question: Any) -> Any:
+        if isinstance(question, int):
+            return loads[question]()
+        return samples[question[0]].element(question[1])
+
     try:
-        return pool.call(_compile, *arguments, answer=lambda number: loads[number]())
-    except pool.Unavailable:
+        return pool.call(_compile, *arguments, answer=answer)
+    except (pool.Unavailable, NeedsData):
         return None
     except pool.Lost as lost:
         logging.getLogger("armnn_ep").warning(
@@ -44,12 +51,17 @@ def _without_loads(graph: Graph) -> Graph:
 def _compile(
     release: str, graph: Graph, constants: Sequence[int], samples: Sequence[Sample], target: Target
 ) -> CompiledPlan | None:
-    """In the worker, which asks for each constant that it reads by its number."""
+    """In the worker, which asks for each constant and each element of an input that it reads."""
     assert release == code_hash(), "the package has been replaced since the process started"
     values = graph.values
     for number in constants:
         values[number].load = functools.partial(serving.ask_host, number)
+    samples = [replace(s, element=functools.partial(_element, n)) for n, s in enumerate(samples)]
     try:
         return CompiledPlan.of(graph, *compile_plan(graph, samples, target))
-    except (ArmNNError, NeedsData):
+    except ArmNNError:
         return None
+
+
+def _element(number: int, position: int) -> int:
+    return int(serving.ask_host((number, position)))

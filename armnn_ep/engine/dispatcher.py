@@ -5,15 +5,18 @@ import functools
 import logging
 import traceback
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from armnn_ep.compiler.compiled_plan import CompiledPlan
+from armnn_ep.engine.options import UseCpu
 from armnn_ep.engine.planner import Planner
 from armnn_ep.engine.recompile_policy import MAX_IMPROVEMENTS, RecompilePolicy, with_one_token
 from armnn_ep.ir.errors import ArmNNError, InvalidInput
 from armnn_ep.ir.plans.example import Example, Generality, NeedsData, Sample
+from armnn_ep.ir.plans.plan import Plan
 from armnn_ep.runtime.replay.executable import Executable
+from armnn_ep.runtime.replay.host_tensors import shape_of
 from armnn_ep.runtime.replay.stream import Stream
 from armnn_ep.runtime.workers.jobs import current_job
 from armnn_ep.runtime.workers.threads import Lock
@@ -30,7 +33,6 @@ class Fit(NamedTuple):
     dispatch_score: int
     executable: Executable
     registers: Any
-    among: tuple[Executable, ...]
 
 
 class Dispatcher:
@@ -38,39 +40,91 @@ class Dispatcher:
         self._planner, self._state, self._streams = planner, planner.state, streams
         self._policy = RecompilePolicy()
         self.lock = Lock()  # Runs that cannot go on without a new Plan take it.
-        options = self._state.options
-        # The tuner needs real inputs.
-        self._rebuilds = "wait" if options.tuning_level else options.rebuilds
+        self.checking = Lock()  # Those that check a Plan take this one.
         self._state.on_miss.append(weakref.WeakMethod(self.generalise))
 
-    def best(self, stream: Stream, inputs: Any) -> Fit | None:
-        among = tuple(self._planner.executables)
+    def best(
+        self, stream: Stream, inputs: Any, among: Callable[[Executable], bool] = lambda _: True
+    ) -> Fit | None:
         fits = (
-            Fit(registers[executable.plan.dispatch_score], executable, registers, among)
-            for executable in among
+            Fit(registers[executable.plan.dispatch_score], executable, registers)
+            for executable in filter(among, tuple(self._planner.executables))
             if (registers := stream.fits(executable, inputs)) is not None
         )
         return min(fits, key=lambda fit: fit.dispatch_score, default=None)
 
     def prepare(self, stream: Stream, inputs: Any, may_wait: bool = False) -> None:
         """Gives the stream a Plan. With `may_wait`, one that is not ideal is replaced at once."""
-        waits = may_wait or self._rebuilds == "wait"
-        samples = self._samples(stream, inputs)
-        self._policy.note([sample.shape for sample in samples])
+        self.note(inputs)
+        fit = self.wait_for(stream, inputs, may_wait)
+        self.bind(stream, fit, is_final=may_wait)
+        if fit.dispatch_score and not may_wait:
+            self.improve(stream, inputs, fit)
+
+    def wait_for(self, stream: Stream, inputs: Any, may_wait: bool = False) -> Fit:
+        waits = may_wait or self._state.rebuilds == "wait"
         fit = self.best(stream, inputs)
         if not fit or (fit.dispatch_score and waits):
             with current_job().holding(self.lock), self._state.build_log.blocking():
                 fit = self.best(stream, inputs)  # Another thread may have been faster.
                 if not fit or (fit.dispatch_score and waits):
-                    self._obtain(stream, inputs, samples, fit, waits)
+                    self._obtain(stream, inputs, fit, waits)
                     fit = self.best(stream, inputs)
         if not fit:
             raise ArmNNError("a size computed from these inputs does not fit in 64 bits")
-        # Set first, since a task that ends at once sets it again.
+        return fit
+
+    def ready(
+        self, stream: Stream, inputs: Any, among: Callable[[Executable], bool],
+        is_wanted: Callable[[Plan], bool],
+    ) -> Fit | None:  # fmt: skip
+        """A Plan that needs no build. It may come from an earlier session."""
+        planner = self._planner
+
+        def is_ready(plan: Plan) -> bool:
+            return is_wanted(plan) and self._state.kernels.has_built(plan.launches, planner.target)
+
+        with current_job().holding(self.lock):
+            fit = self.best(stream, inputs, among)
+            if not fit and (compiled := self._cached(stream, inputs, False, is_ready)):
+                planner.adopt(compiled, self._cause(stream, inputs, None))
+            return fit or self.best(stream, inputs, among)
+
+    def bind(self, stream: Stream, fit: Fit, is_final: bool = False) -> None:
+        """Unless it `is_final`, the stream keeps quiet about a poor fit until a task has ended."""
+        waits = is_final or self._state.rebuilds == "wait"
         stream.native.reports_poor_fit = waits or not fit.dispatch_score
-        if fit.dispatch_score and not waits:
-            self._improve(stream, inputs, samples, fit)
-        stream.prepare(fit.executable, fit.registers, fit.among)
+        takes_all = self._state.use_cpu == UseCpu.NEVER
+        usable = [each for each in tuple(self._planner.executables) if takes_all or each.is_checked]
+        stream.prepare(fit.executable, fit.registers, usable)
+
+    def note(self, inputs: Any) -> None:
+        self._policy.note([shape_of(inputs[i]) for i in range(len(self._planner.graph.inputs))])
+
+    @property
+    def may_improve(self) -> bool:
+        return self._state.rebuilds == "background" and self._policy.improvements < MAX_IMPROVEMENTS
+
+    def improve(self, stream: Stream, inputs: Any, fit: Fit) -> None:
+        """Starts on a better Plan in the background, with no more of the inputs than it needs."""
+        if self.may_improve and self not in self._state.background:
+            self._policy.improvements += 1
+            plans = (executable.plan for executable in tuple(self._planner.executables))
+            places = sorted({place[:2] for plan in plans for place in plan.example.elements})
+            build = self._better_plan(stream, inputs, fit, places)
+            self.in_background(self, lambda: self.announce(build()))
+
+    def improved(self, stream: Stream, inputs: Any) -> Fit | None:
+        """In the background: makes a better Plan if one is needed and allowed."""
+        fit = self.best(stream, inputs)
+        if (not fit or fit.dispatch_score) and self.may_improve:
+            self._policy.improvements += 1
+            try:
+                self._better_plan(stream, inputs, fit)()
+            except InvalidInput:
+                self._policy.improvements -= 1  # Bad requests must not use them up.
+                raise
+        return self.best(stream, inputs)
 
     def compile_for(self, samples: Sequence[Sample]) -> None:
         """Before any run."""
@@ -89,13 +143,11 @@ class Dispatcher:
             return
         samples = [Sample(sample.shape, sample.element) for sample in examples[-1].samples]
         with self._state.build_log.blocking(), contextlib.suppress(ArmNNError, NeedsData):
-            self._announce(self._planner.compile(samples, cause, Generality.FULLY_DYNAMIC))
+            self.announce(self._planner.compile(samples, cause, Generality.FULLY_DYNAMIC))
 
-    def _obtain(
-        self, stream: Stream, inputs: Any, samples: list[Sample], fit: Fit | None, waits: bool
-    ) -> None:
+    def _obtain(self, stream: Stream, inputs: Any, fit: Fit | None, waits: bool) -> None:
         planner, is_first = self._planner, not self._planner.executables
-        cause = self._cause(fit) if fit else FIRST if is_first else self._miss(stream, inputs)
+        samples, cause = self._samples(stream, inputs), self._cause(stream, inputs, fit)
         self._state.background.cancel(self)
         if compiled := self._cached(stream, inputs, is_ideal=waits):
             planner.adopt(compiled, cause)
@@ -117,27 +169,22 @@ class Dispatcher:
             with current_job().alongside(others):
                 planner.compile(samples, cause, Generality.FULLY_DYNAMIC)
 
-    def _improve(self, stream: Stream, inputs: Any, samples: list[Sample], fit: Fit) -> None:
-        is_allowed = self._rebuilds == "background" and self._policy.improvements < MAX_IMPROVEMENTS
-        if not is_allowed or self in self._state.background:
-            return
-        self._policy.improvements += 1
-        planner, cause = self._planner, self._cause(fit)
-        compiled = self._cached(stream, inputs, is_ideal=True)
-        samples, generality = self._next(samples, fit)
-        places = {
-            place[:2] for e in tuple(planner.executables) for place in e.plan.example.elements
-        }
-        kept = Example.of(samples, sorted(places), generality).samples
-        if compiled:
-            self._in_background(functools.partial(planner.adopt, compiled, cause))
-        else:
-            self._in_background(functools.partial(planner.compile, kept, cause, generality))
+    def _better_plan(
+        self, stream: Stream, inputs: Any, fit: Fit | None, places: Sequence[Any] | None = None
+    ) -> Callable[[], Executable]:
+        """The result makes it. Given `places`, it reads only those elements, which are copied now."""
+        cause = self._cause(stream, inputs, fit)
+        if compiled := self._cached(stream, inputs, is_ideal=True):
+            return functools.partial(self._planner.adopt, compiled, cause)
+        samples, generality = self._next(self._samples(stream, inputs), fit)
+        if places is not None:
+            samples = Example.of(samples, places, generality).samples
+        return functools.partial(self._planner.compile, samples, cause, generality)
 
-    def _in_background(self, work: Callable[[], Executable]) -> None:
+    def in_background(self, key: Hashable, work: Callable[[], None]) -> None:
         def attempt() -> None:
             try:
-                self._announce(work())
+                work()
             except Exception as error:  # Runs go on with the Plans that they have.
                 is_expected = isinstance(error, InvalidInput | NeedsData)
                 logging.getLogger("armnn_ep").log(
@@ -150,9 +197,9 @@ class Dispatcher:
             for stream in self._streams():
                 stream.native.reports_poor_fit = True
 
-        self._state.background.add(self, attempt, listen)
+        self._state.background.add(key, attempt, listen)
 
-    def _announce(self, executable: Executable) -> None:
+    def announce(self, executable: Executable) -> None:
         for stream in self._streams():
             stream.bind_ahead(executable)
 
@@ -167,35 +214,32 @@ class Dispatcher:
 
     def _cached_plans(self) -> list[CompiledPlan]:
         """Only by default: otherwise what earlier sessions ran must not change a result's bits."""
-        return self._planner.cached() if self._rebuilds == "background" else []
+        return self._planner.cached() if self._state.rebuilds == "background" else []
 
-    def _cached(self, stream: Stream, inputs: Any, is_ideal: bool) -> CompiledPlan | None:
+    def _cached(
+        self, stream: Stream, inputs: Any, is_ideal: bool,
+        among: Callable[[Plan], bool] = lambda _: True,
+    ) -> CompiledPlan | None:  # fmt: skip
         fits = [
             (dispatch_score, number, compiled)
             for number, compiled in enumerate(self._cached_plans())
             if isinstance(dispatch_score := stream.dispatch_score(compiled.plan, inputs), int)
         ]
-        return min(fits)[2] if fits and not (is_ideal and min(fits)[0]) else None
+        wanted = (c for score, _, c in sorted(fits) if not (is_ideal and score) and among(c.plan))
+        return next(wanted, None)
 
-    def _miss(self, stream: Stream, inputs: Any) -> str:
-        plans = [executable.plan for executable in tuple(self._planner.executables)]
+    def _cause(self, stream: Stream, inputs: Any, fit: Fit | None) -> str:
+        if fit:
+            is_last_resort = fit.executable.plan.example.generality == Generality.FULLY_DYNAMIC
+            return FULLY_DYNAMIC if is_last_resort else FAR
+        if not (plans := [executable.plan for executable in tuple(self._planner.executables)]):
+            return FIRST
         nearest = max(reversed(plans), key=lambda plan: plan.example.generality)
         return f"this no longer holds: {stream.dispatch_score(nearest, inputs)}"
-
-    @staticmethod
-    def _cause(fit: Fit) -> str:
-        return (
-            FULLY_DYNAMIC
-            if fit.executable.plan.example.generality == Generality.FULLY_DYNAMIC
-            else FAR
-        )
 
     def _samples(self, stream: Stream, inputs: Any) -> list[Sample]:
         weak_stream = weakref.proxy(stream)  # The compiler's garbage may outlive the session.
         return [
-            Sample(
-                tuple(tensor.shape[axis] for axis in range(tensor.rank)),
-                functools.partial(Stream.element, weak_stream, tensor),
-            )
+            Sample(shape_of(tensor), functools.partial(Stream.element, weak_stream, tensor))
             for tensor in (inputs[i] for i in range(len(self._planner.graph.inputs)))
         ]

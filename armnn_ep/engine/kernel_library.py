@@ -37,7 +37,8 @@ class KernelLibrary:
         listing = listing_name(self._programs, kernels.values(), target)
         found = self._listed(listing, kernels.keys() - held.keys(), stores, options) | held
         missing = [kernel for name, kernel in kernels.items() if name not in found]
-        parts = _shares(missing, self._programs.parallel_builds if job.is_urgent else 1)
+        # A process may exit at any time during a build that it does not wait for.
+        parts = _shares(missing, self._programs.parallel_builds if job.is_urgent else len(missing))
         builds = [job.start(functools.partial(self._build, p, target, stores)) for p in parts]
 
         def finish() -> dict[str, Program]:
@@ -49,11 +50,22 @@ class KernelLibrary:
 
         return finish
 
+    def has_built(self, launches: Iterable[Launch], target: Target) -> bool:
+        listing = listing_name(self._programs, launches, target)
+        return any(
+            not any(map(store.lacks, json.loads(content).values()))
+            for store in self._stores
+            if not store.lacks(listing) and (content := store.get(listing))
+        )
+
     def _build(
         self, kernels: Sequence[Launch], target: Target, stores: Sequence[ProgramStore]
     ) -> Program:
         patch = target.binary_patch(preludes_of(kernels))
-        return self._programs.get(program_source(kernels), stores, target.build_options, patch)
+        program = self._programs.get(program_source(kernels), stores, target.build_options, patch)
+        with self._saving:
+            program.save(self._stores)
+        return program
 
     def _listed(
         self, listing: str, wanted: set[str], stores: Sequence[ProgramStore], options: str

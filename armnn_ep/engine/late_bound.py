@@ -10,6 +10,7 @@ from armnn_ep.engine.session_state import SessionState
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.ir.graph import Array, Graph, Value
 from armnn_ep.runtime.native import ffi
+from armnn_ep.runtime.replay.host_tensors import shape_of
 from armnn_ep.runtime.workers.threads import Lock
 
 
@@ -20,24 +21,23 @@ class LateBoundPartition(Partition):
         super().__init__(graph, state)
         self._awaited, self._arrival = constants, Lock()
 
-    def compile_if_fixed(self) -> None:
+    def start(self) -> None:
         """Nothing can be compiled before the first run."""
 
     def prepare_for(self, arrays: Sequence[Array]) -> Callable[[], list[Array]]:
         raise InvalidInput("only a run shows the weights that add_initializer gives")
 
-    def prepare(self, native_stream: Any, inputs: Any) -> None:
+    def route(self, stream: Any, inputs: Any, size_class: int) -> int:
         with self._arrival:
             for position, value in enumerate(self._awaited, len(self.graph.inputs)):
                 self._keep(value, inputs[position])
             self._awaited = ()
-        super().prepare(native_stream, inputs)
+        return super().route(stream, inputs, size_class)
 
     def _keep(self, value: Value, tensor: Any) -> None:
-        shape = tuple(tensor.shape[axis] for axis in range(tensor.rank))
         assert value.dtype is not None
         # Shapes were inferred, and nodes claimed, for the model's own.
-        if (shape, tensor.element_bytes) != (value.shape, value.dtype.itemsize):
+        if (shape_of(tensor), tensor.element_bytes) != (value.shape, value.dtype.itemsize):
             raise InvalidInput(
                 f"the value that add_initializer gives {value.name!r} must have the model's "
                 f"type and shape, {value.type_name} {value.shape}"

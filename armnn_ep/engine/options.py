@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,12 @@ from armnn_ep.targets import all_targets
 
 _SWITCH = {"0": False, "1": True, "off": False, "on": True, "false": False, "true": True}
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30}
+
+
+class UseCpu(IntEnum):
+    """Each level includes those before it."""
+
+    NEVER, IF_WRONG, WHILE_BUILDING, IF_FASTER = range(4)
 
 
 def _one_of(values: Mapping[str, Any]) -> Callable[[str], Any]:
@@ -57,6 +64,10 @@ class Options:
     rebuilds: str = field(
         default="background",
         metadata={"read": _one_of({name: name for name in ("background", "wait", "off")})},
+    )
+    use_cpu: UseCpu = field(
+        default=UseCpu.IF_WRONG,
+        metadata={"read": _one_of({level.name.lower(): level for level in UseCpu})},
     )
     shapes: Shapes = field(
         default_factory=dict, metadata={"read": lambda text: parse(sorted(_names(text)))}

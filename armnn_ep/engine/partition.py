@@ -6,12 +6,14 @@ from typing import Any
 
 from armnn_ep.engine.diagnostics.debugging import dump
 from armnn_ep.engine.dispatcher import Dispatcher
+from armnn_ep.engine.fallback.arbiter import Arbiter
+from armnn_ep.engine.fallback.routing import ON_DEVICE, Routing
 from armnn_ep.engine.planner import Planner
 from armnn_ep.engine.session_state import SessionState
-from armnn_ep.ir.errors import ArmNNError, InvalidInput
+from armnn_ep.ir.errors import ArmNNError, InvalidInput, KernelRefused
 from armnn_ep.ir.graph import Array, Graph
 from armnn_ep.ir.plans.example import NeedsData, Sample
-from armnn_ep.ir.plans.speculations import Speculation, SpeculationFailed
+from armnn_ep.ir.plans.speculations import SpeculationFailed
 from armnn_ep.runtime.native import ffi
 from armnn_ep.runtime.replay.binding import KernelTime
 from armnn_ep.runtime.replay.executable import Executable
@@ -29,11 +31,24 @@ class Partition:
         streams: dict[Any, Stream] = {}
         self._streams = streams
         self.dispatcher = Dispatcher(self.planner, lambda: tuple(streams.values()))
-        self.has_run = False
+        self.routing, self.arbiter = Routing(), None
+        if state.use_cpu:
+            self.arbiter = Arbiter(self.planner, self.dispatcher, self.routing)
+        self.cpu = self.arbiter.cpu if self.arbiter else None
         self._unused: Stream | None = None  # a stream that is prepared for the first run
         self._taking = Lock()
 
-    def compile_if_fixed(self) -> None:
+    @property
+    def has_run(self) -> bool:
+        """On the device."""
+        return self.routing.counts.on_device > 0
+
+    def start(self) -> None:
+        """While the session is created: compiles for fixed sizes, unless no run is to wait for that."""
+        if self.arbiter:
+            self.arbiter.open_ahead()
+            if not self.arbiter.waits or self.arbiter.verdicts.fault:
+                return
         shapes = [shape for value in self.graph.inputs if (shape := value.fixed_shape) is not None]
         # The tuner needs real inputs.
         if (
@@ -67,20 +82,21 @@ class Partition:
         """Before any run, so that none waits for a build."""
         self.dispatcher.generalise("it must serve all other sizes")
 
-    def new_stream(self) -> Any:
-        with self._taking:
-            stream, self._unused = self._unused, None
-        self.has_run = True
-        return (stream or self._add_stream()).native
-
     def _add_stream(self) -> Stream:
         stream = self.state.new_stream(self.state.options.kernel_profiling)
         self._streams[stream.native] = stream
         return stream
 
-    def prepare(self, native_stream: Any, inputs: Any) -> None:
-        """The stream has no ideal Plan, or too little memory, for these inputs."""
-        self.dispatcher.prepare(self._streams[native_stream], inputs)
+    def route(self, stream: Any, inputs: Any, size_class: int) -> int:
+        """Who answers, when C cannot tell. `stream` is the place of the run's own, which may be empty."""
+        if not stream[0]:
+            with self._taking:
+                unused, self._unused = self._unused, None
+            stream[0] = (unused or self._add_stream()).native
+        if self.arbiter:
+            return self.arbiter.route(self._streams[stream[0]], inputs, size_class)
+        self.dispatcher.prepare(self._streams[stream[0]], inputs)
+        return ON_DEVICE
 
     def after_run(self, native_stream: Any, binding: Any) -> None:
         """Called after a binding's first run, and after every one under the debug option."""
@@ -91,21 +107,30 @@ class Partition:
         if self.state.options.debug:
             dump(self.state.options.cache_dir, executable.plan, stream.intermediates(executable))
 
-    def after_failed_attempt(self, native_stream: Any, binding: Any) -> None:
-        """Drops the Plan, so that the run starts again with simpler kernels."""
+    def after_failed_attempt(
+        self, native_stream: Any, binding: Any, size_class: int, error: Any
+    ) -> None:
+        """Has the run start again with simpler kernels or on the CPU provider, or else raises."""
         stream = self._streams[native_stream]
-        executable = stream.executable_of(binding)
-        with current_job().holding(self.dispatcher.lock):
-            if executable not in self.executables:  # Another run has seen to it.
-                pass
-            elif binding.refused:
-                self.planner.fall_back(stream.refusal_of(binding))
-                self.executables.remove(executable)
-            else:
-                self.planner.deoptimise(
-                    SpeculationFailed(Speculation(binding.report.failed_speculations))
-                )
+        executable, failure = stream.executable_of(binding), stream.failure_of(binding, error)
         stream.native.bindings = ffi.NULL
+        try:
+            with current_job().holding(self.dispatcher.lock):
+                if not isinstance(failure, KernelRefused | SpeculationFailed):
+                    raise failure
+                if executable not in self.executables:  # Another run has seen to it.
+                    return
+                if isinstance(failure, KernelRefused):
+                    self.planner.fall_back(failure)
+                    self.planner.drop(executable)
+                else:
+                    self.planner.deoptimise(failure)
+        except ArmNNError as cause:
+            if not self.arbiter:
+                raise
+            self.arbiter.after_failure(cause, size_class)
+        finally:
+            del failure  # Its traceback would make a cycle that holds device memory.
 
     def take_times(self) -> list[KernelTime]:
         return [time for stream in tuple(self._streams.values()) for time in stream.take_times()]

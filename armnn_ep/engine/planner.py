@@ -18,7 +18,7 @@ from armnn_ep.engine import build_log
 from armnn_ep.engine.compile_worker import compiled_apart
 from armnn_ep.engine.session_state import SessionState
 from armnn_ep.engine.storage.plan_cache import PlanCache, noting_reads
-from armnn_ep.ir.errors import KernelRefused
+from armnn_ep.ir.errors import KernelRefused, WrongResults
 from armnn_ep.ir.graph import Graph
 from armnn_ep.ir.plans.example import Example, Generality, NeedsData, Sample
 from armnn_ep.ir.plans.plan import Plan
@@ -69,6 +69,27 @@ class Planner:
                 executable = self.state.load(self.graph, compiled, target)
                 return self._added(executable, target, example.samples, cause)
         return self.compile(example.samples, cause, generality)
+
+    def trial(self, graph: Graph, samples: Sequence[Sample], target: Target) -> Executable:
+        """A Plan that answers no run, for this graph or a part of it."""
+        return self.state.load(graph, self._compiled(graph, samples, target), target)
+
+    def drop(self, executable: Executable) -> None:
+        with self._changing, contextlib.suppress(ValueError):
+            self.executables.remove(executable)
+
+    def passes_self_tests(self, plan: Plan, of_all_families: bool = True) -> bool:
+        """If not, later Plans do without the families that failed."""
+        bench = self.state, self.state.options.cache_dir, self.target, plan
+        if failed := failing_families(*bench, of_all_families):
+            with self._changing:
+                left_out = self.target.settings.without_families | failed
+                self.target = self.target.with_settings(without_families=left_out)
+            if self.target.gemm_families[-1].name in failed:
+                last = self.target.gemm_families[-1].name
+                self.target = self.target.with_settings(without_families=left_out - {last})
+                self.fall_back(KernelRefused(str(WrongResults(f"the kernel family {last}"))))
+        return not failed
 
     def _tune(self, plan: Plan, case: Case, target: Target) -> bool:
         """The problems that are below the options' level. Returns whether the Plan is outdated."""
@@ -126,36 +147,31 @@ class Planner:
                     if _is_made_for(compiled.plan.example, samples, generality):
                         return self.state.load(self.graph, compiled, target), target
                 with noting_reads() as reads:
-                    compiled = self._compiled(samples, target)
+                    compiled = self._compiled(self.graph, samples, target)
+                self.compilations += 1
                 if not self._learns_from_device(compiled.plan, usual):
-                    executable = self.state.load(self.graph, compiled, target)
                     self._cache.keep(compiled, reads, usual)
-                    return executable, target
+                    return self.state.load(self.graph, compiled, target), target
             except KernelRefused as refusal:
                 self.fall_back(refusal)
 
     def _learns_from_device(self, plan: Plan, target: Target) -> bool:
         """Whether a family of the Plan's has just failed its self-test, or had its costs corrected."""
-        bench = self.state, self.state.options.cache_dir, target, plan
-        if failed := failing_families(*bench):
-            with self._changing:
-                left_out = self.target.settings.without_families | failed
-                self.target = self.target.with_settings(without_families=left_out)
-        elif timed := calibrated(*bench):
+        if not self.passes_self_tests(plan, of_all_families=False):
+            return True
+        if timed := calibrated(self.state, self.state.options.cache_dir, target, plan):
             with self._changing:
                 self.target = replace(self.target, corrections=timed.corrections)
-        return bool(failed or timed)
+        return bool(timed)
 
-    def _compiled(self, samples: Sequence[Sample], target: Target) -> CompiledPlan:
-        job, graph = current_job(), self.graph
+    def _compiled(self, graph: Graph, samples: Sequence[Sample], target: Target) -> CompiledPlan:
+        job = current_job()
         if job.is_urgent:
             self.state.device.programs.start_workers(len(graph.nodes) // NODES_PER_WORKER)
         compiled = None if job.is_urgent else compiled_apart(graph, samples, target)
-        compiled = compiled or CompiledPlan.of(
+        return compiled or CompiledPlan.of(
             graph, *compile_plan(graph, samples, target, lambda *_: job.check())
         )
-        self.compilations += 1
-        return compiled
 
 
 def _is_made_for(example: Example, samples: Sequence[Sample], generality: Generality) -> bool:

@@ -12,8 +12,9 @@ from armnn_ep.autotune.tuning_file import TuningFile
 from armnn_ep.compiler.compiled_plan import CompiledPlan
 from armnn_ep.engine.background import Background
 from armnn_ep.engine.build_log import BuildLog
+from armnn_ep.engine.fallback.cpu_copy import CpuProvider
 from armnn_ep.engine.kernel_library import KernelLibrary
-from armnn_ep.engine.options import Options
+from armnn_ep.engine.options import Options, UseCpu
 from armnn_ep.engine.storage.plan_cache import read_constant
 from armnn_ep.ir.graph import Array, Graph, Value
 from armnn_ep.ir.plans.example import Sample
@@ -43,6 +44,7 @@ class SessionState:
         device: Device,
         progress: Callable[[str], None],
         on_compile: OnCompile,
+        cpu_provider: CpuProvider | None = None,
     ) -> None:
         pool.cap(options.workers)
         if device.is_pocl_cpu:
@@ -51,6 +53,12 @@ class SessionState:
         self.background, self.build_log = Background(), BuildLog(device.info.name)
         self.on_miss: list[weakref.WeakMethod[Callable[[str], None]]] = []  # one for each partition
         self.options, self.device, self.progress = options, device, progress
+        # The tuner needs real inputs.
+        self.rebuilds = "wait" if options.tuning_level else options.rebuilds
+        # Who answers must not depend on timing where bits must repeat, or the device is studied.
+        is_timeless = self.rebuilds != "background" or options.kernel_profiling or options.debug
+        self.use_cpu = min(options.use_cpu, UseCpu.IF_WRONG if is_timeless else UseCpu.IF_FASTER)
+        self.cpu_provider, self.has_new_verdicts = cpu_provider, False
         source = registered_allocator(options.allocator) if options.allocator else None
         self.stores: list[ProgramStore] = [CacheFolder(options.cache_dir)]
         if options.cached_network_file:

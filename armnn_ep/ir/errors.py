@@ -23,3 +23,22 @@ class KernelRefused(ArmNNError):
     def __init__(self, message: str, group_size: int = 0) -> None:
         super().__init__(message)
         self.group_size = group_size
+
+
+class WrongResults(ArmNNError):
+    """Even the simplest kernels are wrong on this device."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"the device gives wrong results for {what}. Please report that to armnn_ep's "
+            "developers, with what `armnn-ep doctor` and `armnn-ep check --reproducer` write"
+        )
+
+
+def is_from_the_provider(error: Exception) -> bool:
+    """Given one of ONNX Runtime's."""
+    return "armnn_ep: " in str(error)
+
+
+def last_cause(error: Exception) -> str:
+    return " ".join(str(error).split()).rpartition("armnn_ep: ")[2]

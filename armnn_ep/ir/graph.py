@@ -24,7 +24,8 @@ OTHER_TYPES = {
     19: "float8", 20: "float8", 21: "uint4", 22: "int4", 23: "float4", 24: "float8", 25: "uint2",
     26: "int2",
 }  # fmt: skip
-
+TYPE_NAMES = OTHER_TYPES | {code: dtype.name for code, dtype in DTYPES.items()}
+TYPE_CODES = {name: code for code, name in TYPE_NAMES.items()}
 
 # Constants of these types load as bytes that hold two elements each, and compute as 8-bit ones.
 NIBBLES: dict[str, DType] = {"int4": np.dtype("int8"), "uint4": np.dtype("uint8")}
@@ -103,6 +104,10 @@ class Graph:
     def values(self) -> list[Value]:
         used = (value for node in self.nodes for value in (*node.inputs, *node.outputs) if value)
         return list(dict.fromkeys([*self.inputs, *used, *self.outputs]))
+
+    @property
+    def input_types(self) -> list[DType]:
+        return [value.dtype for value in self.inputs if value.dtype is not None]
 
     @property
     def output_types(self) -> list[DType]:

@@ -45,6 +45,7 @@ class Tensor:
         self.dtype = dtype
         self.serial = next_serial()  # later than all that it reads
         self.node = ""  # the ONNX node that made it
+        self.onnx_name = ""  # if it is a node's output
 
     @property
     def rank(self) -> int:

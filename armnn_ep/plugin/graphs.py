@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 
 from armnn_ep.ir.errors import ArmNNError
-from armnn_ep.ir.graph import DTYPES, NIBBLES, OTHER_TYPES, Array, Node, Value
+from armnn_ep.ir.graph import DTYPES, NIBBLES, OTHER_TYPES, TYPE_NAMES, Array, Node, Value
 from armnn_ep.plugin import external_data
 from armnn_ep.plugin.api import get, get_all, ort, text
 from armnn_ep.runtime.native import ffi
 
 _TENSOR = 1
-_TYPE_NAMES = OTHER_TYPES | {code: dtype.name for code, dtype in DTYPES.items()}
 _CONTAINERS = {2: "sequence", 3: "map", 5: "sparse tensor", 6: "optional"}
 INT, _INTS, _FLOAT, _FLOATS, STRING, _STRINGS, _GRAPH, _TENSOR_ATTRIBUTE = range(1, 9)
 
@@ -150,11 +149,11 @@ def _typed_value(name: str, info: Any) -> Value:
         numbers = get_all(ort.GetDimensionsCount, ort.GetDimensions, tensor, "int64_t")
         names = get_all(ort.GetDimensionsCount, ort.GetSymbolicDimensions, tensor)
         shape = tuple(n if n >= 0 else text(s) or None for n, s in zip(numbers, names, strict=True))
-    return Value(name, _TYPE_NAMES.get(code, "unknown"), DTYPES.get(code), shape)
+    return Value(name, TYPE_NAMES.get(code, "unknown"), DTYPES.get(code), shape)
 
 
 def _initializer(info: Any) -> Array:
-    array = _array(get(ort.ValueInfo_GetInitializerValue, info))
+    array = array_of(get(ort.ValueInfo_GetInitializerValue, info))
     assert array is not None
     return array
 
@@ -185,7 +184,7 @@ def _shape(value: Any) -> tuple[int, tuple[int, ...]]:
     return code[0], tuple(sizes[0][axis] for axis in range(rank))
 
 
-def _array(value: Any) -> Array | None:
+def array_of(value: Any) -> Array | None:
     code, shape = _shape(value)
     dtype = DTYPES.get(code)
     if OTHER_TYPES.get(code) in NIBBLES:
@@ -206,7 +205,7 @@ def _attribute(attribute: Any) -> Any:
             tensor = ffi.gc(
                 get(ort.OpAttr_GetTensorAttributeAsOrtValue, attribute), ort.ReleaseValue
             )
-            return None if (array := _array(tensor)) is None else array.copy()
+            return None if (array := array_of(tensor)) is None else array.copy()
     except ArmNNError:
         return None
     if not INT <= kind <= _STRINGS:

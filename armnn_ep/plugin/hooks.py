@@ -11,6 +11,9 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+from armnn_ep.engine.fallback.cpu_partition import CpuPartition
+from armnn_ep.engine.partition import Partition
+from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.plugin import device_memory, logger
 from armnn_ep.plugin.api import ORT_FAIL, get, ort, read_pairs
@@ -18,6 +21,7 @@ from armnn_ep.plugin.provider import Provider
 from armnn_ep.runtime.devices import why_no_device, working_devices
 from armnn_ep.runtime.memory import device_tensors
 from armnn_ep.runtime.native import ffi, library
+from armnn_ep.runtime.replay.host_tensors import shape_of
 from armnn_ep.runtime.workers.jobs import Cancelled, shielded
 from armnn_ep.runtime.workers.threads import thread_id
 from armnn_ep.version import VERSION
@@ -90,29 +94,25 @@ def supported_devices(
     factory: Any, with_tensors: bool, ep_devices: Any, capacity: int, count: Any
 ) -> None:
     logger.forward_messages()
-    devices = [device.info for device in working_devices()[:capacity]]
+    devices: list[DeviceInfo | None] = [device.info for device in working_devices()[:capacity]]
     if not devices:
         logging.getLogger("armnn_ep").warning("armnn_ep: %s.", why_no_device())
+    if not devices and not with_tensors:  # Only this provider can open a compiled model.
+        devices.append(None)
     for position, device in enumerate(devices):
         metadata = ffi.gc(get(ort.CreateKeyValuePairs), ort.ReleaseKeyValuePairs)
-        for key, value in {
-            "index": str(device.index),
-            "name": device.name,
-            "driver": device.driver,
-        }.items():
+        facts = {"name": "no OpenCL device"}
+        identity = 0, library.VENDOR_ID, 0, b"armnn_ep"
+        if device:
+            facts = {"index": str(device.index), "name": device.name, "driver": device.driver}
+            kind = ("cpu", "gpu", "accelerator").index(device.kind)
+            identity = kind, device.vendor_id, device.index, device.vendor.encode()
+        for key, value in facts.items():
             ort.AddKeyValuePair(metadata, key.encode(), value.encode())
         # Our own hardware device, since ONNX Runtime may not have found this one.
-        kind = ("cpu", "gpu", "accelerator").index(device.kind)
-        hardware = get(
-            ort.CreateHardwareDevice,
-            kind,
-            device.vendor_id,
-            device.index,
-            device.vendor.encode(),
-            metadata,
-        )
+        hardware = get(ort.CreateHardwareDevice, *identity, metadata)
         ep_devices[position] = get(ort.CreateEpDevice, factory, hardware, metadata, ffi.NULL)
-        if with_tensors:
+        if device and with_tensors:
             ort.EpDevice_AddAllocatorInfo(
                 ep_devices[position], device_memory.memory_info(device.index)
             )
@@ -126,7 +126,8 @@ def create_provider(
     config = read_pairs(
         ffi.gc(get(ort.GetSessionOptionsConfigEntries, session_options), ort.ReleaseKeyValuePairs)
     )
-    offered = min(int(read_pairs(metadata[i])["index"]) for i in range(device_count))
+    indices = (read_pairs(metadata[i]).get("index") for i in range(device_count))
+    offered = min(map(int, filter(None, indices)), default=None)
     _objects[provider] = Provider(config, offered, bool(with_tensors), session_options)
 
 
@@ -140,10 +141,14 @@ def compile(
     provider: Any, graphs: Any, fused_nodes: Any, count: int, compute_infos: Any, context_nodes: Any
 ) -> None:
     compiled = [_objects[provider].compile(graphs[i], fused_nodes[i]) for i in range(count)]
-    _objects[provider].warm_up.finish()
+    if _objects[provider].state:
+        _objects[provider].warm_up.finish()
     for i, (partition, places, context_node) in enumerate(compiled):
         compute_infos[i] = library.shim_new_compute_info(
-            len(places) - len(partition.graph.outputs), places, len(places)
+            partition.routing.native,
+            len(places) - len(partition.graph.outputs),
+            places,
+            len(places),
         )
         _objects[compute_infos[i]] = partition
         if context_node:
@@ -151,10 +156,8 @@ def compile(
 
 
 @_hook
-def prepare(compute_info: Any, stream: Any, inputs: Any) -> None:
-    partition = _objects[compute_info]
-    stream[0] = stream[0] or partition.new_stream()
-    partition.prepare(stream[0], inputs)
+def prepare(compute_info: Any, stream: Any, inputs: Any, size_class: int, route: Any) -> None:
+    route[0] = _objects[compute_info].route(stream, inputs, size_class)
 
 
 @_hook
@@ -163,14 +166,20 @@ def after_run(compute_info: Any, stream: Any, binding: Any) -> None:
 
 
 @_hook
-def after_failed_attempt(compute_info: Any, stream: Any, binding: Any) -> None:
-    _objects[compute_info].after_failed_attempt(stream, binding)
+def after_failed_attempt(compute_info: Any, *details: Any) -> None:
+    _objects[compute_info].after_failed_attempt(*details)
+
+
+@_hook
+def after_cpu_failure(compute_info: Any, inputs: Any, tries_again: Any) -> None:
+    partition = _objects[compute_info]
+    shapes = [shape_of(inputs[number]) for number in range(len(partition.graph.inputs))]
+    tries_again[0] = partition.cpu.forget_false_shapes(shapes)
 
 
 @_hook
 def after_first_run(provider: Any) -> None:
-    if state := _objects[provider].state:
-        state.weights.leave_files()
+    _objects[provider].after_first_run()
 
 
 @_quick_hook
@@ -202,6 +211,8 @@ def deallocate(address: int) -> None:
 def release(pointer: Any) -> None:
     if isinstance(released := _objects.pop(pointer, None), Provider):
         released.close()
+    elif isinstance(released, Partition | CpuPartition) and released.cpu:
+        released.cpu.rule_out("its session has ended")
 
 
 @atexit.register

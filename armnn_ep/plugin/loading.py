@@ -3,12 +3,14 @@
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
+from armnn_ep.engine.fallback.cpu_copy import CpuProvider
+from armnn_ep.engine.fallback.cpu_partition import CpuPartition
 from armnn_ep.engine.late_bound import LateBoundPartition
 from armnn_ep.engine.partition import Partition
 from armnn_ep.engine.session_state import SessionState
 from armnn_ep.engine.storage import archive
 from armnn_ep.ir.errors import ArmNNError
-from armnn_ep.ir.graph import Graph, Value
+from armnn_ep.ir.graph import Array, Graph, Value
 from armnn_ep.plugin.compiled_models import contexts
 from armnn_ep.plugin.graphs import GraphReader
 
@@ -21,15 +23,14 @@ def load(
     overridden: Container[str],
 ) -> tuple[Partition, list[int]]:
     """The Partition, and where its inputs, deferred constants and outputs stand in the fused node."""
-    # The fused node's order of inputs and outputs is the one that runs use.
-    inputs, outputs = (
-        list(filter(None, side(fused_node))) for side in (reader.inputs, reader.outputs)
-    )
+    inputs, outputs = _ends(reader, fused_node)
     if contexts.is_ours(first := reader.nodes[0]):
         loaded = archive.load(
             contexts.read(first, reader.handles[first], reader.graph, config), state
         )
-        graph, late_bound = _with_initializers(loaded.graph, reader, state, overridden)
+        graph, late_bound = _with_initializers(
+            loaded.graph, reader, state.keep_constant, overridden
+        )
     else:
         for value in reader.values.values():
             if value.load and value.place:
@@ -48,8 +49,32 @@ def load(
     return loaded, _places([*graph.inputs, *late_bound], inputs) + _places(graph.outputs, outputs)
 
 
+def load_on_cpu(
+    reader: GraphReader, fused_node: Any, cpu: CpuProvider, config: Mapping[str, str],
+    overridden: Container[str],
+) -> tuple[CpuPartition, list[int]]:  # fmt: skip
+    """The same for an EPContext node, in a session without a device."""
+
+    def keep(value: Value, content: Array) -> None:
+        value.load = content.copy().view
+
+    (inputs, outputs), node = _ends(reader, fused_node), reader.nodes[0]
+    stored = archive.load_graph(
+        contexts.read(node, reader.handles[node], reader.graph, config), keep
+    )
+    graph, late_bound = _with_initializers(stored, reader, keep, overridden)
+    graph.inputs += late_bound
+    return CpuPartition(graph, cpu), _places(graph.inputs, inputs) + _places(graph.outputs, outputs)
+
+
+def _ends(reader: GraphReader, fused_node: Any) -> tuple[list[Value], list[Value]]:
+    """The fused node's order of inputs and outputs is the one that runs use."""
+    inputs, outputs = reader.inputs(fused_node), reader.outputs(fused_node)
+    return list(filter(None, inputs)), list(filter(None, outputs))
+
+
 def _with_initializers(
-    stored: Graph, reader: GraphReader, state: SessionState, overridden: Container[str]
+    stored: Graph, reader: GraphReader, keep: archive.KeepConstant, overridden: Container[str]
 ) -> tuple[Graph, list[Value]]:
     """An initializer that runs could override is written as a constant, so an input becomes one."""
     late_bound = []
@@ -62,7 +87,7 @@ def _with_initializers(
                 f"add_initializer cannot replace {value.name!r}, which is built into this compiled model"
             )
         elif offered and offered.load and not value.load:
-            state.keep_constant(value, offered.load())
+            keep(value, offered.load())
         else:
             continue
         value.shape = reader.values[value.name].shape

@@ -5,29 +5,25 @@ import logging
 import os
 import shlex
 import traceback
-from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from onnxruntime import InferenceSession
 
 from armnn_ep.engine.options import Options
-from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.ir.errors import ArmNNError, NoDevice, last_cause
+from armnn_ep.plugin import usage
+from armnn_ep.plugin.compiled_models import contexts
 from armnn_ep.plugin.model_stamp import Stamp
-from armnn_ep.plugin.provider import DEVICE_EP_NAME, EP_NAME
+from armnn_ep.plugin.provider import DEVICE_EP_NAME, EP_NAME, Provider, preferred
 from armnn_ep.plugin.registration import register
+from armnn_ep.plugin.spare_session import PlainSession, Spare
+from armnn_ep.plugin.usage import Usage
 from armnn_ep.runtime.devices import select_device
-from armnn_ep.runtime.workers.threads import Lock
 
 VARIABLE = "ARMNN_EP_PREFER"  # The only state, so that child processes inherit all of it.
 _ON, _OFF = ("1", "on", "true"), ("", "0", "off", "false")
-
-
-class PlainSession(InferenceSession):  # type: ignore[misc]
-    """A session that keeps to the providers that it is given, as a reference must."""
-
-    __init__ = InferenceSession.__init__
-    run = InferenceSession.run
 
 
 def prefer(options: Mapping[str, object] | None = None) -> None:
@@ -86,7 +82,22 @@ def _create(
     asked = _by_name(providers or (), provider_options)
     if asked is None or DEVICE_EP_NAME in asked:
         return create_as_asked(session)
-    stamp = Stamp(path_or_bytes)
+    stamp, providers_made = Stamp(path_or_bytes), list[Provider]()
+
+    def create_with_ours(ours: dict[str, Any]) -> None:
+        register()
+        # ONNX Runtime's own fallback would go to the CPU provider, past the program's choice.
+        without_fallback = others | {"enable_fallback": 0}
+        ours_first, token = [(EP_NAME, ours), *asked.items()], preferred.set(providers_made)
+        try:
+            PlainSession.__init__(
+                session, path_or_bytes, sess_options, ours_first, **without_fallback
+            )
+        finally:
+            preferred.reset(token)
+        if int(others.get("enable_fallback", 1)) == 1:
+            session.enable_fallback()
+
     try:
         if sess_options and sess_options.optimized_model_filepath:
             raise ArmNNError("it saves its optimised model, which cannot hold compiled nodes")
@@ -94,21 +105,24 @@ def _create(
             raise ArmNNError("its SessionOptions choose them")
         options |= asked.pop(EP_NAME, {})
         device = select_device(options.get("device") or os.getenv("ARMNN_EP_DEVICE")).info
-        register()
-        ours_first = [(EP_NAME, options | {"device": str(device.index)}), *asked.items()]
-        # ONNX Runtime's own fallback would go to the CPU provider, past the program's choice.
-        without_fallback = others | {"enable_fallback": 0}
-        PlainSession.__init__(session, path_or_bytes, sess_options, ours_first, **without_fallback)
+        create_with_ours(options | {"device": str(device.index)})
     except Exception as error:  # ONNX Runtime's exceptions share no base class.
         if _is_the_hosts(error):
             raise
-        create_as_asked(session)  # If the model is at fault, this raises what the program expects.
-        return _say_once(f"a session stays on its own providers: {_cause(error)}")
-    if int(others.get("enable_fallback", 1)) == 1:
-        session.enable_fallback()
-    session._armnn_ep_spare = _Spare(create_as_asked, stamp)
-    advice = " It is no GPU; `armnn-ep doctor` looks for one." * (device.kind == "cpu")
-    _say_once(f"sessions run on {device.name!r}.{advice} A model's first run builds its kernels.")
+        try:
+            create_as_asked(
+                session
+            )  # If the model is at fault, this raises what the program expects.
+        except Exception as failure:
+            if not (isinstance(error, NoDevice) and contexts.is_missed_in(failure)):
+                raise
+            create_with_ours(options)
+        name = stamp.model.name if isinstance(stamp.model, Path) else Usage.model
+        usage.report_at_exit(Usage(name, causes={last_cause(error)}))
+        return _say_once(f"a session stays on its own providers: {last_cause(error)}")
+    session._armnn_ep_spare = Spare(create_as_asked, stamp, providers_made[-1])
+    advice = " It is no GPU; `armnn-ep doctor` looks for one." if device.kind == "cpu" else ""
+    _say_once(f"sessions run on {device.name!r}.{advice}")
 
 
 def _by_name(providers: Any, provider_options: Any) -> dict[str, dict[str, Any]] | None:
@@ -132,56 +146,17 @@ def _by_name(providers: Any, provider_options: Any) -> dict[str, dict[str, Any]]
     return asked
 
 
-class _Spare:
-    """The session that the program asked for. Kernels are built in runs, so those can fail too."""
-
-    def __init__(self, create: Callable[[Any, Any], None], stamp: Stamp) -> None:
-        self._create, self._stamp, self._lock = create, stamp, Lock()
-        self._bad_requests: deque[str] = deque(maxlen=64)  # causes with which it failed too
-        self.session: Any = None  # once it has taken over
-
-    def take_over(self, cause: str, *arguments: Any) -> Any:
-        """The outputs, or None if it cannot be the same model or is known to fail as well."""
-        with self._lock:
-            if not (session := self.session):
-                if cause in self._bad_requests or not self._stamp.holds():
-                    return None
-                self._create(session := PlainSession.__new__(PlainSession), self._stamp.model)
-                if not self._stamp.holds():
-                    return None
-            self._bad_requests.append(cause)
-            outputs = session.run(*arguments)  # If the inputs are at fault, this raises.
-            self.session = session
-        _say_once(f"a session goes back to its own providers: {cause}")
-        return outputs
-
-
 @functools.wraps(PlainSession.run)
 def _run(session: Any, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
-    arguments = output_names, input_feed, run_options
-    spare: _Spare | None = getattr(session, "_armnn_ep_spare", None)
-    if spare and spare.session:
-        return spare.session.run(*arguments)
-    try:
-        return PlainSession.run(session, *arguments)
-    except Exception as error:
-        is_ours = "armnn_ep: " in str(error) and not (run_options and run_options.terminate)
-        if (
-            not (spare and is_ours)
-            or (outputs := spare.take_over(_cause(error), *arguments)) is None
-        ):
-            raise
-        return outputs
+    spare: Spare | None = getattr(session, "_armnn_ep_spare", None)
+    run = spare.run if spare else PlainSession.run
+    return run(session, output_names, input_feed, run_options)
 
 
 def _is_the_hosts(error: Exception) -> bool:
     """Whether it comes from the program's own code, as from a signal handler."""
     frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
     return frame.f_globals.get("__name__", "").partition(".")[0] not in ("armnn_ep", "onnxruntime")
-
-
-def _cause(error: Exception) -> str:
-    return " ".join(str(error).split()).rpartition("armnn_ep: ")[2]
 
 
 @functools.cache

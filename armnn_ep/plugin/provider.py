@@ -4,6 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -15,27 +16,35 @@ from armnn_ep.capability.partitions import partition
 from armnn_ep.capability.trial import Trials
 from armnn_ep.capability.verdicts import refusal
 from armnn_ep.engine.diagnostics.profiling import take_profile, write_trace
-from armnn_ep.engine.options import Options
+from armnn_ep.engine.fallback.cpu_partition import CpuPartition
+from armnn_ep.engine.fallback.verdicts import Verdicts
+from armnn_ep.engine.options import Options, UseCpu
 from armnn_ep.engine.partition import Partition
 from armnn_ep.engine.session_state import SessionState
 from armnn_ep.engine.storage import archive
 from armnn_ep.engine.warm_up import WarmUp
-from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.ir.errors import ArmNNError, NoDevice
 from armnn_ep.ir.graph import Graph, Node
-from armnn_ep.plugin import loading
+from armnn_ep.plugin import loading, usage
 from armnn_ep.plugin.api import API_VERSION, ort
 from armnn_ep.plugin.compiled_models import contexts
-from armnn_ep.plugin.graphs import GraphReader, enclosing_operators
+from armnn_ep.plugin.cpu_sessions import WITHOUT_DEVICE, CpuProvider
+from armnn_ep.plugin.graphs import GraphReader, enclosing_operators, graph_name, model_path
 from armnn_ep.plugin.observer import Observer, observer
 from armnn_ep.plugin.overridden import OverriddenNames
-from armnn_ep.runtime.devices import GPU_DRIVERS, select_device
+from armnn_ep.plugin.usage import Usage
+from armnn_ep.runtime.devices import GPU_DRIVERS, select_device, why_no_device
 from armnn_ep.runtime.native import ffi
 
 EP_NAME, DEVICE_EP_NAME = "ArmNNExecutionProvider", "ArmNNDeviceExecutionProvider"
+STRICT = "session.disable_cpu_ep_fallback"
+
+# `prefer()` sets it while it creates a session, and finds the session's provider in it afterwards.
+preferred: ContextVar[list["Provider"] | None] = ContextVar("preferred", default=None)
 
 
 class Compiled(NamedTuple):
-    partition: Partition
+    partition: Partition | CpuPartition
     places: list[int]  # of what a run reads, then of the outputs, among those of the fused node
     context_node: Any = None
 
@@ -49,7 +58,7 @@ class Provider:
     def __init__(
         self,
         config: Mapping[str, str],
-        offered_device: int,
+        offered_device: int | None,
         with_tensors: bool,
         session_options: Any,
     ) -> None:
@@ -58,6 +67,10 @@ class Provider:
         self._error: BaseException | None = None
         self._with_tensors, self._expansion = with_tensors, Expansion()
         self._overridden = OverriddenNames(session_options)
+        self._cpu, self.usage = CpuProvider(session_options, config), Usage()
+        self.partitions: list[Partition] = []
+        self._declined: list[Verdicts] = []
+        self._refusals: dict[tuple[str, ...], int] = {}
         self._saving = None
         if contexts.is_being_written(config):
             from armnn_ep.plugin.compiled_models.saving import (
@@ -66,20 +79,34 @@ class Provider:
 
             self._saving = Saving(config, self._overridden)
         self.state: SessionState | None = None
+        self._may_lack_device = True
+        if WITHOUT_DEVICE in config:
+            return
+        if (found := preferred.get()) is not None:
+            found.append(self)
         try:
-            self.state = self._open(offered_device, with_tensors)
+            options = self._options()
+            if offered_device is not None:
+                self.state = self._open(options, offered_device, with_tensors)
+            self._may_lack_device = bool(options.use_cpu)
+            usage.report_at_exit(self.usage)
         except Exception as error:
             self._error = error
 
-    def _open(self, offered: int, with_tensors: bool) -> SessionState:
-        prefix = f"ep.{(DEVICE_EP_NAME if with_tensors else EP_NAME).lower()}."
-        options = Options.parse(
-            {
-                key.removeprefix(prefix): value
-                for key, value in self._config.items()
-                if key.startswith(prefix)
-            }
-        )
+    def _options(self) -> Options:
+        prefix = f"ep.{(DEVICE_EP_NAME if self._with_tensors else EP_NAME).lower()}."
+        entries = self._config.items()
+        given = {key.removeprefix(prefix): text for key, text in entries if key.startswith(prefix)}
+        if not given.get("use_cpu", "").strip():
+            usual = "if_wrong" if preferred.get() is None else "if_faster"
+            usual = os.getenv("ARMNN_EP_USE_CPU", "").strip() or usual
+            given["use_cpu"] = "never" if self._config.get(STRICT) == "1" else usual
+        options = Options.parse(given)
+        if self._saving:  # It is there to build.
+            return replace(options, use_cpu=min(options.use_cpu, UseCpu.IF_WRONG))
+        return options
+
+    def _open(self, options: Options, offered: int, with_tensors: bool) -> SessionState:
         # By name, ONNX Runtime offers the first device. Any other is the user's own choice.
         wanted = options.device or (str(offered) if offered else os.getenv("ARMNN_EP_DEVICE"))
         device = select_device(wanted)
@@ -90,7 +117,10 @@ class Provider:
         if device.info.kind == "cpu" and not wanted:
             _tell_of_cpu_device(device.info.name)
         self._observer.device = self._observer.described or device.info
-        state = SessionState(options, device, self._observer.progress, self._observer.on_compile)
+        cpu = None if with_tensors else self._cpu
+        state = SessionState(
+            options, device, self._observer.progress, self._observer.on_compile, cpu
+        )
         self._trials = Trials(state.target)
         self.warm_up = WarmUp(options.shapes)
         return state
@@ -98,9 +128,12 @@ class Provider:
     def get_capability(self, graph: Any, support: Any) -> None:
         try:
             reader, inside = GraphReader(graph, self._overridden), enclosing_operators(graph)
-            groups = (
-                self._claim(reader, inside, self.state) if self.state and not self._error else []
-            )
+            free = [node for node in reader.nodes if not reader.is_taken(node)]
+            groups = [[node] for node in free if contexts.is_ours(node)]
+            if self.state and not self._error:
+                groups = self._claim(reader, free, inside, self.state) + groups
+            if path := model_path(graph):
+                self.usage.model = Path(path).name
             if self.state and self.state.options.shapes:
                 self.warm_up.learn(reader.nodes, [] if inside else reader.graph_inputs)
             if self._saving:
@@ -131,9 +164,8 @@ class Provider:
             )
 
     def _claim(
-        self, reader: GraphReader, inside: Sequence[str], state: SessionState
+        self, reader: GraphReader, free: list[Node], inside: Sequence[str], state: SessionState
     ) -> list[list[Node]]:
-        free = [node for node in reader.nodes if not reader.is_taken(node)]
         device, excluded = state.device.info, state.options.exclude
         if described := self._observer.described:
             device = replace(described, float64=described.float64 and device.float64)
@@ -148,33 +180,77 @@ class Provider:
             accepted = [node for node, reason in reasons.items() if reason is None]
             for node in loop_bodies.wasteful_reads(accepted, reader.captured, inside):
                 reasons[node] = loop_bodies.REASON
-        for node, reason in reasons.items():
-            if reason:
-                self._observer.refusals[node.label, *(v.name for v in node.outputs if v)] = (
-                    node,
-                    reason,
-                )
         claimed = {node for node, reason in reasons.items() if reason is None}
         if self._saving:
             claimed -= self._saving.withheld(free)
-        return partition(reader.nodes, claimed) + [[node] for node in free if node not in reasons]
+        groups = partition(reader.nodes, claimed)
+        for group in groups:
+            reasons |= dict.fromkeys(group, self._earlier_verdict(group, state))
+        refusals = {
+            (node.label, *(v.name for v in node.outputs if v)): (node, reason)
+            for node, reason in reasons.items()
+            if reason
+        }
+        self._observer.refusals |= refusals
+        # A graph is offered again after its functions are inlined and its constants folded.
+        self._refusals[*inside, graph_name(reader.graph)] = len(refusals)
+        self.usage.refused = sum(self._refusals.values())
+        return [group for group in groups if not reasons[group[0]]]
+
+    def _earlier_verdict(self, group: list[Node], state: SessionState) -> str | None:
+        """Why the CPU provider should have these nodes outright, if it should."""
+        if not state.use_cpu or self._saving or self._config.get(STRICT) == "1":
+            return None
+        verdicts = Verdicts(group, state.target, state.options.cache_dir)
+        if verdicts.fault:
+            cause = f"the device gave wrong results for {verdicts.fault}"
+        elif verdicts.is_slower and state.use_cpu == UseCpu.IF_FASTER and not self._with_tensors:
+            cause = "the device was slower at an earlier start"
+            self._declined.append(verdicts)
+        else:
+            return None
+        self.usage.causes.add(cause)
+        return cause
+
+    def reconsider(self, size_class: int) -> None:
+        """Given that of the model's inputs. If it is far beyond the races', the next start races anew."""
+        if all(size_class > max(each.races, default=0) + 2 for each in self._declined):
+            for verdicts in self._declined:
+                verdicts.forget_races()
+
+    def after_first_run(self) -> None:
+        if self.state:
+            self.state.weights.leave_files()
+            if any(each.cpu and each.cpu.is_open for each in self.partitions):
+                self.state.background.add(self, self._close_idle_sessions)
+
+    def _close_idle_sessions(self) -> None:
+        """Partitions that no run has reached need their CPU sessions no longer than the others do."""
+        for arbiter in filter(None, (each.arbiter for each in self.partitions)):
+            arbiter.close_if_idle()
 
     def compile(self, graph: Any, fused_node: Any) -> Compiled:
         try:
-            if self._error or not self.state:
-                raise self._error or ArmNNError("the provider is closed")
+            if self._error:
+                raise self._error
             reader = GraphReader(graph, self._overridden)
+            if not self.state:
+                if not self._may_lack_device:
+                    raise NoDevice(why_no_device())
+                given = self._cpu, self._config, self._overridden
+                return self._noted(Compiled(*loading.load_on_cpu(reader, fused_node, *given)))
             if self._with_tensors:
                 self._refuse_overridden(reader, "ONNX Runtime does not copy it to a device")
             loaded, places = loading.load(
                 reader, fused_node, self.state, self._config, self._overridden
             )
             self._observer.partitions.append(loaded)
+            self.partitions.append(loaded)
             if self._observer.compile:
-                loaded.compile_if_fixed()
+                loaded.start()
                 self.warm_up.prepare(loaded)
             if not self._saving:
-                return Compiled(loaded, places)
+                return self._noted(Compiled(loaded, places))
             self._saving.is_settled = True
             # ONNX Runtime copies an initializer into the compiled model only if a node lists it.
             inputs = dict.fromkeys([*(v.name for v in loaded.graph.inputs), *self._saving.captured])
@@ -182,10 +258,18 @@ class Provider:
             node = contexts.write(
                 self._saved(loaded), list(inputs), outputs, fused_node, graph, self._config
             )
-            return Compiled(loaded, places, node)
+            return self._noted(Compiled(loaded, places, node))
         except BaseException as error:
             self._observer.error = error
             raise
+
+    def _noted(self, compiled: Compiled) -> Compiled:
+        self.usage.routings.append(compiled.partition.routing)
+        if self.state:
+            self.usage.claimed += len(compiled.partition.graph.nodes)
+        else:
+            self.usage.refused += len(compiled.partition.graph.nodes)
+        return compiled
 
     def _saved(self, compiled: Partition) -> bytes:
         def names(graph: Graph) -> list[list[str]]:

@@ -1,12 +1,10 @@
 """ONNX Runtime's convention for plugin packages, and the one call that applies it."""
 
-import logging
-
 import onnxruntime
 
 from armnn_ep.plugin import hooks
 from armnn_ep.plugin.provider import DEVICE_EP_NAME, EP_NAME
-from armnn_ep.runtime.devices import why_no_device, working_devices
+from armnn_ep.runtime.devices import working_devices
 from armnn_ep.runtime.native import LIBRARY_PATH
 from armnn_ep.runtime.workers.threads import Lock
 
@@ -33,10 +31,8 @@ def register(device_tensors: bool = False) -> None:
     `device_tensors` adds ArmNNDeviceExecutionProvider, whose inputs and outputs can stay on the device.
     """
     with _lock:
-        if not working_devices():
-            logging.getLogger("armnn_ep").warning("armnn_ep: %s.", why_no_device())
-            return
+        with_tensors = bool(working_devices()) and device_tensors
         known = {device.ep_name for device in onnxruntime.get_ep_devices()}
-        for name in (EP_NAME, DEVICE_EP_NAME)[: 1 + device_tensors]:
+        for name in (EP_NAME, DEVICE_EP_NAME)[: 1 + with_tensors]:
             if name not in known:
                 onnxruntime.register_execution_provider_library(name, get_library_path())

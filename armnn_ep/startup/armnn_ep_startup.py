@@ -4,7 +4,9 @@ Python runs this as it starts, so it is a module by itself: a process that never
 must not pay for importing it.
 """
 
+import atexit
 import importlib.util
+import os
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -40,4 +42,16 @@ def _import_provider() -> None:
         print(f"armnn_ep: {sys.executable} keeps its own providers: {error}", file=sys.stderr)
 
 
+def _say_if_unused(marker: str, process: int) -> None:
+    if os.getpid() == process:  # A forked child runs this too.
+        try:
+            os.unlink(marker)
+        except FileNotFoundError:
+            print("armnn_ep: no session of this program used the provider.", file=sys.stderr)
+
+
 sys.meta_path.insert(0, _AfterOnnxRuntime())
+# Under `armnn-ep run`, the outermost Python speaks for those below it.
+if (_marker := os.getenv("ARMNN_EP_USED")) and os.getenv("ARMNN_EP_WATCHED") != _marker:
+    os.environ["ARMNN_EP_WATCHED"] = _marker
+    atexit.register(_say_if_unused, _marker, os.getpid())

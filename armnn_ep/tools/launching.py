@@ -1,16 +1,18 @@
 """Starts an unmodified program with this provider first in its sessions."""
 
 import os
+import secrets
 import shutil
 import signal
 import sys
 import sysconfig
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from armnn_ep.ir.errors import InvalidInput
-from armnn_ep.plugin import preference
+from armnn_ep.plugin import preference, usage
 
 STARTUP = Path(__file__).parent.with_name("startup")
 
@@ -20,6 +22,7 @@ def launch(program: str, arguments: Sequence[str], options: Mapping[str, str]) -
     command = _command(program)
     environment = os.environ | {
         preference.VARIABLE: preference.as_variable(options),
+        usage.VARIABLE: str(Path(tempfile.gettempdir(), f"armnn_ep-{secrets.token_hex(8)}")),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(STARTUP), os.getenv("PYTHONPATH")])),
     }
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # by Python, and a program would inherit that

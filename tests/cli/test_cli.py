@@ -221,7 +221,8 @@ def test_compile(path):
     assert "exists" in one_line("compile", path)
     path.unlink()
     assert as_json("profile", report["files"][0])["kernels"]
-    assert "compare with the original" in one_line("check", report["files"][0])
+    assert as_json("check", report["files"][0])["opencl_share"] == 1
+    assert as_json("bench", report["files"][0], "--seconds", "0.01")["check"]["passed"]
 
 
 @pytest.mark.parametrize("only_if_fused", [False, True])

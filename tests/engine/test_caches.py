@@ -209,7 +209,8 @@ def test_a_full_disk_loses_only_the_cache(tmp_path, monkeypatch, caplog):
 def test_a_process_killed_while_it_writes_leaves_a_usable_cache(tmp_path):
     killed = (
         "import os, pathlib, armnn_ep; armnn_ep.register(); "
-        "pathlib.Path.replace = lambda *_: os.kill(os.getpid(), 9)\n"
+        "replace = pathlib.Path.replace; pathlib.Path.replace = lambda path, to: "
+        "os.kill(os.getpid(), 9) if path.parent.name == 'programs' else replace(path, to)\n"
     )
     assert (
         python(killed + CHILD, "", json.dumps({"cache_dir": str(tmp_path)}), check=False).returncode

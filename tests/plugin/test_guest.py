@@ -115,5 +115,5 @@ assert os.environ == before
 def test_the_library_exports_only_what_must_be_found():
     listing = subprocess.check_output(["nm", "-D", "--defined-only", LIBRARY_PATH], text=True)
     names = {line.split()[-1] for line in listing.splitlines()}
-    others = {name for name in names if not name.startswith(("replay_", "shim_", "_"))}
+    others = {name for name in names if not name.startswith(("replay_", "routing_", "shim_", "_"))}
     assert others == {"CreateEpFactories", "ReleaseEpFactory", "transfer_tensor"}

@@ -134,8 +134,9 @@ def test_the_user_is_told_once_of_a_cpu_device():
 
 def test_without_a_device_the_user_is_told_what_to_install(tmp_path):
     code = (
-        "import armnn_ep, onnxruntime; armnn_ep.register(); "
-        "assert armnn_ep.get_ep_name() not in onnxruntime.get_available_providers()"
+        "import armnn_ep, onnxruntime; from tests.plugin.test_plugin import *; armnn_ep.register(); "
+        "onnxruntime.InferenceSession(MODEL.SerializeToString(), providers=[EP]).run(None, FEEDS); "
+        "assert armnn_ep.run_counts().on_device == 0"
     )
     assert "install pocl-opencl-icd" in python(code, OCL_ICD_VENDORS=str(tmp_path)).stderr
 

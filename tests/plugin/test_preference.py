@@ -223,6 +223,7 @@ def table(rows):
     return model("(int64[n] i) => (float[n,64] y) { y = Gather(w, i) }", w=rand(rows, 64))
 
 
+@pytest.mark.warns("goes back to its own providers: it is lost")
 @pytest.mark.parametrize("change", ["model", "weights", "folder", "removed"])
 def test_a_failed_run_never_turns_a_session_into_another_model(change, seen, tmp_path, monkeypatch):
     def save(proto, folder):
@@ -245,8 +246,7 @@ def test_a_failed_run_never_turns_a_session_into_another_model(change, seen, tmp
         if change == "model":
             save(table(200), tmp_path / "a")
     with monkeypatch.context() as patch:  # The device fails a good request, once.
-        patch.setattr(Partition, "prepare", Mock(side_effect=armnn_ep.ArmNNError("it is lost")))
-        patch.setattr(preference, "_say_once", lambda _: None)
+        patch.setattr(Partition, "route", Mock(side_effect=armnn_ep.ArmNNError("it is lost")))
         with (
             contextlib.nullcontext()
             if change == "folder"

@@ -63,8 +63,8 @@ class _Assembly:
         graph, buffer_of = kernels.buffers.graph, kernels.buffers.of
         self._inputs = [buffer_of[tensor] for tensor in graph.inputs]
         self._results = [buffer_of[tensor] for tensor in graph.results]
-        ends = {*graph.inputs, *graph.results}
-        self._kept = [t for t in buffer_of if t not in ends] if target.settings.debug else []
+        kept = {b for k in self._kernels for b in k.written if target.settings.debug}
+        self._kept = [t for t, b in buffer_of.items() if b in kept and b not in self._results]
         self._faults: dict[str, int] = {}
         self._range_numbers = itertools.count()
         self._program = SizeProgram()
@@ -218,4 +218,4 @@ class _Assembly:
     def _intermediate(self, tensor: Tensor) -> Intermediate:
         buffer, shape = self._buffers.of[tensor], tuple(map(self._program.size, tensor.shape))
         place, layout = self._memory.places[buffer], self._buffers.layouts[tensor]
-        return Intermediate(tensor.node, *place, buffer.dtype.name, shape, layout)
+        return Intermediate(tensor.node, tensor.onnx_name, *place, buffer.dtype.name, shape, layout)

@@ -41,9 +41,9 @@ def lower(graph: Graph, samples: Sequence[Sample], target: Target) -> TensorGrap
         results = lower_node(
             node, [tensor(value) if value else None for value in node.inputs], target
         )
-        tensors.update(
-            {value: result for value, result in zip(node.outputs, results, strict=False) if value}
-        )
+        for value, result in zip(node.outputs, results, strict=False):
+            if value:
+                tensors[value], result.onnx_name = result, result.onnx_name or value.name
     outputs = tuple(map(tensor, graph.outputs))
     return TensorGraph(
         tuple(inputs), outputs, guards.close(), Example.of(samples, peeked, generality)

@@ -8,8 +8,9 @@ import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -28,6 +29,8 @@ from armnn_ep.runtime.release import code_hash, lasting_facts
 from armnn_ep.runtime.replay.executable import Executable
 
 FORMAT = 1
+
+KeepConstant: TypeAlias = Callable[[Value, Array], None]
 
 
 def save(partition: Partition, executables: Sequence[Executable]) -> bytes:
@@ -101,11 +104,22 @@ def save(partition: Partition, executables: Sequence[Executable]) -> bytes:
 
 
 def load(data: bytes, state: SessionState) -> Partition:
+    with _reading(data) as reader:
+        return reader.partition(state)
+
+
+def load_graph(data: bytes, keep_constant: KeepConstant) -> Graph:
+    with _reading(data) as reader:
+        return reader.graph(keep_constant)
+
+
+@contextmanager
+def _reading(data: bytes) -> Iterator["_Reader"]:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
                 raise ValueError("a member is compressed")
-            return _Reader(archive, state).partition()
+            yield _Reader(archive)
     except (ArmNNError, MemoryError):
         raise
     except Exception as error:  # Whatever a damaged file makes its readers raise.
@@ -115,8 +129,8 @@ def load(data: bytes, state: SessionState) -> Partition:
 
 
 class _Reader:
-    def __init__(self, archive: zipfile.ZipFile, state: SessionState) -> None:
-        self._archive, self._state = archive, state
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
         self._manifest = json.loads(archive.read("manifest.json"))
         if self._manifest["format"] != FORMAT:
             raise ArmNNError(
@@ -124,9 +138,9 @@ class _Reader:
                 f"release reads {FORMAT}; upgrade armnn_ep"
             )
 
-    def partition(self) -> Partition:
-        manifest, weights = self._manifest, self._state.weights
-        values = {entry["name"]: self._value(entry) for entry in manifest["values"]}
+    def graph(self, keep_constant: KeepConstant) -> Graph:
+        manifest = self._manifest
+        values = {entry["name"]: self._value(entry, keep_constant) for entry in manifest["values"]}
 
         def named(names: Sequence[str]) -> list[Value | None]:
             return [values[name] if name else None for name in names]
@@ -143,22 +157,21 @@ class _Reader:
             )
             for n in manifest["nodes"]
         ]
-        partition = Partition(
-            Graph(
-                nodes,
-                *([values[name] for name in manifest[side]] for side in ("inputs", "outputs")),
-            ),
-            self._state,
+        return Graph(
+            nodes, *([values[n] for n in manifest[side]] for side in ("inputs", "outputs"))
         )
-        same_sources = all(
-            values[entry["name"]].source == entry["source"] for entry in manifest["values"]
-        )
-        if same_sources and manifest["made_for"] == _made_for(self._state):
+
+    def partition(self, state: SessionState) -> Partition:
+        manifest, weights = self._manifest, state.weights
+        partition = Partition(self.graph(state.keep_constant), state)
+        sources = {value.name: value.source for value in partition.graph.values}
+        same_sources = sources == {entry["name"]: entry["source"] for entry in manifest["values"]}
+        if same_sources and manifest["made_for"] == _made_for(state):
             packed: dict[Weight, Array] = dict(self._decode(manifest["packed"], tuple))
             stores = [ProgramStore(clcontext.decode(self._archive.read("programs.armnn")))]
             for plan in self._decode(manifest["plans"], tuple):
                 try:
-                    loaded = self._state.load_packed(
+                    loaded = state.load_packed(
                         plan,
                         lambda w: packed[w] if w in packed else pack(w, weights.content(w.source)),
                         partition.planner.target,
@@ -169,11 +182,11 @@ class _Reader:
                     report_fallback("a stored Plan is compiled anew", refusal)
         return partition
 
-    def _value(self, entry: dict[str, Any]) -> Value:
+    def _value(self, entry: dict[str, Any], keep_constant: KeepConstant) -> Value:
         shape = None if entry["shape"] is None else tuple(entry["shape"])
         value = Value(entry["name"], entry["type"], np.dtype(entry["dtype"]), shape)
         if entry["content"]:
-            self._state.keep_constant(value, self._decode(entry["content"], list))
+            keep_constant(value, self._decode(entry["content"], list))
         return value
 
     def _decode(self, item: Any, sequence: type) -> Any:

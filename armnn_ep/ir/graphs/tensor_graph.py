@@ -60,6 +60,7 @@ class TensorGraph:
             tensor = old.rewired(rewiring) if rewiring.tensors and old.expressions else old
             if new := replacement(tensor):
                 new.take_name(tensor.node)
+                new.onnx_name = new.onnx_name or tensor.onnx_name
                 rewiring.tensors[old] = new
         outputs = tuple(map(rewiring.tensor, self.outputs))
         return replace(self, outputs=outputs) if rewiring.tensors else self

@@ -186,9 +186,10 @@ class Transfer:
 
 @dataclass(frozen=True)
 class Intermediate:
-    """A stored tensor, for the debug option."""
+    """A stored tensor, for the debug option and for finding a faulty kernel."""
 
     node: str
+    value: str  # its name in the model, if it has one
     arena: int
     offset: Register
     dtype: str

@@ -27,6 +27,11 @@ def is_ours(node: Node) -> bool:
     )
 
 
+def is_missed_in(error: Exception) -> bool:
+    """Whether a session without this provider failed because its model is a compiled one."""
+    return "EPContext" in str(error)
+
+
 def is_being_written(config: Mapping[str, str]) -> bool:
     return config.get("ep.context_enable") == "1"
 

@@ -11,6 +11,7 @@
 #define API(slot, result, ...) ((result(*)(__VA_ARGS__))shim_ort_api[slot])
 #define EP_API(slot, result, ...) ((result(*)(__VA_ARGS__))GetEpApi()[slot])
 #define CreateStatus API(0, void *, int, const char *)
+#define Run API(9, void *, void *, const void *, const char *const *, void **, size_t, const char *const *, size_t, void **)
 #define CreateRunOptions API(39, void *, void **)
 #define RunOptionsSetTerminate API(46, void *, void *)
 #define RunOptionsUnsetTerminate API(47, void *, void *)
@@ -18,6 +19,7 @@
 #define KernelContext_GetInput API(90, void *, void *, size_t, void **)
 #define KernelContext_GetOutput API(91, void *, void *, size_t, const int64_t *, size_t, void **)
 #define ReleaseStatus API(93, void, void *)
+#define ReleaseValue API(96, void, void *)
 #define ReleaseRunOptions API(97, void, void *)
 #define GetEpApi API(317, void **, void)
 #define GetTensorSizeInBytes API(318, void *, void *, size_t *)
@@ -71,5 +73,12 @@ void find_terminate_flag(void);
 void *on_run_start(void *provider, const char *options);
 void forget_run(void);
 bool is_terminated(void);
+const void *own_run_options(void);
+int32_t size_class_of(const HostTensor *inputs, size_t count);
+void begin_run(void);
+void end_run(void);
+void count_run(Routing *routing, int32_t size_class, int32_t route);
+// Returns whether it ran. It does not without a session, or for an update in place.
+bool run_on_cpu(Routing *routing, void **values, const HostTensor *inputs, MakeOutput make_output, void *context, void **status);
 
 #define IN_PYTHON(hook, ...) (has_python() ? shim_hooks.hook(__VA_ARGS__) : python_is_gone())

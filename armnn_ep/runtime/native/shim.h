@@ -1,6 +1,6 @@
 // What the plugin's entry points call in Python.
 #pragma once
-#include "replay.h"
+#include "routing.h"
 
 enum { VENDOR_ID = 0xA4CE };  // marks device tensors as this provider's
 
@@ -13,9 +13,10 @@ typedef struct {
   void *(*create_provider)(void *provider, int with_tensors, void **ep_metadata, size_t device_count, void *options);
   void *(*get_capability)(void *provider, void *graph, void *support_info);
   void *(*compile)(void *provider, void **graphs, void **fused_nodes, size_t count, void **compute_infos, void **context_nodes);
-  void *(*prepare)(void *compute_info, Stream **stream, const HostTensor *inputs);
+  void *(*prepare)(void *compute_info, Stream **stream, const HostTensor *inputs, int32_t size_class, int32_t *route);
   void *(*after_run)(void *compute_info, Stream *stream, Binding *binding);
-  void *(*after_failed_attempt)(void *compute_info, Stream *stream, Binding *binding);
+  void *(*after_failed_attempt)(void *compute_info, Stream *stream, Binding *binding, int32_t size_class, const char *error);
+  void *(*after_cpu_failure)(void *compute_info, const HostTensor *inputs, _Bool *tries_again);
   void *(*after_first_run)(void *provider);
   void *(*poll_signals)(void);
   void *(*create_allocator)(void *allocator, void *provider, void *memory_info);
@@ -32,5 +33,5 @@ extern void **shim_ort_api;
 extern void *shim_logger;  // ONNX Runtime's default one, while the library is registered
 
 // `places` says where each input, and then each output, stands among those of the fused node.
-void *shim_new_compute_info(size_t input_count, const int32_t *places, size_t place_count);
+void *shim_new_compute_info(Routing *routing, size_t input_count, const int32_t *places, size_t place_count);
 #pragma GCC visibility pop

@@ -61,6 +61,13 @@ void forget_run(void) {
   free(run);
 }
 
+const void *own_run_options(void) {
+  pthread_mutex_lock(&lock);
+  const ActiveRun *own = *own_run();
+  pthread_mutex_unlock(&lock);
+  return own ? (const char *)own->terminate - flag_offset : NULL;
+}
+
 // In parallel execution a pool's thread computes, and cannot tell for which run. It stops if all do.
 bool is_terminated(void) {
   pthread_mutex_lock(&lock);

@@ -34,6 +34,7 @@ class Executable:
         }
         self.instructions = instructions_of(plan)
         self.origin = "a Plan from the compiled model"
+        self.is_checked = False  # against the CPU provider, or on samples
 
 
 def _image(allocation: Allocation, texels: int) -> cl.Image:

@@ -1,13 +1,13 @@
 """The state of one run at a time: a queue, memory, and kernel objects. See `replay.h`."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from armnn_ep.ir.errors import ArmNNError, KernelRefused
+from armnn_ep.ir.errors import ArmNNError, InvalidInput, KernelRefused
 from armnn_ep.ir.graph import Array, DType
 from armnn_ep.ir.plans.plan import ErrorWord, Intermediate, Op, Plan
 from armnn_ep.ir.plans.speculations import Speculation, SpeculationFailed
@@ -16,6 +16,7 @@ from armnn_ep.runtime.native import ffi, handle, library
 from armnn_ep.runtime.replay.binding import Binding, KernelTime
 from armnn_ep.runtime.replay.executable import Executable, instructions_of
 from armnn_ep.runtime.replay.watchdog import WatchdogBudget
+from armnn_ep.runtime.workers.jobs import current_job
 
 MAX_ARENAS = 1024
 GROWTH = 1.25  # so that a size that creeps up does not allocate at every run
@@ -24,11 +25,16 @@ LARGE_ARENAS, LEAN_SHARE = 32 * 2**20, 1 / 32
 MAX_PINNED = 256 * 2**20  # bytes; what does not fit is copied by the driver
 
 
+_is_cancelled = ffi.callback("IsCancelled", lambda _: current_job().is_cancelled)
+
+
+def _text(message: Any) -> str:
+    return str(ffi.string(message).decode().removeprefix("armnn_ep: "))
+
+
 def _unless_error(result: int) -> int:
     if result < 0:
-        raise ArmNNError(
-            ffi.string(library.replay_describe(result)).decode().removeprefix("armnn_ep: ")
-        )
+        raise ArmNNError(_text(library.replay_describe(result)))
     return result
 
 
@@ -125,9 +131,14 @@ class Stream:
     def executable_of(self, native_binding: Any) -> Executable:
         return next(e for e, binding in self._bindings.items() if binding.native == native_binding)
 
-    def refusal_of(self, native_binding: Any) -> KernelRefused:
-        launch = self.executable_of(native_binding).plan.launches[native_binding.refused - 1]
-        return KernelRefused(f"the driver refused to launch {launch.name}", launch.group_size)
+    def failure_of(self, binding: Any, error: Any) -> ArmNNError:
+        """Given a native binding, and the message with which its run ended."""
+        if binding.refused:
+            launch = self.executable_of(binding).plan.launches[binding.refused - 1]
+            return KernelRefused(f"the driver refused to launch {launch.name}", launch.group_size)
+        if failed_speculations := binding.report.failed_speculations:
+            return SpeculationFailed(Speculation(failed_speculations))
+        return (InvalidInput if binding.report.fault else ArmNNError)(_text(error))
 
     def run(self, inputs: Any, dtypes: Sequence[DType]) -> list[Array]:
         """Runs what was last prepared, outside ONNX Runtime."""
@@ -142,20 +153,26 @@ class Stream:
         for index in range(found[0].arena_count):  # These inputs and outputs share no memory.
             found[0].needs_arena[index] = True
         self._provide(found[0], found[0].registers)
-        if error := library.replay_run(
-            self.native,
-            found[0],
-            inputs,
-            ffi.callback("MakeOutput", make_output),
-            ffi.NULL,
-            ffi.NULL,
-        ):
-            if found[0].refused:
-                raise self.refusal_of(found[0])
-            if failed_speculations := found[0].report.failed_speculations:
-                raise SpeculationFailed(Speculation(failed_speculations))
-            raise ArmNNError(ffi.string(error).decode())
+        maker = ffi.callback("MakeOutput", make_output)
+        error = library.replay_run(self.native, found[0], inputs, maker, _is_cancelled, ffi.NULL)
+        current_job().check()
+        if error:
+            raise self.failure_of(found[0], error)
         return [outputs[position] for position in sorted(outputs)]
+
+    def timer(self, inputs: Any, dtypes: Sequence[DType]) -> Callable[[], float]:
+        """The result runs what was last prepared, and gives the seconds."""
+        outputs = self.run(inputs, dtypes)
+
+        def time() -> float:
+            places = [ffi.cast("void *", output.ctypes.data) for output in outputs]
+            seconds: float = library.routing_time_device(self.native, inputs, places, _is_cancelled)
+            current_job().check()
+            if seconds < 0:
+                raise ArmNNError("a run failed that had succeeded before")
+            return seconds
+
+        return time
 
     def take_times(self) -> list[KernelTime]:
         return [time for binding in self._bindings.values() for time in binding.take_times()]

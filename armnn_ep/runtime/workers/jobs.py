@@ -45,15 +45,15 @@ class Job:
 
     def __init__(self, is_urgent: bool) -> None:
         self.is_urgent = is_urgent  # whether a caller waits for it
-        self._is_cancelled, self._process = False, os.getpid()
+        self.is_cancelled, self._process = False, os.getpid()
         self._interrupts: list[Callable[[], None]] = []
 
     def check(self) -> None:
-        if self._is_cancelled:
+        if self.is_cancelled:
             raise Cancelled
 
     def cancel(self) -> None:
-        self._is_cancelled = True
+        self.is_cancelled = True
         if os.getpid() == self._process:  # A forked child must leave its parent's work alone.
             for interrupt in tuple(self._interrupts):
                 interrupt()

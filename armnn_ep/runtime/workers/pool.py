@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.runtime import host
 from armnn_ep.runtime.workers import serving
 from armnn_ep.runtime.workers.jobs import Job, current_job
 from armnn_ep.runtime.workers.threads import Lock, sleep, start_thread
@@ -157,9 +158,7 @@ def cap(count: int) -> None:
 
 def size() -> int:
     """How many workers there may be now."""
-    fields = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
-    room = len(_workers) + int(fields["MemAvailable:"]) * 1024 // WORKER_BYTES
-    return max(1, min(_cap, len(os.sched_getaffinity(0)), room))
+    return max(1, min(_cap, host.cores(), len(_workers) + host.free_memory() // WORKER_BYTES))
 
 
 def call(
@@ -207,11 +206,12 @@ def _take(environment: Mapping[str, str], purpose: str) -> _Worker:
 
 
 def _free_worker(environment: Mapping[str, str], is_urgent: bool, purpose: str) -> _Worker | None:
-    """Work that nobody waits for gets one at most, and gives way to urgent work."""
+    """Work that nobody waits for gets half of them at most, and gives way to urgent work."""
     living = [each for each in _workers if not each.is_dismissed]
     idle = [each for each in living if not each.is_busy]
     unhurried = [each for each in living if each.is_busy and not each.is_urgent]
-    if not is_urgent and (unhurried or any(job.is_urgent for job in tuple(_waiting))):
+    is_full = len(unhurried) >= max(1, size() // 2)
+    if not is_urgent and (is_full or any(job.is_urgent for job in tuple(_waiting))):
         return None
     for worker in idle:
         if (worker.environment, worker.is_urgent) == (environment, is_urgent):
@@ -235,7 +235,7 @@ def _free_seat() -> Any:
     A seat is a name that only one socket of this user's can have. Nothing connects to it.
     """
     seat = _socket.socket(_socket.AF_UNIX)
-    for number in range(1, len(os.sched_getaffinity(0))):
+    for number in range(1, host.cores()):
         with contextlib.suppress(OSError):
             seat.bind(f"\0{SEATS}-{number}")
             return seat
