@@ -61,7 +61,7 @@ def program(file: str) -> dict[str, Any]:
 
 def _later(paths: list[str], ours: list[Any], runs: list[Any], began: float) -> dict[str, Any]:
     import armnn_ep
-    from armnn_ep.plugin.spare_session import PlainSession
+    from armnn_ep.plugin.cpu.spare_session import PlainSession
     from armnn_ep.tools.sessions import open_observed
     from conformance.strict import exit_on_warnings
 

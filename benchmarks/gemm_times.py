@@ -58,7 +58,7 @@ def _time_trial(task: tuple[int, dict[str, str]]) -> dict[tuple[int, int, int, s
     ours = open_observed(_model(), options, seen=Observer(compile=False), optimise=False)
     (partition,) = ours.provider.partitions
     partition.planner.target = partition.planner.target.with_settings(trial=trial)
-    partition.compile_if_fixed()
+    partition.start()
     runs = []
     with _TIMING:
         for _ in range(RUNS):

@@ -1,6 +1,7 @@
 """Seconds from importing armnn_ep to the first answer, in new processes, beside the CPU provider.
 
 "Cold" has every cache empty. "Warm" has this provider's cache filled, and the driver's still empty.
+The options are the defaults, so a cold start includes the check against the CPU provider.
 """
 
 import argparse
@@ -18,14 +19,15 @@ from conformance.strict import exit_on_warnings
 from models import inputs
 path, provider = sys.argv[1:]
 start = time.perf_counter()
-options = onnxruntime.SessionOptions()
 if provider != "CPUExecutionProvider":
     import armnn_ep
     armnn_ep.register()
-    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-session = onnxruntime.InferenceSession(path, options, providers=[provider])
+    exit_on_warnings()
+session = onnxruntime.InferenceSession(path, providers=[provider])
 session.run(None, inputs.tokens(1, 128) if len(session.get_inputs()) > 1 else inputs.image(1))
 print(time.perf_counter() - start)
+if provider != "CPUExecutionProvider":
+    assert armnn_ep.run_counts().on_device and not armnn_ep.run_counts().on_cpu
 """
 
 
@@ -33,6 +35,7 @@ def seconds(path: str, provider: str, cache: str) -> float:
     with tempfile.TemporaryDirectory() as empty:
         environment = os.environ | {
             "ARMNN_EP_CACHE_DIR": cache,
+            "ARMNN_EP_USE_CPU": "",
             "POCL_CACHE_DIR": empty,
             "CUDA_CACHE_PATH": empty,
         }

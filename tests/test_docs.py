@@ -13,6 +13,7 @@ import pytest
 
 import armnn_ep
 from armnn_ep import compiler, targets
+from armnn_ep.engine.fallback.routing import RunCounts
 from armnn_ep.engine.options import Options
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.plans.settings import Settings
@@ -148,7 +149,16 @@ def test_every_public_name_is_listed_with_its_parameters():
 
 @pytest.mark.parametrize(
     "result",
-    [DeviceInfo, Capabilities, NodeVerdict, PartitionInfo, CheckReport, OutputCheck, MemoryUsage],
+    [
+        DeviceInfo,
+        Capabilities,
+        NodeVerdict,
+        PartitionInfo,
+        CheckReport,
+        OutputCheck,
+        MemoryUsage,
+        RunCounts,
+    ],
 )
 def test_every_field_of_a_result_is_listed(result):
     (row,) = re.findall(rf"^\| `{result.__name__}` (.*)", text_of("api"), re.MULTILINE)

@@ -8,6 +8,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from armnn_ep.cli.output import printable
+from armnn_ep.engine.fallback.race import CLEARLY
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.tools.bench.measuring import BenchReport, ProfileReport, TuneReport
 from armnn_ep.tools.capabilities import Capabilities
@@ -126,6 +127,16 @@ def bench(report: BenchReport) -> Parts:
         yield f"{report.threads} threads ran each session at once."
     yield f"Creating the session and running it once took {report.first_answer_s:.1f} s."
     yield from check(report.check)
+    if report.check.passed:
+        yield _verdict_on_speed(report.opencl.runs_per_second / report.cpu.runs_per_second)
+
+
+def _verdict_on_speed(gain: float) -> str:
+    if gain > CLEARLY:
+        return f"Verdict: the device is {gain:.2f} times as fast as the CPU provider."
+    if 1 / gain > CLEARLY:
+        return f"Verdict: the device is slower. The CPU provider is {1 / gain:.2f} times as fast."
+    return "Verdict: the device is about as fast as the CPU provider."
 
 
 def profile(report: ProfileReport, top: int) -> Parts:

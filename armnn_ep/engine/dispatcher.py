@@ -40,7 +40,6 @@ class Dispatcher:
         self._planner, self._state, self._streams = planner, planner.state, streams
         self._policy = RecompilePolicy()
         self.lock = Lock()  # Runs that cannot go on without a new Plan take it.
-        self.checking = Lock()  # Those that check a Plan take this one.
         self._state.on_miss.append(weakref.WeakMethod(self.generalise))
 
     def best(

@@ -57,7 +57,9 @@ class Partition:
             and not self.state.options.tuning_level
         ):
             # Sizes that do not fit are an error only if this runs: it may be a branch never taken.
-            with contextlib.suppress(NeedsData, InvalidInput):
+            # And the CPU provider may answer where the driver builds no kernel.
+            refusals = (KernelRefused,) if self.arbiter else ()
+            with contextlib.suppress(NeedsData, InvalidInput, *refusals):
                 self.dispatcher.compile_for([Sample(shape) for shape in shapes])
 
     def prepare_for(self, arrays: Sequence[Array]) -> Callable[[], list[Array]]:

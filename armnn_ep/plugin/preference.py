@@ -15,10 +15,10 @@ from armnn_ep.engine.options import Options
 from armnn_ep.ir.errors import ArmNNError, NoDevice, last_cause
 from armnn_ep.plugin import usage
 from armnn_ep.plugin.compiled_models import contexts
-from armnn_ep.plugin.model_stamp import Stamp
+from armnn_ep.plugin.cpu.model_stamp import Stamp
+from armnn_ep.plugin.cpu.spare_session import PlainSession, Spare
 from armnn_ep.plugin.provider import DEVICE_EP_NAME, EP_NAME, Provider, preferred
 from armnn_ep.plugin.registration import register
-from armnn_ep.plugin.spare_session import PlainSession, Spare
 from armnn_ep.plugin.usage import Usage
 from armnn_ep.runtime.devices import select_device
 

@@ -28,7 +28,7 @@ from armnn_ep.ir.graph import Graph, Node
 from armnn_ep.plugin import loading, usage
 from armnn_ep.plugin.api import API_VERSION, ort
 from armnn_ep.plugin.compiled_models import contexts
-from armnn_ep.plugin.cpu_sessions import WITHOUT_DEVICE, CpuProvider
+from armnn_ep.plugin.cpu.partition_sessions import WITHOUT_DEVICE, CpuProvider
 from armnn_ep.plugin.graphs import GraphReader, enclosing_operators, graph_name, model_path
 from armnn_ep.plugin.observer import Observer, observer
 from armnn_ep.plugin.overridden import OverriddenNames

@@ -10,8 +10,8 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 from armnn_ep.plugin.compiled_models import plain_copy
+from armnn_ep.plugin.cpu.spare_session import PlainSession
 from armnn_ep.plugin.external_data import is_ort_format
-from armnn_ep.plugin.spare_session import PlainSession
 from armnn_ep.tools.sessions import CPU, Model
 
 

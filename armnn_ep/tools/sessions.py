@@ -17,11 +17,11 @@ from armnn_ep.engine.partition import Partition
 from armnn_ep.ir.errors import ArmNNError, InvalidInput, last_cause
 from armnn_ep.plugin import external_data
 from armnn_ep.plugin.compiled_models import contexts
-from armnn_ep.plugin.cpu_sessions import WITHOUT_DEVICE
+from armnn_ep.plugin.cpu.partition_sessions import WITHOUT_DEVICE
+from armnn_ep.plugin.cpu.spare_session import PlainSession
 from armnn_ep.plugin.observer import Observer, observer
 from armnn_ep.plugin.provider import EP_NAME
 from armnn_ep.plugin.registration import register
-from armnn_ep.plugin.spare_session import PlainSession
 from armnn_ep.runtime.devices import select_device
 
 CPU = "CPUExecutionProvider"

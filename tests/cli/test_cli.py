@@ -142,7 +142,8 @@ def test_bench_under_threads(path):
     report = as_json("bench", path, "--seconds", 0.01, "--threads", 3)
     for times in (report["opencl"], report["cpu"]):
         assert times["runs"] >= 9 and 0 < times["p50_ms"] <= times["p99_ms"] <= times["worst_ms"]
-    assert "3 threads" in command("bench", path, "--seconds", 0.01, "--threads", 3).stdout
+    text = command("bench", path, "--seconds", 0.01, "--threads", 3).stdout
+    assert "3 threads" in text and text.splitlines()[-1].startswith("Verdict: the device is ")
 
 
 def test_unusable_input_gets_one_line(path, tmp_path):

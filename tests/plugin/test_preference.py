@@ -204,6 +204,23 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert result.returncode == 0 and "goes back to its own" in result.stderr, result.stderr
 
 
+def test_run_ends_with_a_line_for_each_model_or_says_that_there_was_none(
+    start, tmp_path, monkeypatch
+):
+    monkeypatch.delenv("ARMNN_EP_USE_CPU")
+    assert start("-O", "cache_dir=cold", "app.py").stderr.endswith(
+        "armnn_ep: 'm.onnx': 1 of 1 nodes taken for the device; 0 runs of partitions on the "
+        "device, 1 on the CPU provider (kernels were being built and checked).\n"
+    )
+    (tmp_path / "idle.py").write_text("pass")
+    assert start("idle.py").stderr == "armnn_ep: no session of this program used the provider.\n"
+    (tmp_path / "parent.py").write_text(
+        "import subprocess, sys; subprocess.run([sys.executable, 'app.py'])"
+    )
+    said = start("-O", "device=absent", "parent.py").stderr.splitlines()[-1]
+    assert "'m.onnx': no nodes taken for the device (no working OpenCL device matches" in said
+
+
 def test_run_refuses_what_it_cannot_start(start):
     for arguments, cause in [
         (["absent.py"], "neither a .py file nor a command"),

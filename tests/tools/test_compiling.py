@@ -13,7 +13,7 @@ from armnn_ep.plugin.compiled_models import saving
 from armnn_ep.tools.compiling import compile_model
 from armnn_ep.tools.sessions import open_observed
 from tests.plugin.test_bodies import BODIES, FEEDS, assert_runs_like, branch, graph, loop, saved
-from tests.support import EP, assert_close, model, on_cpu, rand
+from tests.support import EP, assert_close, model, on_cpu, python, rand
 
 WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 PRODUCT = "f (p, q) => (s) { s = MatMul(p, q) }"
@@ -224,3 +224,20 @@ def test_a_model_compiled_for_a_range_and_a_list_builds_nothing(tmp_path):
     for feeds in ({"x": rand(b, n, 8)} for b, n in ((1, 5), (2, 9), (3, 1))):
         assert_close(ours.session.run(None, feeds)[0], on_cpu(proto).run(None, feeds)[0])
     assert (partition.planner.compilations, partition.device.programs.builds) == (0, builds)
+
+
+@pytest.mark.parametrize("opening", ["armnn_ep.register()", "armnn_ep.prefer()"])
+def test_a_compiled_model_runs_on_the_cpu_provider_where_no_device_works(opening, tmp_path):
+    weights = rand(64, 64)
+    proto = model("(float[N,64] x) => (float[N,64] y) { m = MatMul(x, w) y = Relu(m) }", w=weights)
+    compile_model(proto, compiled := tmp_path / "compiled.onnx", dims={"N": 2})
+    code = f"""
+    import sys, onnxruntime, armnn_ep
+    from tests.support import EP, assert_close, rand
+    {opening}
+    session, x = onnxruntime.InferenceSession(sys.argv[1], providers=[EP]), rand(3, 64)
+    assert_close(session.run(None, {{"x": x}})[0], (x @ rand(64, 64)).clip(0))
+    print(armnn_ep.run_counts())"""
+    none = {"OCL_ICD_VENDORS": str(tmp_path / "none")}
+    assert "on_device=0, on_cpu=1" in python(code, compiled, ARMNN_EP_USE_CPU="", **none).stdout
+    assert "no working OpenCL device" in python(code, compiled, check=False, **none).stderr

@@ -10,19 +10,19 @@ from armnn_ep.engine.fallback import race
 from armnn_ep.engine.fallback.audit import Audit
 from armnn_ep.engine.fallback.cpu_copy import CpuCopy
 from armnn_ep.engine.fallback.routing import ASK_PYTHON, ON_CPU, ON_DEVICE, SIZE_CLASSES, Routing
+from armnn_ep.engine.fallback.standings import Standings
 from armnn_ep.engine.fallback.verdicts import Verdicts
 from armnn_ep.engine.options import UseCpu
 from armnn_ep.engine.planner import Planner
 from armnn_ep.ir.errors import ArmNNError, InvalidInput, KernelRefused, WrongResults
 from armnn_ep.ir.graph import Array
-from armnn_ep.runtime.native import library
 from armnn_ep.runtime.replay.host_tensors import arrays_of, host_tensors
 from armnn_ep.runtime.replay.stream import Stream
 from armnn_ep.runtime.workers.jobs import current_job
+from armnn_ep.runtime.workers.threads import Lock
 
 BUILDING, SLOWER = "kernels were being built and checked", "the device is slower"
 FAILED, WRONG = "the device failed", "the device gives wrong results"
-REVIEW_SECONDS = 4  # to the power of a race's doubts, until it is run again
 MAX_WALKOVER_CLASS = 18  # No larger inputs are even read in that time.
 
 
@@ -35,9 +35,10 @@ class Arbiter:
         if state.options.tuning_level:
             self.verdicts.forget_races()
         self._audit = Audit(planner, self.cpu, self.verdicts)
+        self._standings = Standings(self.verdicts)
+        self._checking = Lock()
         self._failed = set(SIZE_CLASSES if self.verdicts.fault else ())
         self._pending: set[int] = set()  # size classes with a task in the background
-        self._reviews: dict[int, float] = {}  # when each race that is in doubt is run again
         self._publish()
 
     @property
@@ -53,7 +54,7 @@ class Arbiter:
     def route(self, stream: Stream, inputs: Any, size_class: int) -> int:
         """Gives the stream a checked Plan, or else opens the CPU provider's session."""
         self._dispatcher.note(inputs)
-        if self._reviews or not self.cpu.is_possible:
+        if self.routing.native.review_at or not self.cpu.is_possible:
             self._publish()
         try:
             if size_class in self._failed and self.cpu.open():
@@ -117,14 +118,14 @@ class Arbiter:
         if not (fit or self.cpu.open()):
             self._publish()
             return False
-        if not fit and size_class not in self.races:
+        if not fit and size_class not in self.verdicts.races:
             self.routing.causes.add(BUILDING)
         if self._needs_race(size_class) or not is_lost:
             self._queue(stream, inputs, size_class, fit)
         return bool(fit)
 
     def _admits(self, fit: Fit, inputs: Any) -> bool:
-        with current_job().holding(self._dispatcher.checking):
+        with current_job().holding(self._checking):
             is_current = fit.executable in self._planner.executables
             return is_current and self._audit.admits(fit.executable, fit.registers, inputs)
 
@@ -145,13 +146,12 @@ class Arbiter:
 
     def _settle(self, arrays: Sequence[Array], size_class: int) -> None:
         try:
-            try:
-                self._build_check_and_race(arrays, size_class)
-            except InvalidInput as error:
-                if not self.waits and self.cpu.run(arrays) is not None:
-                    self.after_failure(ArmNNError(str(error)), size_class)
-            except ArmNNError as error:
-                self.after_failure(error, size_class)
+            self._build_check_and_race(arrays, size_class)
+        except InvalidInput as error:
+            if not self.waits and self.cpu.run(arrays) is not None:  # It is no bad request.
+                self.after_failure(ArmNNError(str(error)), size_class)
+        except ArmNNError as error:
+            self.after_failure(error, size_class)
         except Exception:
             if not self.waits:  # Or every run would start this task again.
                 self._failed.add(size_class)
@@ -170,7 +170,7 @@ class Arbiter:
         if self._needs_race(size_class) and size_class <= MAX_WALKOVER_CLASS:
             cpu = self.cpu.open()
             if cpu and (result := race.walkover(cpu.timer(arrays))):
-                return self.verdicts.keep_race(size_class, result)
+                return self._standings.keep(size_class, result)
         stream, inputs = self._state.new_stream(), host_tensors(arrays)
         while (fit := self._dispatcher.improved(stream, inputs)) and not self._admits(fit, inputs):
             pass
@@ -181,15 +181,9 @@ class Arbiter:
             stream.add(fit.executable, inputs)
             on_device = stream.timer(inputs, self._planner.graph.output_types)
             result = race.race(on_device, cpu.timer(arrays), self.verdicts.races.get(size_class))
-            self.verdicts.keep_race(size_class, result)
-            if result.doubts:
-                self._reviews[size_class] = library.replay_seconds() + REVIEW_SECONDS**result.doubts
+            self._standings.keep(size_class, result)
 
-    # Speed
-
-    @property
-    def races(self) -> dict[int, race.Race]:
-        return self.verdicts.races if self._is_racing else {}
+    # What is settled
 
     @property
     def _is_racing(self) -> bool:
@@ -197,30 +191,21 @@ class Arbiter:
 
     @property
     def _has_lost(self) -> bool:
-        return any(each.cpu_wins for each in self.races.values())
+        return self._is_racing and any(each.cpu_wins for each in self.verdicts.races.values())
 
     def _cpu_leads(self, size_class: int) -> bool:
-        """By the race at the nearest size. Before any race, the CPU provider is the safe choice."""
-        races = self.races
-        nearest = min(races, key=lambda other: abs(other - size_class), default=None)
-        return self._is_racing if nearest is None else races[nearest].cpu_wins
+        return self._is_racing and self._standings.cpu_leads(size_class)
 
     def _needs_race(self, size_class: int) -> bool:
-        if earlier := self.races.get(size_class):
-            return bool(earlier.doubts) and size_class not in self._reviews
-        # More work only widens a device's lead.
-        is_won = any(other < size_class and r.is_landslide for other, r in self.races.items())
-        return self._is_racing and not (is_won and not self._cpu_leads(size_class))
+        return self._is_racing and self._standings.needs_race(size_class)
 
     def _publish(self) -> None:
-        """Tells C what is settled. Other runs ask."""
-        now, native = library.replay_seconds(), self.routing.native
-        self._reviews = {each: time for each, time in tuple(self._reviews.items()) if time > now}
-        native.review_at = min(self._reviews.values(), default=0)
-        failure = WRONG if self.verdicts.fault else FAILED
+        """Tells C, so that only the other runs ask."""
+        self.routing.native.review_at = self._standings.next_review()
         if self._failed or self._has_lost:
+            failure = WRONG if self.verdicts.fault else FAILED
             self.routing.causes.add(failure if self._failed else SLOWER)
-        native.routes = [self._settled_route(size_class) for size_class in SIZE_CLASSES]
+        self.routing.native.routes = list(map(self._settled_route, SIZE_CLASSES))
 
     def _settled_route(self, size_class: int) -> int:
         if size_class in self._failed:

@@ -86,12 +86,13 @@ class Audit:
             stored = self._on_device(keeping, graph, inputs)
         except ArmNNError:  # Memory may be short for all tensors at once.
             stored = {}
+        for part in gross_faults.segments(graph, known := inputs | stored):
+            if self._is_wrong(part, known):
+                return known, part
+        # A race between work-items need not show twice.
         again = [stored[value] for value in graph.outputs if stored]
-        if not (stored and gross_faults.agree(graph, actual, again, self._is_relaxed)):
-            return inputs, graph if self._is_wrong(graph, inputs | actual) else None
-        known = inputs | stored
-        parts = gross_faults.segments(graph, known)
-        return known, next((part for part in parts if self._is_wrong(part, known)), None)
+        is_same = stored and gross_faults.agree(graph, actual, again, self._is_relaxed)
+        return inputs, None if is_same or not self._is_wrong(graph, inputs | actual) else graph
 
     def _simplify(self, plan: Plan, faulty: Graph, known: Tensors) -> None:
         """Tries each simpler target on the faulty nodes alone, which are quick to build."""

@@ -159,10 +159,9 @@ def check_trial(
     outputs = tuple(verdicts[name] for name in names)
     capabilities = capabilities_of(ours)
     # A partition in a branch that was not taken has run nothing.
-    ran = sum(
-        len(partition.graph.nodes) for partition in ours.provider.partitions if partition.has_run
-    )
-    total = ran + len(capabilities.refused)
+    counts = [(len(each.graph.nodes), each.routing.counts) for each in ours.provider.partitions]
+    ran = sum(nodes for nodes, runs in counts if runs.on_device and not runs.on_cpu)
+    total = ran + len(capabilities.refused) + sum(nodes for nodes, runs in counts if runs.on_cpu)
     inconclusive = all(output.proves_nothing for output in outputs)
     passed = ran > 0 and not inconclusive and all(output.passed for output in outputs)
     return CheckReport(

@@ -11,7 +11,7 @@ import onnx.inliner
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from armnn_ep.plugin.spare_session import PlainSession
+from armnn_ep.plugin.cpu.spare_session import PlainSession
 from armnn_ep.tools.model_files import declared, graphs, reads, tensors
 from armnn_ep.tools.sessions import CPU, run
 

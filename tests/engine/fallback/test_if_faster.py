@@ -6,9 +6,9 @@ import onnxruntime as ort
 import pytest
 
 import armnn_ep
-from armnn_ep.engine.fallback import arbiter, race, verdicts
+from armnn_ep.engine.fallback import race, standings, verdicts
 from armnn_ep.plugin import preference
-from armnn_ep.plugin.cpu_sessions import CpuSession
+from armnn_ep.plugin.cpu.partition_sessions import CpuSession
 from armnn_ep.runtime import host
 from armnn_ep.runtime.replay.stream import Stream
 from armnn_ep.tools.capabilities import capabilities_of
@@ -72,7 +72,7 @@ def test_a_race_under_load_is_run_again(start, times, monkeypatch):
     times["device"] = 2e-3
     with monkeypatch.context() as busy:
         busy.setattr(host, "others_seconds", itertools.count(step=1000).__next__)
-        busy.setattr(arbiter, "REVIEW_SECONDS", 1000)
+        busy.setattr(standings, "REVIEW_SECONDS", 1000)
         settle((ours := start(LAYERS, "if_faster")).session, X)
     assert_answers(ours, LAYERS, X, on_cpu=1)
     times["device"] = 5e-4
@@ -84,7 +84,7 @@ def test_a_race_under_load_is_run_again(start, times, monkeypatch):
 def test_load_that_stays_settles_a_race_in_the_end(start, times, monkeypatch):
     times["device"] = 2e-3
     monkeypatch.setattr(host, "others_seconds", itertools.count(step=1000).__next__)
-    monkeypatch.setattr(arbiter, "REVIEW_SECONDS", 0)
+    monkeypatch.setattr(standings, "REVIEW_SECONDS", 0)
     ours = start(LAYERS, "if_faster")
     for _ in range(race.MAX_DOUBTS):
         settle(ours.session, X)

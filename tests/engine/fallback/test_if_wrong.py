@@ -6,7 +6,7 @@ import pytest
 
 import armnn_ep
 from armnn_ep.engine.fallback import cpu_copy
-from armnn_ep.plugin.cpu_sessions import CpuProvider
+from armnn_ep.plugin.cpu.partition_sessions import CpuProvider
 from armnn_ep.tools.capabilities import capabilities_of
 from tests.engine.fallback.support import answered, assert_answers
 from tests.ops.contrib.test_microsoft import grouped, step
@@ -76,9 +76,10 @@ def test_the_cpu_provider_answers_if_no_kernel_is_right(
 
 
 @pytest.mark.falls_back
-def test_attention_that_is_wrong_is_not_fused(start, miscompile, cpu_sessions):
-    miscompile("attention", r"\bexp\(", "exp(0.8f * ")
+def test_attention_that_is_wrong_is_not_fused(start, miscompile, cpu_sessions, caplog):
+    miscompile("flash_attention", r"\bexp\(", "exp(0.8f * ")
     assert_answers(start(ATTENTION, "if_wrong"), ATTENTION, QKV, on_device=1)
+    assert "wrong results of Attention node 'y'" in caplog.text
     cpu_sessions.clear()
     assert_answers(again := start(ATTENTION, "if_wrong"), ATTENTION, QKV, on_device=1)
     assert not cpu_sessions and not again.provider.partitions[0].planner.compilations
@@ -90,6 +91,13 @@ def test_a_gemm_that_is_wrong_gets_another_family(start, miscompile, pretend):
     miscompile("gemm_local_tiles", r" \+= (?=\S+ \* )", " -= ")
     assert_answers(ours := start(LAYERS, "if_wrong"), LAYERS, X, on_device=1)
     assert families(ours) == ["register_tiles"]
+
+
+@pytest.mark.falls_back
+def test_the_cpu_provider_answers_if_the_driver_builds_nothing(start, miscompile, caplog):
+    miscompile("", "kernel void", "no OpenCL C")
+    assert_answers(start(ATTENTION, "if_wrong"), ATTENTION, QKV, on_cpu=1)
+    assert "the CPU provider answers for a partition" in caplog.text
 
 
 def test_a_driver_that_really_miscompiles(tmp_path):
@@ -167,6 +175,7 @@ def test_a_bad_first_request_fails_and_the_next_is_checked(start, cpu_sessions):
     assert cpu_sessions
 
 
+@pytest.mark.falls_back
 def test_weights_that_would_not_fit_twice_are_checked_on_samples(
     start, miscompile, monkeypatch, cpu_sessions
 ):

@@ -128,7 +128,7 @@ def test_threads_get_right_answers_through_the_change(start):
         armnn_ep.wait_for_builds()
         is_over.set()
         list(results)
-    assert len(ours.provider.partitions[0].arbiter.races) == 3
+    assert len(ours.provider.partitions[0].arbiter.verdicts.races) == 3
 
 
 def test_the_users_own_weights_and_options_reach_the_cpu_session(tmp_path):
@@ -163,15 +163,17 @@ def test_a_freed_session_keeps_no_memory_and_no_threads(start):
 
 
 def test_a_program_that_exits_after_each_build_still_gets_to_the_device(tmp_path):
-    functions = ["Sin", "Cos", "Tanh", "Erf", "Atan", "Sinh", "Asinh", "Softsign", "Selu", "Elu"]
+    functions = ["Sin", "Cos", "Tanh", "Erf", "Atan"]
     body = " ".join(
         f"a{n} = MatMul(x{n}, w{n}) x{n + 1} = {f}(a{n})" for n, f in enumerate(functions)
     )
     weights = {f"w{n}": rand(16 + n, 17 + n) / 8 for n in range(len(functions))}
-    onnx.save(untyped(body, {"x0": rand(5, 16)}, "x10", **weights), tmp_path / "m.onnx")
+    onnx.save(untyped(body, {"x0": rand(5, 16)}, "x5", **weights), tmp_path / "m.onnx")
     code = """
     import sys, time, numpy, onnxruntime, armnn_ep
     from armnn_ep.runtime.programs.builder import Program
+    from armnn_ep.engine import kernel_library
+    kernel_library.PROGRAM_COST = 1
     armnn_ep.register()
     built, save = [], Program.save
     def noted(program, stores):

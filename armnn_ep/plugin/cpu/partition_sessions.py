@@ -37,7 +37,7 @@ class CpuProvider:
 
 class CpuSession:
     def __init__(self, graph: Graph, options: Any, config: Mapping[str, str]) -> None:
-        from armnn_ep.plugin.onnx_model import as_onnx  # here, since onnx is slow to import
+        from armnn_ep.plugin.cpu.onnx_model import as_onnx  # here, since onnx is slow to import
 
         model = as_onnx(graph)
         for key in {WITHOUT_DEVICE, _NO_SPINNING} - config.keys():

@@ -14,8 +14,9 @@ from onnxruntime import InferenceSession
 from armnn_ep.engine.fallback.arbiter import SLOWER, Arbiter
 from armnn_ep.engine.fallback.race import CLEARLY
 from armnn_ep.engine.fallback.routing import ON_CPU, Routing
+from armnn_ep.engine.options import UseCpu
 from armnn_ep.ir.errors import is_from_the_provider, last_cause
-from armnn_ep.plugin.model_stamp import Stamp
+from armnn_ep.plugin.cpu.model_stamp import Stamp
 from armnn_ep.plugin.provider import Provider
 from armnn_ep.runtime.native import library
 from armnn_ep.runtime.workers.threads import Lock
@@ -64,13 +65,14 @@ class Spare:
                 raise
         if self._state.has_new_verdicts and not self._state.background:
             self._state.has_new_verdicts = False
-            self._weigh()
+            if self._state.use_cpu == UseCpu.IF_FASTER:
+                self._weigh()
         return outputs
 
     def _weigh(self) -> None:
         """Takes inputs of the sizes so far, if the whole model is clearly slower with partitions."""
         arbiters = [each.arbiter for each in self._provider.partitions if each.arbiter]
-        races = {(each, size): race for each in arbiters for size, race in each.races.items()}
+        races = {(each, size): r for each in arbiters for size, r in each.verdicts.races.items()}
         with_us = without_us = 0.0
         for arbiter, size_class in races.keys() - self._weighed:
             race, runs = races[arbiter, size_class], sum(arbiter.routing.native.runs[size_class])
