@@ -6,6 +6,7 @@ import os
 import shlex
 import traceback
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,9 @@ from armnn_ep.plugin.provider import DEVICE_EP_NAME, EP_NAME, Provider, preferre
 from armnn_ep.plugin.registration import register
 from armnn_ep.plugin.usage import Usage
 from armnn_ep.runtime.devices import select_device
+from armnn_ep.runtime.files import default_cache_dir
+from armnn_ep.runtime.programs.stores import CacheFolder
+from armnn_ep.runtime.workers.jobs import current_job
 
 VARIABLE = "ARMNN_EP_PREFER"  # The only state, so that child processes inherit all of it.
 _ON, _OFF = ("1", "on", "true"), ("", "0", "off", "false")
@@ -104,7 +108,10 @@ def _create(
         if sess_options and sess_options.has_providers() and not asked:
             raise ArmNNError("its SessionOptions choose them")
         options |= asked.pop(EP_NAME, {})
-        device = select_device(options.get("device") or os.getenv("ARMNN_EP_DEVICE")).info
+        # A first start waits for the drivers, and then needs onnx, which is slow to import.
+        ahead = [lambda: import_module("onnx")] if CacheFolder(default_cache_dir()).is_empty else []
+        with current_job().alongside(ahead):
+            device = select_device(options.get("device") or os.getenv("ARMNN_EP_DEVICE")).info
         create_with_ours(options | {"device": str(device.index)})
     except Exception as error:  # ONNX Runtime's exceptions share no base class.
         if _is_the_hosts(error):

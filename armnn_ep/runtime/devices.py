@@ -6,7 +6,7 @@ import operator
 import os
 import secrets
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,9 @@ from armnn_ep.ir.errors import ArmNNError, NoDevice
 from armnn_ep.runtime import pocl
 from armnn_ep.runtime.files import default_cache_dir
 from armnn_ep.runtime.native import ffi, handle, opencl
-from armnn_ep.runtime.programs.builder import Programs
+from armnn_ep.runtime.programs.builder import Programs, start_worker
 from armnn_ep.runtime.programs.stores import CacheFolder
-from armnn_ep.runtime.workers.jobs import shielded
+from armnn_ep.runtime.workers.jobs import current_job, shielded
 from armnn_ep.runtime.workers.threads import Lock
 
 GPU_DRIVERS = Path(__file__).with_name("gpu_drivers.txt").read_text().strip()
@@ -151,9 +151,13 @@ def _discover() -> tuple[Device, ...]:
 
 
 def _open_devices() -> tuple[Device, ...]:
+    if CacheFolder(default_cache_dir()).is_empty:  # A worker will build the test kernel.
+        start_worker()
     with pocl.starting():
         # A driver that is registered twice lists the same handles twice.
-        devices = [Device(raw) for raw in {raw.int_ptr: raw for raw in _raw_devices()}.values()]
+        listed = {raw.int_ptr: raw for raw in _raw_devices()}.values()
+        opening = [current_job().start(partial(Device, raw)) for raw in listed]
+        devices = [each.result() for each in opening]
     devices.sort(key=_rank)
     for index, device in enumerate(devices):
         device.info = dataclasses.replace(device.info, index=index)

@@ -102,6 +102,11 @@ def _handles(query: Callable[..., int], *subject: Any) -> list[c_void_p]:
     return [c_void_p(handle) for handle in found if handle]
 
 
+def load_drivers(library: str) -> None:
+    pocl.keep_builds_out_of_launches()
+    _handles(ctypes.CDLL(library).clGetPlatformIDs)
+
+
 @functools.cache
 def driver_named(library: str, platform_name: str, device_name: str) -> Driver:
     """In a worker, whose handles are not the host's."""

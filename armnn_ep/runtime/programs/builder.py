@@ -27,6 +27,12 @@ Patch: TypeAlias = Callable[[bytes], bytes]  # of a binary
 CONTEXT_BYTES = 2 * 2**30  # of the device's memory for each worker, which takes a few hundred MB
 
 
+def start_worker() -> None:
+    """So that it loads the drivers while this process does."""
+    call = functools.partial(pool.call, environment=pocl.worker_environment())
+    current_job().start(functools.partial(call, build_driver.load_drivers, OPENCL_LIBRARY))
+
+
 class Program:
     def __init__(self, name: str, raw: Any, binary: bytes, device: cl.Device) -> None:
         self.name, self.binary, self._raw, self._device = name, binary, raw, device

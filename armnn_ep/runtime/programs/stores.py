@@ -44,6 +44,10 @@ class CacheFolder(ProgramStore):
         super().__init__()
         self._folder = cache_dir / kind
 
+    @property
+    def is_empty(self) -> bool:
+        return not os.path.exists(self._folder)
+
     def get(self, name: str) -> bytes | None:
         path = self._path(name)
         try:
