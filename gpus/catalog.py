@@ -13,8 +13,10 @@ GPUS: dict[str, Compiler] = {
     "adreno-660": Freedreno("660"),
     "intel-xe": Ocloc("tgllp"),
     "intel-arc": Ocloc("dg2"),
+    "intel-battlemage": Ocloc("bmg"),
     "amd-rdna2": Rocm("gfx1030"),
     "amd-rdna3": Rocm("gfx1100"),
+    "amd-rdna4": Rocm("gfx1201"),
     "amd-rdna2-rusticl": Radeonsi("navi21"),
     "amd-rdna3-rusticl": Radeonsi("navi31"),
 }

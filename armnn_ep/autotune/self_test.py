@@ -52,6 +52,7 @@ def for_samples(target: Target, operand_type: str, family: str | None = None) ->
     """With settings that let it use families of this type, whatever the session's are."""
     settings = Settings(
         fast_math=operand_type in ("float16", "tf32"),
+        flipped=target.settings.flipped,
         without_families=target.settings.without_families,
         preferred_family=family,
         speculations=~Speculation.SHORT_WAITS,

@@ -1,4 +1,4 @@
-"""Times other schedules for a Plan's GEMMs, on the inputs of a real run.
+"""Times other switches for a Plan, and other schedules for its GEMMs, on the inputs of a real run.
 
 Trial n gives every GEMM its n-th candidate, so one build and one run try many kernels in their
 real surroundings. A trial whose outputs differ from the untuned ones is thrown away whole.
@@ -10,11 +10,24 @@ from armnn_ep.autotune.fallbacks import report_fallback
 from armnn_ep.autotune.harness import Case, Failure, Session, Timing, measure
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.plans.schedule import Choice, Problem
+from armnn_ep.ir.plans.settings import Switch
 from armnn_ep.kernels.target import Target
 
 TRIALS = {1: 4, 2: 12, 3: 40}  # by level
 RUNS, FINAL_RUNS = 5, 15
 WORTHWHILE = 0.97  # of the time so far; less than that is noise
+
+
+def tune_switches(
+    session: Session, case: Case, target: Target, progress: Callable[[str], None]
+) -> Switch:
+    """Those to flip. Each is tried in turn, on top of what has won so far."""
+    for switch in Switch:
+        if switch in target.switches:
+            progress(f"Trying the switch {str(switch.name).lower()}")
+            flipped = target.with_settings(flipped=target.settings.flipped ^ switch)
+            target = flipped if _gains(session, case, target, flipped) else target
+    return target.settings.flipped
 
 
 def tune(
@@ -40,19 +53,19 @@ def tune(
         elif outcome.kind == "refused":
             report_fallback("the tuner skips a trial", outcome.detail)
     after = _names([choice for choice, _ in best.values()])
-    return after if after != before and _gains(session, case, target, after) else before
+    # Kernels that won one by one may lose together, as when their launches no longer merge.
+    tuned = target.with_settings(tuned={**target.settings.tuned, **after})
+    return after if after != before and _gains(session, case, target, tuned) else before
 
 
-def _gains(session: Session, case: Case, target: Target, schedules: dict[str, str]) -> bool:
-    """Kernels that won one by one may lose together, as when their launches no longer merge."""
-    tuned = target.with_settings(tuned={**target.settings.tuned, **schedules})
+def _gains(session: Session, case: Case, target: Target, tuned: Target) -> bool:
     try:
         old, new = measure(session, case, [target, tuned], FINAL_RUNS, merged=True)
     except ArmNNError:
         return False
-    return (
-        isinstance(old, Timing) and isinstance(new, Timing) and new.whole < WORTHWHILE * old.whole
-    )
+    if not (isinstance(old, Timing) and isinstance(new, Timing)):
+        return False
+    return new.plan != old.plan and new.whole < WORTHWHILE * old.whole
 
 
 def _names(choices: list[Choice]) -> dict[str, str]:

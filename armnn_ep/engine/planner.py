@@ -5,13 +5,14 @@ import logging
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from armnn_ep.autotune.calibration import calibrated
 from armnn_ep.autotune.fallbacks import report_fallback
 from armnn_ep.autotune.harness import Case
 from armnn_ep.autotune.self_test import failing_families
-from armnn_ep.autotune.tuner import tune
+from armnn_ep.autotune.tuner import tune, tune_switches
 from armnn_ep.compiler import compile_plan
 from armnn_ep.compiler.compiled_plan import CompiledPlan
 from armnn_ep.engine import build_log
@@ -19,9 +20,10 @@ from armnn_ep.engine.compile_worker import compiled_apart
 from armnn_ep.engine.session_state import SessionState
 from armnn_ep.engine.storage.plan_cache import PlanCache, noting_reads
 from armnn_ep.ir.errors import KernelRefused, WrongResults
-from armnn_ep.ir.graph import Graph
+from armnn_ep.ir.graph import Graph, fingerprint
 from armnn_ep.ir.plans.example import Example, Generality, NeedsData, Sample
 from armnn_ep.ir.plans.plan import Plan
+from armnn_ep.ir.plans.settings import Switch
 from armnn_ep.ir.plans.speculations import SpeculationFailed
 from armnn_ep.kernels.target import Target
 from armnn_ep.runtime.replay.executable import Executable
@@ -38,6 +40,9 @@ class Planner:
         self.executables: deque[Executable] = deque(maxlen=MAX_PLANS)
         self.compilations = 0
         self.target = state.target  # less the speculations that failed and what the driver refused
+        if state.tuning.schedules and (names := state.tuning.schedules.get(self._switches_name)):
+            flipped = [each.value for each in Switch if str(each.name).lower() in names.split()]
+            self.target = self.target.with_settings(flipped=Switch(sum(flipped)))
         self._changing = Lock()
         self._cache = PlanCache(graph, state.options.cache_dir, state.weights)
 
@@ -91,9 +96,20 @@ class Planner:
                 self.fall_back(KernelRefused(str(WrongResults(f"the kernel family {last}"))))
         return not failed
 
+    @cached_property
+    def _switches_name(self) -> str:
+        """Of the tuning file's entry for this partition."""
+        precision = "relaxed" if self.state.target.settings.is_relaxed else "exact"
+        return f"switches {self.state.target.name} {precision} {fingerprint(self.graph.nodes)[:16]}"
+
     def _tune(self, plan: Plan, case: Case, target: Target) -> bool:
         """The problems that are below the options' level. Returns whether the Plan is outdated."""
         file, level = self.state.tuning, self.state.options.tuning_level
+        if level and plan.choices and target.switches and self._switches_name not in file.levels:
+            flipped = tune_switches(self.state, case, target, self.state.progress)
+            file.keep({self._switches_name: " ".join(str(s.name).lower() for s in flipped)}, level)
+            self.target = self.target.with_settings(flipped=flipped)
+            return True
         if not (wanted := {each for each in plan.choices if file.levels.get(each.name, 0) < level}):
             return False
         try:

@@ -1,7 +1,8 @@
 """An ONNX graph as ONNX Runtime offers it, after its own basic optimisations."""
 
+import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -112,3 +113,14 @@ class Graph:
     @property
     def output_types(self) -> list[DType]:
         return [value.dtype for value in self.outputs if value.dtype is not None]
+
+
+def fingerprint(nodes: Iterable[Node]) -> str:
+    """The same when they are offered as when they are compiled. It leaves out the weights' content."""
+
+    def outline(node: Node) -> str:
+        values = [v and (v.name, v.type_name, v.shape) for v in (*node.outputs, *node.inputs)]
+        attributes = sorted(node.attributes.items())
+        return ascii((values, node.domain, node.op_type, node.version, attributes))
+
+    return hashlib.sha256("".join(sorted(map(outline, nodes))).encode()).hexdigest()

@@ -9,7 +9,7 @@ from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.errors import KernelRefused
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.plans.plan import Launch
-from armnn_ep.ir.plans.settings import Settings
+from armnn_ep.ir.plans.settings import Settings, Switch
 from armnn_ep.ir.plans.size_program import SizeProgram
 from armnn_ep.kernels.kernel import Kernel
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from armnn_ep.kernels.attention.family import AttentionFamily
     from armnn_ep.kernels.gemm.family import GemmFamily
 
-# Asks the driver for a property of the device, by pyopencl's name for it.
+# Asks the driver for a property of the device, by pyopencl's name for it or its number in hexadecimal.
 Query: TypeAlias = Callable[[str], Any]
 
 
@@ -28,6 +28,7 @@ class ComputeUnit(NamedTuple):
     busy_items: int  # work-items that it takes to hide their waits
     registers: int  # of 32 bits
     local_bytes: int  # that its work-groups share out
+    max_items: int = 0  # that it holds at once, if that and its local memory limit its work-groups
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ class Target(ABC):
     unit: ClassVar[ComputeUnit]
     vector: ClassVar[int] = 4  # elements that one work-item handles at once
     item_registers: ClassVar[int] = 128  # that a work-item is sure to get
-    # Those left for the rows of a product with quantised weights, if too few for a full tile.
+    # The totals of a GEMM's long sums, which are otherwise `volatile` and so out of the way.
+    keeps_totals_in_registers: ClassVar[bool] = False
+    # The registers left for the rows of a product with quantised weights, if too few for a full tile.
     matrix_vector_registers: ClassVar[int | None] = None
 
     @property
@@ -109,6 +112,11 @@ class Target(ABC):
         return ()
 
     @property
+    def switches(self) -> Switch:
+        """Those that could be flipped."""
+        return Switch.NONE
+
+    @property
     def is_tried(self) -> bool:
         """Whether our tests have run on such a device. If not, optional families test themselves."""
         return False
@@ -117,8 +125,9 @@ class Target(ABC):
 
     @property
     def int8_operands(self) -> tuple[DType, DType] | None:
-        """The types of A and B for which it has a family of integer dot products."""
-        return None
+        """The types of A and B that its best family of integer dot products takes."""
+        usable = (f for f in self.gemm_families if f.name not in self.settings.without_families)
+        return next(filter(None, (family.int8_operands for family in usable)), None)
 
     # Bytes are multiplied only if K's innermost loop is a multiple of this. Otherwise floats are faster.
     int8_run: ClassVar[int] = 1

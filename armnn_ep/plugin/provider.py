@@ -3,33 +3,28 @@
 import logging
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from armnn_ep.capability import loop_bodies
-from armnn_ep.capability.functions import Expansion
-from armnn_ep.capability.partitions import partition
-from armnn_ep.capability.trial import Trials
-from armnn_ep.capability.verdicts import refusal
 from armnn_ep.engine.diagnostics.profiling import take_profile, write_trace
 from armnn_ep.engine.fallback.cpu_partition import CpuPartition
-from armnn_ep.engine.fallback.verdicts import Verdicts
 from armnn_ep.engine.options import Options, UseCpu
 from armnn_ep.engine.partition import Partition
 from armnn_ep.engine.session_state import SessionState
 from armnn_ep.engine.storage import archive
 from armnn_ep.engine.warm_up import WarmUp
 from armnn_ep.ir.errors import ArmNNError, NoDevice
-from armnn_ep.ir.graph import Graph, Node
+from armnn_ep.ir.graph import Graph
 from armnn_ep.plugin import loading, usage
 from armnn_ep.plugin.api import API_VERSION, ort
+from armnn_ep.plugin.claims import Claims
 from armnn_ep.plugin.compiled_models import contexts
 from armnn_ep.plugin.cpu.partition_sessions import WITHOUT_DEVICE, CpuProvider
-from armnn_ep.plugin.graphs import GraphReader, enclosing_operators, graph_name, model_path
+from armnn_ep.plugin.graphs import GraphReader, enclosing_operators, model_path
 from armnn_ep.plugin.observer import Observer, observer
 from armnn_ep.plugin.overridden import OverriddenNames
 from armnn_ep.plugin.usage import Usage
@@ -65,12 +60,10 @@ class Provider:
         self._config, self._is_observed = config, observer.get() is not None
         self._observer = observer.get() or Observer()
         self._error: BaseException | None = None
-        self._with_tensors, self._expansion = with_tensors, Expansion()
+        self._with_tensors = with_tensors
         self._overridden = OverriddenNames(session_options)
         self._cpu, self.usage = CpuProvider(session_options, config), Usage()
         self.partitions: list[Partition] = []
-        self._declined: list[Verdicts] = []
-        self._refusals: dict[tuple[str, ...], int] = {}
         self._saving = None
         if contexts.is_being_written(config):
             from armnn_ep.plugin.compiled_models.saving import (
@@ -121,7 +114,8 @@ class Provider:
         state = SessionState(
             options, device, self._observer.progress, self._observer.on_compile, cpu
         )
-        self._trials = Trials(state.target)
+        may_decline = not self._saving and self._config.get(STRICT) != "1"
+        self.claims = Claims(state, self._observer, self.usage, may_decline)
         self.warm_up = WarmUp(options.shapes)
         return state
 
@@ -131,7 +125,9 @@ class Provider:
             free = [node for node in reader.nodes if not reader.is_taken(node)]
             groups = [[node] for node in free if contexts.is_ours(node)]
             if self.state and not self._error:
-                groups = self._claim(reader, free, inside, self.state) + groups
+                plain = [node for node in free if not contexts.is_ours(node)]
+                withheld = self._saving.withheld(free) if self._saving else set()
+                groups = self.claims.groups(reader, plain, inside, withheld) + groups
             if path := model_path(graph):
                 self.usage.model = Path(path).name
             if self.state and self.state.options.shapes:
@@ -162,61 +158,6 @@ class Provider:
             raise ArmNNError(
                 f"add_initializer cannot replace {names[0]!r}: {reason}. Put the value in the model"
             )
-
-    def _claim(
-        self, reader: GraphReader, free: list[Node], inside: Sequence[str], state: SessionState
-    ) -> list[list[Node]]:
-        device, excluded = state.device.info, state.options.exclude
-        if described := self._observer.described:
-            device = replace(described, float64=described.float64 and device.float64)
-        reasons = {
-            node: refusal(node, device, excluded, inside) or self._trials.failure(node)
-            for node in free
-            if not contexts.is_ours(node)
-        }
-        for node in self._expansion.awaited(free, inside):
-            reasons[node] = reasons[node] or "ONNX Runtime expands it first"
-        if not self._with_tensors:
-            accepted = [node for node, reason in reasons.items() if reason is None]
-            for node in loop_bodies.wasteful_reads(accepted, reader.captured, inside):
-                reasons[node] = loop_bodies.REASON
-        claimed = {node for node, reason in reasons.items() if reason is None}
-        if self._saving:
-            claimed -= self._saving.withheld(free)
-        groups = partition(reader.nodes, claimed)
-        for group in groups:
-            reasons |= dict.fromkeys(group, self._earlier_verdict(group, state))
-        refusals = {
-            (node.label, *(v.name for v in node.outputs if v)): (node, reason)
-            for node, reason in reasons.items()
-            if reason
-        }
-        self._observer.refusals |= refusals
-        # A graph is offered again after its functions are inlined and its constants folded.
-        self._refusals[*inside, graph_name(reader.graph)] = len(refusals)
-        self.usage.refused = sum(self._refusals.values())
-        return [group for group in groups if not reasons[group[0]]]
-
-    def _earlier_verdict(self, group: list[Node], state: SessionState) -> str | None:
-        """Why the CPU provider should have these nodes outright, if it should."""
-        if not state.use_cpu or self._saving or self._config.get(STRICT) == "1":
-            return None
-        verdicts = Verdicts(group, state.target, state.options.cache_dir)
-        if verdicts.fault:
-            cause = f"the device gave wrong results for {verdicts.fault}"
-        elif verdicts.is_slower and state.use_cpu == UseCpu.IF_FASTER and not self._with_tensors:
-            cause = "the device was slower at an earlier start"
-            self._declined.append(verdicts)
-        else:
-            return None
-        self.usage.causes.add(cause)
-        return cause
-
-    def reconsider(self, size_class: int) -> None:
-        """Given that of the model's inputs. If it is far beyond the races', the next start races anew."""
-        if all(size_class > max(each.races, default=0) + 2 for each in self._declined):
-            for verdicts in self._declined:
-                verdicts.forget_races()
 
     def after_first_run(self) -> None:
         if self.state:

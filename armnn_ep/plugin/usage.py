@@ -1,6 +1,7 @@
 """What became of each model, for the lines with which `armnn-ep run` ends."""
 
 import atexit
+import contextlib
 import os
 import sys
 from collections.abc import Iterator
@@ -31,7 +32,8 @@ os.register_at_fork(after_in_child=_sessions.clear)
 def report_at_exit(usage: Usage) -> None:
     if marker := os.getenv(VARIABLE):
         _sessions.append(usage)
-        Path(marker).touch()
+        with contextlib.suppress(OSError):  # A service may have no folder to write to.
+            Path(marker).touch()
 
 
 def lines() -> Iterator[str]:

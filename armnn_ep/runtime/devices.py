@@ -80,7 +80,16 @@ class Device:
             self.info = dataclasses.replace(self.info, problem=str(error).splitlines()[0])
 
     def query(self, name: str) -> Any:
-        """A property by pyopencl's name for it. It is 0 if the driver does not tell."""
+        """A property by pyopencl's name for it. It is 0 if the driver does not tell.
+
+        One that pyopencl lacks goes by its number in hexadecimal, and must be a list of sizes.
+        """
+        if name.startswith("0x"):
+            found, size = ffi.new("size_t[16]"), ffi.new("size_t *")
+            failed = opencl.clGetDeviceInfo(
+                handle(self.raw), int(name, 16), ffi.sizeof(found), found, size
+            )
+            return 0 if failed else list(found[0 : size[0] // ffi.sizeof("size_t")])
         return getattr(_Answers(self.raw), name)
 
     def _probe(self) -> None:
@@ -158,7 +167,7 @@ def _open_devices() -> tuple[Device, ...]:
         listed = {raw.int_ptr: raw for raw in _raw_devices()}.values()
         opening = [current_job().start(partial(Device, raw)) for raw in listed]
         devices = [each.result() for each in opening]
-    devices.sort(key=_rank)
+    devices = sorted(devices, key=partial(_rank, among=devices))
     for index, device in enumerate(devices):
         device.info = dataclasses.replace(device.info, index=index)
     return tuple(devices)
@@ -176,13 +185,17 @@ def _raw_devices() -> Iterator[cl.Device]:
             continue
 
 
-def _rank(device: Device) -> tuple[bool, int, bool, int]:
+def _rank(device: Device, among: Sequence[Device] = ()) -> tuple[bool, int, bool, bool, int]:
     info = device.info
+    # A vendor's own driver has more instructions than Mesa's, but may count fewer units on the same card.
+    own = (d.info for d in among if d.info.platform != "rusticl" and not d.info.problem)
+    twins = ((d.vendor_id, d.kind, d.unified_memory) for d in own if info.platform == "rusticl")
     kind = ("gpu", "accelerator", "cpu").index(info.kind)
     return (
         info.problem is not None,
         kind,
         info.unified_memory,
+        (info.vendor_id, info.kind, info.unified_memory) in twins,
         -info.compute_units * device.megahertz,
     )
 

@@ -23,10 +23,10 @@ def all_targets() -> Mapping[str, type[Target]]:
 def target_for(
     device: DeviceInfo, settings: Settings, query: Query, name: str | None = None
 ) -> Target:
-    """The one that is named, or else that recognises the device, or else the generic one."""
+    """The one that is named, or else that recognises the device, or else the portable one."""
     kinds = all_targets()
     recognising = (kind for kind in kinds.values() if kind.recognises(device))
-    return (kinds[name] if name else next(recognising, kinds["generic"])).open(
+    return (kinds[name] if name else next(recognising, kinds["portable"])).open(
         device, settings, query
     )
 

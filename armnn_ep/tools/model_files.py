@@ -1,30 +1,23 @@
 """A model's whole graph and weights as one ONNX message, whatever form it came in."""
 
-import tempfile
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import onnx
-import onnxruntime
 from onnx import TensorProto, helper
 
 from armnn_ep.plugin.compiled_models import plain_copy
-from armnn_ep.plugin.cpu.spare_session import PlainSession
-from armnn_ep.plugin.external_data import is_ort_format
-from armnn_ep.tools.sessions import CPU, Model
+from armnn_ep.tools.sessions import Model, as_onnx_file
 
 
 def read_model(model: Model) -> onnx.ModelProto:
     """Reads it with its weights. ONNX Runtime must have loaded it first, which checks their paths."""
-    path = Path("model")  # Weights of a model from memory lie in the working folder.
-    if isinstance(model, bytes):
-        data = model
-    elif hasattr(model, "SerializeToString"):
-        data = model.SerializeToString()
-    else:
-        data, path = Path(model).read_bytes(), Path(model)
-    proto = onnx.load_from_string(_from_ort_format(data) if is_ort_format(data) else data)
+    with as_onnx_file(model) as file:
+        proto = plain_copy.without_weights(file)
+    # Weights of a model from memory lie in the working folder.
+    path = Path(model) if isinstance(model, str | os.PathLike) else Path("model")
     # onnx.load refuses links, and every file of a Hugging Face snapshot is one.
     for tensor in plain_copy.tensors(proto):
         plain_copy.embed(tensor, path)
@@ -57,13 +50,3 @@ def declared(name: str, value: Any) -> onnx.ValueInfoProto:
         return helper.make_tensor_sequence_value_info(name, code, None)
     code = helper.np_dtype_to_tensor_dtype(value.dtype)
     return helper.make_tensor_value_info(name, code, value.shape)
-
-
-def _from_ort_format(data: bytes) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.optimized_model_filepath = str(file := Path(folder, "model.onnx"))
-        PlainSession(data, options, providers=[CPU], enable_fallback=0)
-        return file.read_bytes()

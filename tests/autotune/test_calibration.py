@@ -103,8 +103,9 @@ def test_small_gemms_and_cpus_are_not_timed(timed, pretend, tmp_path):
 
 
 def test_register_tiles_are_timed_too(timed, pretend, tmp_path):
-    """An unknown GPU without local memory gets them, and their costs were once ranks from zero."""
-    pretend(vendor_id=0)
-    factors = corrections(assert_matches(MODEL, FEEDS, cache_dir=tmp_path))["exact"]
+    """The generic target gets them on a GPU without local memory."""
+    factors = corrections(assert_matches(MODEL, FEEDS, cache_dir=tmp_path, target="generic"))[
+        "exact"
+    ]
     assert factors.keys() == timed and all(tile.startswith("register_tiles") for tile in timed)
     assert len(timed) > 1 and all(0 < factor < math.inf for factor in factors.values())

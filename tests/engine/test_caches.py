@@ -290,9 +290,9 @@ def test_tuning_is_kept_and_used(tmp_path, monkeypatch, pretend):
         for level in (0, 1, 0)
     )
     assert untuned != tuned == later
-    assert list(json.loads(file.read_text())["devices"].values()) == [
-        {tuned.problem.name: [tuned.schedule.name, 1]}
-    ]
+    (entries,) = json.loads(file.read_text())["devices"].values()
+    assert entries.pop(tuned.problem.name) == [tuned.schedule.name, 1]
+    assert [name.split()[0] for name in entries] == ["switches"]
 
 
 def test_a_plan_with_nothing_left_to_tune_is_compiled_once(tmp_path, monkeypatch):
@@ -312,9 +312,11 @@ def test_the_tuner_rejects_a_candidate_with_a_wrong_result(tmp_path, monkeypatch
         "render",
         lambda name, **v: render(name, **v).replace(" += ", " -= " if v["rows"] == 8 else " += "),
     )
-    assert launches(assert_matches(MODEL, FEEDS, tuning_file=tmp_path / "t.json", tuning_level=1))[
-        1
-    ].choice.schedule.name.startswith("register_tiles-2x8")
+    assert launches(
+        assert_matches(
+            MODEL, FEEDS, tuning_file=tmp_path / "t.json", tuning_level=1, target="generic"
+        )
+    )[1].choice.schedule.name.startswith("register_tiles-2x8")
 
 
 def test_schedules_that_are_slower_together_are_not_kept(tmp_path, monkeypatch, pretend):

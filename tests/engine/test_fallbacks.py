@@ -23,7 +23,7 @@ pytestmark = pytest.mark.falls_back
 def test_a_kernel_that_does_not_build_gives_way_to_a_simpler_one(pretend, monkeypatch, caplog):
     pretend(**PROFILES["desktop"])
     monkeypatch.setattr(local_tiles, "render", lambda *_, **__: "not OpenCL C")
-    assert families(assert_matches(MODEL, FEEDS[2]))[-1] == "register_tiles"
+    assert families(assert_matches(MODEL, FEEDS[2]))[-1] == "vector_tiles"
     assert {r.levelname for r in caplog.records if REFUSED in r.getMessage()} == {"WARNING"}
 
 

@@ -6,9 +6,10 @@ import pytest
 from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.kernels.attention import flash_attention
 from armnn_ep.kernels.attention.flash_attention import Tile
+from armnn_ep.kernels.gemm.local_tiles import LocalTiles
 from armnn_ep.runtime.programs.builder import Program
 from armnn_ep.targets.generic import Generic
-from armnn_ep.targets.generic.costs import LOCAL_TILES
+from armnn_ep.targets.generic.costs import LOCAL_TILES, RATES
 from tests.kernels.test_kernels import ATTENTION, attention_feeds
 from tests.support import (
     PROFILES,
@@ -30,7 +31,10 @@ WEIGHTS = {"w": rand(16, 3, 3, 3) / 5, "b": rand(16), "v": rand(40, 16, 3, 3) / 
 @pytest.mark.parametrize("tile", LOCAL_TILES, ids=str)
 def test_local_tiles(tile, pretend, force):
     pretend(**PROFILES["desktop"])
-    force(Generic.local_tiles, Schedule("local_tiles", *tile, 1 + LOCAL_TILES.index(tile) % 2))
+    force(
+        LocalTiles(LOCAL_TILES, RATES),
+        Schedule("local_tiles", *tile, 1 + LOCAL_TILES.index(tile) % 2),
+    )
     matches(BODY, FEEDS, outputs="y z", **WEIGHTS)
 
 
@@ -47,7 +51,7 @@ def test_attention_tiles(tile, pretend, monkeypatch):
 @pytest.mark.falls_back
 def test_a_kernel_that_is_refused_at_every_group_size_ends_in_an_error(pretend, force, monkeypatch):
     pretend(**PROFILES["desktop"])
-    force(Generic.local_tiles, Schedule("local_tiles", *LOCAL_TILES[0]))
+    force(LocalTiles(LOCAL_TILES, RATES), Schedule("local_tiles", *LOCAL_TILES[0]))
     monkeypatch.setattr(Program, "largest_group", lambda *_: 1)
     feeds = {"x": rand(4, 4)}
     with pytest.raises(Exception, match="cannot run in groups of"):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from armnn_ep.ir.plans.schedule import Schedule
-from armnn_ep.targets.generic import Generic
-from armnn_ep.targets.generic.costs import LOCAL_TILES
+from armnn_ep.kernels.gemm.local_tiles import LocalTiles
+from armnn_ep.targets.generic.costs import LOCAL_TILES, RATES
 from tests.support import PROFILES, i64, launches, on_opencl, rand, untyped
 
 
@@ -57,7 +57,7 @@ def test_infinity_and_nan_survive_the_carrying(every_schedule):
 @pytest.mark.parametrize("tile", [LOCAL_TILES[n] for n in (0, 8, 16)], ids=str)
 def test_tiles_with_any_sliced_k(tile, pretend, force):
     pretend(**PROFILES["desktop"])
-    force(Generic.local_tiles, Schedule("local_tiles", *tile, split_k=2))
+    force(LocalTiles(LOCAL_TILES, RATES), Schedule("local_tiles", *tile, split_k=2))
     feeds = {"a": tenths(2, 200_000) + np.float32([[0], [1]]), "b": np.ones((200_000, 3), "f4")}
     assert_exact(untyped("y = MatMul(a, b)", feeds), feeds, [[20_000], [220_000]])
 

@@ -1,12 +1,15 @@
 """Finding devices, where drivers and their surroundings are not as they should be."""
 
+import dataclasses
 import os
 import sys
+from types import SimpleNamespace
 
 import pyopencl as cl
 import pytest
 
 from armnn_ep.runtime import devices, pocl
+from tests.compiler.passes import GPU
 from tests.plugin.test_plugin import RUN
 from tests.support import python
 
@@ -131,3 +134,14 @@ def test_a_preloaded_driver_needs_no_loader(tmp_path):
         print(ours.provider.partitions[0].device.info.platform)
     """
     assert python(code, LD_PRELOAD=driver, OCL_ICD_VENDORS=str(tmp_path)).stdout == "Oclgrind\n"
+
+
+def test_a_vendors_own_driver_comes_before_mesas_for_the_same_card():
+    def card(name, platform, units, vendor_id=0x1002):
+        given = {"platform": platform, "compute_units": units, "vendor_id": vendor_id}
+        info = dataclasses.replace(GPU, name=name, **given)
+        return SimpleNamespace(info=info, megahertz=1000)
+
+    cards = [card("mesa", "rusticl", 96), card("own", "ROCm", 48), card("other", "rusticl", 60, 1)]
+    ranked = sorted(cards, key=lambda each: devices._rank(each, cards))
+    assert [each.info.name for each in ranked] == ["other", "own", "mesa"]

@@ -41,6 +41,7 @@ int sum_of_lanes(int4 x) { return x.x + x.y + x.z + x.w; }
 #define arm_dot(A, B) sum_of_lanes(convert_int4(A) * convert_int4(B))
 #define dot_4x8packed_ss_int(A, B) arm_dot(as_char4(A), as_char4(B))
 #define dot_4x8packed_us_int(A, B) arm_dot(as_uchar4(A), as_char4(B))
+#define qcom_dot8_acc(A, B, C) (C + arm_dot(as_char4(A), as_uchar4(B)))
 """
 
 
@@ -86,7 +87,9 @@ def each_tile(request, monkeypatch):
 
     def later_tiles(*arguments):
         first, *_ = choices = ranked(*arguments)
-        return [each for each in choices if each.family is first.family][request.param :] or choices
+        own = [each for each in choices if each.family is first.family]
+        whole = [each for each in own if each.choice.schedule.split_k == 1]
+        return whole[request.param :] or choices
 
     monkeypatch.setattr(selection, "ranked", later_tiles)
 
@@ -235,11 +238,39 @@ def test_arms_own_dot_product_and_channels_that_fill_no_word(channels, gpu):
     proto, feeds = quantised_convolution(np.uint8, channels)
     ours = assert_matches(proto, *feeds)
     assert arithmetics(ours)[-1] == BYTES
-    assert any("arm_dot" in prelude for prelude in launches(ours)[-1].preludes)
+    assert "arm_dot(" in launches(ours)[-1].source
+
+
+def test_qualcomms_own_dot_product(become, pretend):
+    become("adreno-660-qualcomm")
+    pretend(extensions=("cl_qcom_dot_product8",), vendor_id=0x5143)
+    proto, feeds = quantised_convolution(np.uint8)
+    assert "qcom_dot8_acc(" in launches(assert_matches(proto, *feeds))[-1].source
+
+
+@pytest.mark.parametrize("ways", [2, 3, 6])
+@pytest.mark.parametrize("kind", ["floats", "bytes"])
+def test_split_k(kind, ways, gpu, monkeypatch):
+    ranked = selection.ranked
+
+    def split(*arguments):
+        choices = ranked(*arguments)
+        return [each for each in choices if each.choice.schedule.split_k == ways] or choices
+
+    monkeypatch.setattr(selection, "ranked", split)
+    feeds = {"x": rand(2, 96, 5, 7), "a": rand(3, 9, 96)}
+    body = "c = Conv<pads=[1,1,1,1]>(x, w) y = Relu(c) z = MatMul(a, v)"
+    weights = {"w": rand(10, 96, 3, 3) / 30, "v": rand(3, 96, 13) / 10}
+    if kind == "bytes":
+        feeds = {name: ints(0, 256, *x.shape, dtype=np.uint8) for name, x in feeds.items()}
+        weights = {name: ints(-99, 99, *w.shape, dtype=np.int8) for name, w in weights.items()}
+        body = "y = ConvInteger<pads=[1,1,1,1]>(x, w) z = MatMulInteger(a, v)"
+    ours = assert_matches(untyped(body, feeds, "y z", dynamic=False, **weights), feeds)
+    assert [each.split_k for each in plans(ours)[-1].choices.values()] == [ways] * 2
 
 
 @pytest.mark.falls_back
-@pytest.mark.parametrize("fault", [lambda text: text.replace(".s3,", ".s2,", 1), lambda _: "junk"])
+@pytest.mark.parametrize("fault", [lambda text: text.replace(".s3)", ".s2)", 1), lambda _: "junk"])
 def test_a_family_that_fails_its_self_test_is_left_out_and_not_tested_again(
     fault, gpu, monkeypatch, caplog, tmp_path
 ):

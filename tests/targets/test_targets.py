@@ -24,8 +24,8 @@ def target_of(device):
 @pytest.mark.parametrize(
     ("changes", "name"),
     [
-        ({}, "generic"),
-        ({"kind": "accelerator"}, "generic"),
+        ({}, "portable"),
+        ({"kind": "accelerator"}, "portable"),
         ({"kind": "cpu", "vendor_id": 0x13B5}, "cpu"),
         ({"vendor_id": 0x13B5}, "mali"),
         ({"name": "Mali-LODX r0p0"}, "mali"),
@@ -51,6 +51,27 @@ def test_a_described_device_gets_its_folders_target_and_falls_back_to_an_end(nam
 def test_the_option_chooses_any_target_on_any_device(name):
     ours = assert_matches(LAYERS, IMAGE, target=name)
     assert ours.provider.partitions[0].planner.target.name == name
+
+
+@pytest.mark.parametrize("name", targets.described_devices())
+def test_bytes_are_not_multiplied_once_their_families_have_failed(name):
+    device, query = targets.described_device(name)
+    target = targets.target_for(device, Settings(), query)
+    failed = frozenset(f.name for f in target.gemm_families if f.operand_type == "int8")
+    assert bool(target.int8_operands) == bool(failed)
+    assert target.with_settings(without_families=failed).int8_operands is None
+
+
+def test_an_unknown_gpu_gets_what_its_driver_reports():
+    extensions = "cl_khr_fp16", "cl_khr_integer_dot_product"
+    gpu = dataclasses.replace(GPU, extensions=extensions, max_work_group=256)
+    assert [f.name for f in target_of(gpu).gemm_families] == [
+        "packed_f16",
+        "dot4_i8",
+        "local_tiles",
+    ]
+    direct = target_of(dataclasses.replace(gpu, dedicated_local_memory=False)).gemm_families
+    assert [f.name for f in direct] == ["vector_tiles_i8", "vector_tiles_f16", "vector_tiles"]
 
 
 def test_an_unknown_target_lists_the_others():

@@ -18,7 +18,7 @@ CLEARLY = (
 )
 LANDSLIDE = 4  # times as fast, which no load on the machine explains
 CALL = 2e-5  # seconds that a session of its own costs a partition, mostly to wake its threads
-FLOOR = 2e-5  # seconds that a launch and two copies take even an H100
+FLOOR = 2e-5  # seconds that a launch and two copies take on the fastest GPU that we have timed
 TURN, LONG_RUN, PAUSE = 0.005, 0.2, 0.5  # seconds
 ROUNDS, LONG_ROUNDS = 5, 3
 BUSY_SHARE = 0.25  # of the cores; if other processes take more, the race is in doubt

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from armnn_ep.engine.fallback.race import Race
-from armnn_ep.ir.graph import Node
+from armnn_ep.ir.graph import Node, fingerprint
 from armnn_ep.ir.plans.plan import Plan
 from armnn_ep.kernels.target import Target
 from armnn_ep.runtime import host
@@ -24,7 +24,7 @@ class Verdicts:
     def __init__(self, nodes: Sequence[Node], target: Target, cache_dir: Path) -> None:
         settings = target.settings.half, target.settings.fast_math
         device = target.device.identity, target.name, host.cores()
-        facts = code_hash(), device, settings, sorted(map(_outline, nodes))
+        facts = code_hash(), device, settings, fingerprint(nodes)
         self._name = hashlib.sha256(ascii(facts).encode()).hexdigest()
         self._folder = CacheFolder(cache_dir, "verdicts")
         self._stored = stored = self._read()
@@ -76,12 +76,6 @@ class Verdicts:
         self._stored = self._stored | findings
         # Another process may have added some.
         self._folder.put(self._name, json.dumps(self._read() | findings).encode())
-
-
-def _outline(node: Node) -> str:
-    """The same when a node is offered as when it is compiled."""
-    values = [v and (v.name, v.type_name, v.shape) for v in (*node.outputs, *node.inputs)]
-    return ascii((values, node.domain, node.op_type, node.version, sorted(node.attributes.items())))
 
 
 def _name_of(plan: Plan) -> str:

@@ -2,9 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Flag, auto
 
 from armnn_ep.ir.plans.example import Generality
 from armnn_ep.ir.plans.speculations import Speculation
+
+
+class Switch(Flag):
+    """Choices for a whole Plan, which a target guesses and the tuner tries. Tuning files hold the names."""
+
+    NONE = 0
+    LOCAL_MEMORY = auto()  # the staged loop of GEMMs and attention, and not the direct one
+    IMAGES = auto()  # for weights
+    SUB_GROUPS = auto()  # for reductions
+    WINOGRAD = auto()
 
 
 @dataclass(frozen=True)
@@ -13,6 +24,7 @@ class Settings:
     fast_math: bool = False
     debug: bool = False  # keep every stored tensor until the run ends
     tuned: Mapping[str, str] = field(default_factory=dict)  # a schedule's name for each problem
+    flipped: Switch = Switch.NONE  # against the target's guess
     trial: int | None = None  # for the tuner: give every problem the candidate of this rank
     without_families: frozenset[str] = frozenset()  # of kernels, which failed their self-test
     preferred_family: str | None = None  # for that test

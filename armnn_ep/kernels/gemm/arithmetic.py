@@ -10,7 +10,8 @@ from armnn_ep.ir.graphs.nests import GemmNest
 from armnn_ep.ir.plans.settings import Settings
 from armnn_ep.ir.plans.speculations import Speculation
 from armnn_ep.ir.scalars import FLOAT16, FLOAT32
-from armnn_ep.kernels.gemm.operands.int8 import byte_of, bytes_of
+from armnn_ep.kernels.gemm.instructions import Instruction
+from armnn_ep.kernels.gemm.operands.int8 import byte_of, has_bytes
 from armnn_ep.kernels.half_range import stored_half
 from armnn_ep.kernels.long_sums import RUN
 from armnn_ep.kernels.target import Target
@@ -26,6 +27,7 @@ class Arithmetic:
     """Multiply-adds in the GEMM's own type."""
 
     suffix, operand_type = "", "exact"
+    int8_operands: tuple[DType, DType] | None = None
     preludes: tuple[str, ...] = ()
     run = RUN  # terms that a float sum takes before it is carried
     a_width = 4  # terms in one load of A
@@ -121,13 +123,14 @@ class PackedHalves(Arithmetic):
 
 
 class DotProducts(Arithmetic):
-    """Four multiply-adds of bytes an instruction. The prelude defines `DOT4(a, b, sum)` on words."""
+    """Four multiply-adds of bytes an instruction."""
 
     suffix, operand_type = "_i8", "int8"
     a_width, k_together = 16, 4
 
-    def __init__(self, prelude: str) -> None:
-        self.preludes = (prelude,)
+    def __init__(self, instruction: Instruction) -> None:
+        self.preludes, self.int8_operands = instruction.preludes, instruction.operands
+        self._call = instruction.call
 
     def applies(self, nest: GemmNest, target: Target) -> bool:
         is_whole = (
@@ -135,7 +138,7 @@ class DotProducts(Arithmetic):
             and isinstance(nest.k.count, int)
             and sizes.is_multiple(nest.k.extents[-1], 4)
         )
-        return is_whole and bytes_of(nest, target) is not None
+        return is_whole and has_bytes(nest, self.int8_operands)
 
     def as_read(self, nest: GemmNest) -> GemmNest:
         a, b = byte_of(nest.a), byte_of(nest.b)
@@ -160,9 +163,8 @@ class DotProducts(Arithmetic):
     def multiply_add(self, sums: Sequence[str], a: str, k: int, b: str, places: Places) -> str:
         term, column = places[0]
         word, total = syntax.lane(a, term // 4, k // 4), sums[column // WIDTH]
-        return " ".join(
-            f"{total}.s{n} = DOT4({word}, {b}.s{n}, {total}.s{n});" for n in range(WIDTH)
-        )
+        calls = (self._call.format(a=word, b=f"{b}.s{n}", c=f"{total}.s{n}") for n in range(WIDTH))
+        return " ".join(f"{total}.s{n} = {call};" for n, call in enumerate(calls))
 
 
 def _words(size: int) -> str:

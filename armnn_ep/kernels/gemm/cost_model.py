@@ -24,6 +24,17 @@ class Rates(NamedTuple):
     memory: float  # million elements of A and of results
     split_sum: float  # million elements that the last kernel of split-K moves
 
+    def scaled(self, speed: float, itemsize: int) -> "Rates":
+        """Given float32's: for operands of this size, and arithmetic that is so many times as fast."""
+        words = itemsize / 4
+        return self._replace(
+            multiply_add=self.multiply_add / speed,
+            step_throughput=self.step_throughput / speed,
+            local_read=self.local_read * words,
+            fetch=self.fetch * words,
+            memory=self.memory * words,
+        )
+
 
 def resident_by_registers(schedule: Schedule, most: int, target: Target) -> float:
     """How many work-groups a unit holds. Compilers take some 48 registers, and 1.3 for each sum."""

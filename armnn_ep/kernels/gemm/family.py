@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from armnn_ep.ir import sizes
+from armnn_ep.ir.graph import DType
 from armnn_ep.ir.graphs.nests import Domain, GemmNest
 from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.kernels.kernel import Kernel
@@ -50,6 +51,7 @@ class GemmFamily(ABC):
     name: str
     # What it multiplies: "exact", "float16", "tf32" or "int8". Families compete only if that is equal.
     operand_type = "exact"
+    int8_operands: tuple[DType, DType] | None = None  # the types of A and B, for "int8"
     is_optional = False  # whether it needs more than OpenCL 1.2, and so must pass a self-test
     speed = 1.0  # of its arithmetic, in multiples of float32's
     subtile_items = 1  # as in its schedules

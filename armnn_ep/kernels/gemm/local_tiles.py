@@ -1,11 +1,12 @@
 """GEMM in double-buffered tiles of local memory, with a thread tile of sums in registers.
 
-The scheme is that of CUTLASS's "Efficient GEMM" guide, for plain multiply-adds.
+The scheme is that of CUTLASS's "Efficient GEMM" guide. staged_loop.cl has its loop over K.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from armnn_ep.ir import sizes
 from armnn_ep.ir.graphs.nests import GemmNest
 from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.ir.scalars import arithmetic_type
@@ -21,34 +22,65 @@ from armnn_ep.kernels.writing import syntax
 
 WIDTH = 4
 MAX_RESIDENT = 16  # work-groups on a compute unit
+# No group's number has its top bit set. It is the same for a whole group, as a barrier needs.
+OPAQUE_ZERO = "(group_id >> 31)"
 
 
 @dataclass
 class LocalTiles(GemmFamily):
-    tiles: Sequence[tuple[int, int, int, int, int, int]]  # the fields of `Schedule`, up to sliced_k
+    shapes: Sequence[tuple[int, ...]]  # the fields of `Schedule`, up to sliced_k
     rates: cost_model.Rates
 
     name = "local_tiles"
 
+    @property
+    def tiles(self) -> list[Schedule]:
+        return [Schedule(self.name, *shape) for shape in self.shapes]
+
+    def local_bytes(self, tile: Schedule) -> int:
+        """If each sum takes a word."""
+        slices = tile.sliced_k * tile.rows * tile.columns if tile.sliced_k > 1 else 0
+        return 4 * max(2 * self.lines(tile) * (tile.rows + tile.columns + 2 * WIDTH), slices)
+
+    def lines(self, tile: Schedule) -> int:
+        """Of each operand's tile."""
+        return tile.k
+
     def schedules(self, nest: GemmNest, shape: GemmShape, target: Target) -> Iterable[Schedule]:
-        room = target.local_memory // arithmetic_type(nest.total.dtype).itemsize
-        tiles = (Schedule(self.name, *tile) for tile in self.tiles)
-        return with_splits((t for t in tiles if local_elements(t) <= room), shape, target)
+        room = target.local_memory * 4 // arithmetic_type(nest.total.dtype).itemsize
+        return with_splits((t for t in self.tiles if self.local_bytes(t) <= room), shape, target)
 
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
-        resident = cost_model.resident_by_registers(schedule, MAX_RESIDENT, target)
+        unit, most = target.unit, MAX_RESIDENT
+        if unit.max_items:
+            most = min(
+                unit.max_items // schedule.items, unit.local_bytes // self.local_bytes(schedule)
+            )
+        resident = cost_model.resident_by_registers(schedule, most, target)
         return cost_model.microseconds(schedule, shape, target, self.rates, resident)
 
-    def emit(self, nest: GemmNest, schedule: Schedule, launch: GemmLaunch, _: Target) -> Kernel:
-        staging = Staging(nest, schedule, launch.split)
-        start, pitch = layout(staging, schedule.k)
+    def emit(self, nest: GemmNest, tile: Schedule, launch: GemmLaunch, target: Target) -> Kernel:
+        staging = Staging(nest, tile, launch.split)
+        start, pitch = layout(staging, tile.k)
+        transfers = _transfers(staging, start, pitch)
+        return self.kernel(staging, transfers, target, start=start, pitch=pitch, call=None)
+
+    def kernel(
+        self, staging: Staging, transfers: Mapping[str, str], target: Target,
+        template: str = "kernels/gemm/local_tiles", width: int = WIDTH, **values: object,
+    ) -> Kernel:  # fmt: skip
+        """`width` is that of the template's vectors of sums."""
+        nest, tile, signature = staging.nest, staging.schedule, staging.writer.signature
+        # Each vector's epilogue is written out, so it is spared the loop for a partial one.
+        out = next(n for n in (width, 4, 2, 1) if sizes.is_multiple(nest.columns.count, n))
+        parts = ["01234567"[lane : lane + out] for lane in range(0, width, out)]
+        values = {"period": staging.steps_to_carry(RUN), "range_test": None} | values
         body = render(
-            "kernels/gemm/local_tiles", **transfers(staging), **staging.template_values(WIDTH),
-            pitch=pitch, start=start, period=staging.steps_to_carry(RUN),
-            vector=syntax.type_name(nest.total.dtype, WIDTH),
+            template, **transfers, **staging.template_values(out), **values, out=out, parts=parts,
+            lines=self.lines(tile), scalar=syntax.type_name(nest.total.dtype),
+            opaque_zero=OPAQUE_ZERO, totals_in_registers=target.keeps_totals_in_registers,
         )  # fmt: skip
-        signature = staging.writer.signature
-        return signature.finish("gemm_local_tiles", body, staging.groups, schedule.items)
+        return signature.finish(f"gemm_{self.name}", body, staging.groups, tile.items)
 
 
 def layout(staging: Staging, lines: int) -> tuple[dict[str, int], dict[str, int]]:
@@ -57,10 +89,11 @@ def layout(staging: Staging, lines: int) -> tuple[dict[str, int], dict[str, int]
     return {"a": 0, "b": lines * pitch["a"]}, pitch
 
 
-def transfers(staging: Staging) -> dict[str, str]:
+def _transfers(
+    staging: Staging, start: Mapping[str, int], pitch: Mapping[str, int]
+) -> dict[str, str]:
     """Into tiles that have a line for each term."""
     writer, scalar = staging.writer, syntax.type_name(staging.nest.total.dtype)
-    start, pitch = layout(staging, staging.schedule.k)
 
     def deposit(copy: Copy) -> None:
         value, across = writer.value(copy.lanes), writer.size(copy.across)
@@ -74,8 +107,3 @@ def transfers(staging: Staging) -> dict[str, str]:
 
     # Longer runs would collide in the banks when they are transposed into the tile.
     return staging.transfers(WIDTH, run=4, deposit=deposit)
-
-
-def local_elements(tile: Schedule) -> int:
-    slices = tile.sliced_k * tile.rows * tile.columns if tile.sliced_k > 1 else 0
-    return max(2 * tile.k * (tile.rows + tile.columns + 2 * WIDTH), slices)

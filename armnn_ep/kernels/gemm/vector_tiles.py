@@ -14,6 +14,7 @@ from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.ir.rewriting import Substitution
 from armnn_ep.ir.scalars import Load, Scalar, find
 from armnn_ep.ir.sizes import Index, Shape, Size
+from armnn_ep.kernels.gemm import split_k
 from armnn_ep.kernels.gemm.arithmetic import WIDTH, Arithmetic
 from armnn_ep.kernels.gemm.epilogue import write_epilogue
 from armnn_ep.kernels.gemm.family import GemmFamily, GemmLaunch, GemmShape, ranked_microseconds
@@ -28,6 +29,7 @@ from armnn_ep.kernels.writing.lanes import Lanes
 from armnn_ep.kernels.writing.writer import Writer
 
 Tiles: TypeAlias = Sequence[tuple[int, int, int]]  # rows, columns, and terms in a step
+LONGEST_STEP, PART_TERMS = 16, 16  # terms
 
 
 class VectorTiles(GemmFamily):
@@ -45,6 +47,7 @@ class VectorTiles(GemmFamily):
         take several instructions to add each.
         """
         self.name, self.operand_type = self.stem + arithmetic.suffix, arithmetic.operand_type
+        self.int8_operands = arithmetic.int8_operands
         self.is_optional = arithmetic.operand_type != "exact"
         self.arithmetic, self.hides_strides = arithmetic, hides_strides
         self.tiles = [Schedule(self.name, m, n, k, m, n) for m, n, k in tiles]
@@ -54,19 +57,27 @@ class VectorTiles(GemmFamily):
 
     def schedules(self, nest: GemmNest, shape: GemmShape, target: Target) -> Iterable[Schedule]:
         is_packed = all(load.buffer.weight for load in find(Load, nest.b))
-        if is_packed or sizes.is_multiple(nest.columns.count, 2 * WIDTH):
-            return self.tiles
-        return [tile for tile in self.tiles if tile.columns == WIDTH]  # Only these can move back.
+        is_whole = is_packed or sizes.is_multiple(nest.columns.count, 2 * WIDTH)
+        tiles = [tile for tile in self.tiles if is_whole or tile.columns == WIDTH]  # to move back
+        splits = split_k.even_splits(nest, LONGEST_STEP)
+        return [tile._replace(split_k=ways) for ways in splits for tile in tiles]
 
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
-        return ranked_microseconds(self.tiles.index(schedule), shape, target)
+        best, ways = self.tiles[0], schedule.split_k
+        items = shape.batch * -(-shape.rows // best.rows) * -(-shape.columns // best.columns)
+        idling = max(1, target.busy_items / 2 / (items * ways))
+        rank = self.tiles.index(schedule._replace(split_k=1))
+        time = ranked_microseconds(rank, shape, target) * idling
+        # Adding up the parts costs about as much as so many more terms in each.
+        adding = time / idling * PART_TERMS * ways / shape.k + target.launch_microseconds(0)
+        return time + (adding if ways > 1 else 0)
 
     def vectors_of_b(self, writer: Writer, cursor: Cursor, width: int) -> Iterator[str] | None:
         """One after another, if the family has a better way to read them than a pointer."""
         return None
 
-    def emit(self, nest: GemmNest, schedule: Schedule, _: GemmLaunch, target: Target) -> Kernel:
-        return _Tile(self, nest, schedule, target).kernel()
+    def emit(self, nest: GemmNest, tile: Schedule, launch: GemmLaunch, target: Target) -> Kernel:
+        return _Tile(self, split_k.parts_as_batch(nest, launch.split), tile, target).kernel()
 
 
 class _Loop(NamedTuple):

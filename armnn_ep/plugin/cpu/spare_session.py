@@ -55,7 +55,7 @@ class Spare:
             return outputs
         if size > self._largest:
             self._largest = size
-            self._provider.reconsider(size.bit_length())
+            self._provider.claims.reconsider(size.bit_length())
         try:
             outputs = PlainSession.run(ours, *arguments)
         except Exception as error:

@@ -8,6 +8,7 @@ typedef uint32_t Waits;
 typedef int32_t (*CopyRows)(void *queue, void *memory, uint32_t blocking, const size_t *origin, const size_t *host_origin,
                             const size_t *region, size_t pitch, size_t, size_t host_pitch, size_t, void *host, Waits, void *, void *);
 typedef struct {
+  int32_t (*clGetDeviceInfo)(void *device, uint32_t what, size_t size, void *value, size_t *written);
   void *(*clCreateKernel)(void *program, const char *name, int32_t *error);
   int32_t (*clReleaseProgram)(void *program);
   int32_t (*clReleaseKernel)(void *kernel);

@@ -1,25 +1,23 @@
 """Qualcomm's Adreno, under its own driver or Mesa's Rusticl. No Adreno has run it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 from armnn_ep.ir.device import DeviceInfo
-from armnn_ep.ir.plans.settings import Settings
-from armnn_ep.kernels.gemm.family import GemmFamily
-from armnn_ep.kernels.gemm.vector_tiles import VectorTiles
-from armnn_ep.kernels.reductions import sub_group_reduction
-from armnn_ep.kernels.target import ComputeUnit, Query
-from armnn_ep.targets.adreno.image_tiles import ImageTiles
-from armnn_ep.targets.mobile import MIXED_DOT, Dot, Mobile
+from armnn_ep.ir.plans.settings import Switch
+from armnn_ep.kernels.gemm.instructions import MIXED_DOT, Instruction
+from armnn_ep.kernels.target import ComputeUnit
+from armnn_ep.targets.mobile import Mobile
 
 QUALCOMM = 0x5143  # the number that both drivers give
+QUALCOMM_DOT = MIXED_DOT._replace(  # Its signed operand comes first.
+    call="qcom_dot8_acc(as_uint({b}), as_uint({a}), {c})",
+    preludes=("targets/adreno/preludes/dot_product8",),
+    needs_opencl_3=False,
+)
 
 
 @dataclass(frozen=True)
 class Adreno(Mobile):
-    most_texels: int = 0  # of an image over a buffer
-
     name = "adreno"
     # Round numbers for one of an a660's three shader processors, from its 1.5 TFLOP/s or so.
     unit = ComputeUnit(multiply_adds=256, busy_items=2048, registers=65536, local_bytes=32768)
@@ -32,14 +30,9 @@ class Adreno(Mobile):
     def recognises(cls, device: DeviceInfo) -> bool:
         return device.kind == "gpu" and (device.vendor_id == QUALCOMM or "Adreno" in device.name)
 
-    @classmethod
-    def open(cls, device: DeviceInfo, settings: Settings, query: Query) -> Self:
-        return cls(device, settings, most_texels=query("image_max_buffer_size") or 0)
-
     @property
-    def vector_tiles(self) -> Sequence[GemmFamily]:
-        pairs = ((ImageTiles(*k, self.most_texels), VectorTiles(*k)) for k in self.arithmetics)
-        return [family for pair in pairs for family in pair]
+    def priors(self) -> Switch:
+        return Switch.IMAGES | Switch.SUB_GROUPS
 
     @property
     def preludes(self) -> tuple[str, ...]:
@@ -47,23 +40,11 @@ class Adreno(Mobile):
         return (*super().preludes, *["targets/adreno/preludes/split_fma"] * needs_fma)
 
     @property
-    def dot(self) -> Dot | None:
+    def dot(self) -> Instruction | None:
         """Mesa emulates the signed one."""
-        return MIXED_DOT if self.has("cl_khr_integer_dot_product") else None
-
-    @property
-    def reduces_in_sub_groups(self) -> bool:
-        is_left_out = sub_group_reduction.FAMILY in self.settings.without_families
-        return self.has("cl_khr_subgroups") and not is_left_out
-
-    @property
-    def build_options(self) -> str:
-        """Sub-groups need OpenCL C 2.0 or later, which dot products have already asked for."""
-        needs_version = self.reduces_in_sub_groups and not self.dot
-        return super().build_options + " -cl-std=CL2.0" * needs_version
-
-    def without_a_feature(self) -> Self | None:
-        return replace(self, most_texels=0) if self.most_texels else super().without_a_feature()
+        if self.has("cl_khr_integer_dot_product"):
+            return MIXED_DOT
+        return QUALCOMM_DOT if self.has("cl_qcom_dot_product8") else None
 
 
 TARGET = Adreno

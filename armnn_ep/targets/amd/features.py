@@ -12,34 +12,29 @@ class Feature(Flag):
     """In the order in which they are given up if the driver refuses a kernel."""
 
     NONE = 0
+    WMMA12 = auto()
     WMMA = auto()
     DOT2 = auto()
     SDOT4 = auto()
     SUDOT4 = auto()
-    KHRONOS_DOT = auto()
-    PACKED_FMA = auto()
 
 
-# By ISA version, from LLVM's "User Guide for AMDGPU Backend". RDNA 4's WMMA has other fragments.
-_RDNA = (
-    ((10, 3), Feature.DOT2 | Feature.SDOT4),
+# By ISA version, from LLVM's "User Guide for AMDGPU Backend".
+_WITH_DOTS = (9, 0, 6), (9, 0, 8), (9, 0, 10), (9, 4), (10, 1, 1), (10, 1, 2), (10, 3)
+_FEATURES = (
+    *((version, Feature.DOT2 | Feature.SDOT4) for version in _WITH_DOTS),
     ((11,), Feature.DOT2 | Feature.SUDOT4 | Feature.WMMA),
-    ((12,), Feature.DOT2 | Feature.SUDOT4),
+    ((12,), Feature.DOT2 | Feature.SUDOT4 | Feature.WMMA12),
 )
 
 
 def isa_version(device: DeviceInfo) -> tuple[int, ...]:
-    """Major and minor. It is empty unless the driver is ROCm, whose names are like gfx1030."""
-    found = re.match(r"gfx(\d+)(\d)[\da-f]\b", device.name) if device.platform == ROCM else None
-    return tuple(map(int, found.groups())) if found else ()
+    """Major, minor and step. It is empty unless the driver is ROCm, whose names are like gfx1030."""
+    found = re.match(r"gfx(\d+)(\d)([\da-f])\b", device.name) if device.platform == ROCM else None
+    return (int(found[1]), int(found[2]), int(found[3], 16)) if found else ()
 
 
 def features_of(device: DeviceInfo) -> Feature:
     version = isa_version(device)
-    for prefix, features in _RDNA:
-        if version[: len(prefix)] == prefix:
-            return features
-    has_dot = "cl_khr_integer_dot_product" in device.extensions
-    has_half = device.platform == "rusticl" and "cl_khr_fp16" in device.extensions
-    dot = Feature.KHRONOS_DOT if has_dot else Feature.NONE
-    return dot | Feature.PACKED_FMA if has_half else dot
+    known = (features for prefix, features in _FEATURES if version[: len(prefix)] == prefix)
+    return next(known, Feature.NONE)

@@ -1,46 +1,26 @@
-"""The instructions that multiply halves and bytes, as the compilers spell them.
+"""The instructions that multiply halves and bytes, as ROCm's compiler spells them.
 
-They are defined in AMD's "RDNA3 Instruction Set Architecture" reference guide. Their speeds are from
+They are defined in AMD's reference guides to the instruction sets of RDNA 3 and 4. Their speeds are from
 the table in https://gpuopen.com/learn/wmma_on_rdna3, over a compute unit's 128 float32 operations.
 """
 
-from typing import NamedTuple
+from armnn_ep.kernels.gemm.instructions import HALVES, SIGNED, Instruction
 
-import numpy as np
+_HALF = ("targets/amd/preludes/half",)
 
-from armnn_ep.ir.graph import DType
-from armnn_ep.ir.scalars import FLOAT16
-
-INT8 = np.dtype("int8")
-
-
-class Instruction(NamedTuple):
-    family: str
-    dtype: DType  # of A and B; the sums are float32 or int32
-    speed: int  # in multiples of float32's
-    call: str  # {c} plus the product of {a} and {b}, which are words or vectors of them
-
-
+# Even small whole sums of this are inexact (ROCm/rocm-systems, issue 12056).
 DOT2 = Instruction(
-    "dot2_f16", FLOAT16, 2, "__builtin_amdgcn_fdot2(as_half2({a}), as_half2({b}), {c}, false)"
+    "dot2_f16", HALVES, 2, "__builtin_amdgcn_fdot2(as_half2({a}), as_half2({b}), {c}, false)", _HALF
 )
-# Mesa makes v_pk_fma_f16 of this. Its {c} is a pair of halves, for the even and the odd terms.
-PACKED_FMA = Instruction("packed_f16", FLOAT16, 2, "as_half2({a}) * as_half2({b}) + {c}")
-# Each `true` gives an operand a sign, and the last `false` turns saturation off.
-SDOT4 = Instruction("dot4_i8", INT8, 4, "__builtin_amdgcn_sdot4({a}, {b}, {c}, false)")
+# Each `true` gives an operand a sign, and the last `false` turns saturation off. RDNA 2 cannot mix signs.
+SDOT4 = Instruction("dot4_i8", SIGNED, 4, "__builtin_amdgcn_sdot4({a}, {b}, {c}, false)")
 SUDOT4 = SDOT4._replace(call="__builtin_amdgcn_sudot4(true, {a}, true, {b}, {c}, false)")
-KHRONOS_DOT = SDOT4._replace(call="dot_4x8packed_ss_int(as_uint({a}), as_uint({b})) + {c}")
 
 # These build only for waves of 32, which is ROCm's default on RDNA.
-WMMA_F16 = Instruction(
-    "wmma_f16",
-    FLOAT16,
-    4,
-    "__builtin_amdgcn_wmma_f32_16x16x16_f16_w32(as_half16({a}), as_half16({b}), {c})",
-)
-WMMA_I8 = Instruction(
-    "wmma_i8",
-    INT8,
-    4,
-    "__builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(true, {a}, true, {b}, {c}, false)",
-)
+_F16 = "__builtin_amdgcn_wmma_f32_16x16x16_f16_w32"
+_I8 = "__builtin_amdgcn_wmma_i32_16x16x16_iu8_w32"
+WMMA_F16 = Instruction("wmma_f16", HALVES, 4, _F16 + "(as_half16({a}), as_half16({b}), {c})", _HALF)
+WMMA_I8 = Instruction("wmma_i8", SIGNED, 4, _I8 + "(true, {a}, true, {b}, {c}, false)")
+# RDNA 4 doubles the rate of halves, and doubles it again for bytes.
+WMMA12_F16 = WMMA_F16._replace(speed=8, call=_F16 + "_gfx12(as_half8({a}), as_half8({b}), {c})")
+WMMA12_I8 = WMMA_I8._replace(speed=16, call=_I8 + "_gfx12(true, {a}, true, {b}, {c}, false)")

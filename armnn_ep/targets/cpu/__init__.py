@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
-
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.plans.settings import Settings
@@ -60,11 +58,6 @@ class Cpu(Target):
     def gemm_families(self) -> Sequence[GemmFamily]:
         floats = _FAMILIES[self.float_lanes]
         return (Int8Tiles(floats.tiles), floats) if self.has_vnni else (floats,)
-
-    @property
-    def int8_operands(self) -> tuple[DType, DType] | None:
-        is_usable = self.has_vnni and Int8Tiles.name not in self.settings.without_families
-        return (np.dtype("uint8"), np.dtype("int8")) if is_usable else None
 
     @property
     def attention_families(self) -> Sequence[AttentionFamily]:

@@ -10,8 +10,9 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.graphs.nests import GemmNest
 from armnn_ep.ir.scalars import Load, Scalar
 from armnn_ep.ir.sizes import Index, Size
+from armnn_ep.kernels.gemm.instructions import MIXED
 from armnn_ep.kernels.gemm.operands.cursors import cursor_for
-from armnn_ep.kernels.gemm.operands.int8 import Byte, byte_of, bytes_of
+from armnn_ep.kernels.gemm.operands.int8 import Byte, byte_of, has_bytes
 from armnn_ep.kernels.gemm.operands.operand import Operand, operands
 from armnn_ep.kernels.gemm.operands.raw_copies import packed_bytes
 from armnn_ep.kernels.gemm.register_tiles import RegisterTiles
@@ -32,10 +33,10 @@ def host_has_vnni(lanes: int) -> bool:
 @dataclass(frozen=True)
 class Int8Tiles(RegisterTiles):
     name, operand_type, terms = "register_tiles_i8", "int8", 4
-    is_optional = True
+    int8_operands, is_optional = MIXED, True
 
     def applies(self, nest: GemmNest, target: Target) -> bool:
-        if not (bytes_of(nest, target) and sizes.is_multiple(nest.k.extents[-1], self.terms)):
+        if not (has_bytes(nest, MIXED) and sizes.is_multiple(nest.k.extents[-1], self.terms)):
             return False
         _, b = self.operands(nest, self.tiles[0][2])
         start = b.k.at(0)

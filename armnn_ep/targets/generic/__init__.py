@@ -1,4 +1,4 @@
-"""Any GPU or accelerator, in OpenCL 1.2 alone. Other GPUs' targets build on this one."""
+"""Any GPU or accelerator, in OpenCL 1.2 alone: the safe choice."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,19 +25,25 @@ class Generic(Target):
 
     name = "generic"
     unit = costs.UNIT
-    local_tiles: ClassVar = LocalTiles(costs.LOCAL_TILES, costs.RATES)
     register_tiles: ClassVar = RegisterTiles(costs.REGISTER_TILES)
 
     @classmethod
     def recognises(cls, device: DeviceInfo) -> bool:
-        return False  # It takes what no other does.
+        return False  # Only the option chooses it.
+
+    @property
+    def local_tiles(self) -> LocalTiles:
+        return LocalTiles(costs.LOCAL_TILES, costs.RATES)
+
+    @property
+    def has_room_for_tiles(self) -> bool:
+        has_room = self.device.max_work_group >= 64 and self.device.local_memory >= 32768
+        return has_room and self.may_use_local_memory
 
     @property
     def uses_local_memory(self) -> bool:
         """Where it is only ordinary memory, staging and barriers cost and gain nothing."""
-        device = self.device
-        has_room = device.max_work_group >= 64 and device.local_memory >= 32768
-        return self.may_use_local_memory and device.dedicated_local_memory and has_room
+        return self.has_room_for_tiles and self.device.dedicated_local_memory
 
     @property
     def preferred_group_size(self) -> int:
@@ -71,8 +77,12 @@ class Generic(Target):
     def has_fast_local_atomics(self) -> bool:
         return self.uses_local_memory
 
+    @property
+    def uses_winograd(self) -> bool:
+        return self.uses_local_memory
+
     def winograd_pays(self, channels: int, tiles: int) -> bool:
-        return self.uses_local_memory and channels >= WINOGRAD_CHANNELS and tiles >= WINOGRAD_TILES
+        return self.uses_winograd and channels >= WINOGRAD_CHANNELS and tiles >= WINOGRAD_TILES
 
     def without_a_feature(self) -> Self | None:
         return replace(self, may_use_local_memory=False) if self.uses_local_memory else None

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
-
-import numpy as np
+from typing import Self
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import DType
@@ -12,23 +10,26 @@ from armnn_ep.ir.plans.settings import Settings
 from armnn_ep.kernels.attention.family import AttentionFamily
 from armnn_ep.kernels.attention.flash_decoding import FlashDecoding
 from armnn_ep.kernels.gemm.family import GemmFamily
+from armnn_ep.kernels.gemm.instructions import MIXED_DOT, Instruction
 from armnn_ep.kernels.gemm.local_tiles import LocalTiles
 from armnn_ep.kernels.target import Query
-from armnn_ep.targets.featured import Featured
 from armnn_ep.targets.intel import attention, broadcasts, costs, xmx
 from armnn_ep.targets.intel.features import Feature, features_of
+from armnn_ep.targets.portable import Portable
 
 INTEL = 0x8086  # its PCI vendor number
 _FAMILIES = (
+    (Feature.WIDE_XMX, xmx.WIDE_INT8),
     (Feature.XMX, xmx.INT8),
     (Feature.DP4A, broadcasts.DP4A),
+    (Feature.WIDE_XMX, xmx.WIDE_FLOAT16),
     (Feature.XMX, xmx.FLOAT16),
     (Feature.SUB_GROUPS, broadcasts.FMA),
 )
 
 
 @dataclass(frozen=True)
-class Intel(Featured):
+class Intel(Portable):
     """Its device's compute units are Xe-cores, which is what a work-group runs on."""
 
     features: Feature = Feature.NONE
@@ -37,7 +38,6 @@ class Intel(Featured):
     unit = costs.UNIT
     item_registers = 64  # at SIMD16, which its compiler takes even if that spills a little
     matrix_vector_registers = 64  # at SIMD8. With 72, `make gpus` finds spills.
-    local_tiles: ClassVar = LocalTiles(costs.LOCAL_TILES, costs.LOCAL_RATES)
 
     @classmethod
     def recognises(cls, device: DeviceInfo) -> bool:
@@ -45,9 +45,15 @@ class Intel(Featured):
 
     @classmethod
     def open(cls, device: DeviceInfo, settings: Settings, query: Query) -> Self:
+        features = features_of(device, query)
         if device.platform.startswith("Intel"):  # Its own driver counts EUs. Mesa's does not.
-            device = replace(device, compute_units=-(-device.compute_units // costs.EUS))
-        return cls(device, settings, features=features_of(device))
+            eus = costs.WIDE_EUS if Feature.WIDE_XMX in features else costs.EUS
+            device = replace(device, compute_units=-(-device.compute_units // eus))
+        return replace(super().open(device, settings, query), features=features)
+
+    @property
+    def local_tiles(self) -> LocalTiles:
+        return LocalTiles(costs.LOCAL_TILES, costs.LOCAL_RATES)
 
     def _uses(self, features: Feature) -> bool:
         """Whether it uses any of them."""
@@ -61,16 +67,15 @@ class Intel(Featured):
     @property
     def attention_families(self) -> Sequence[AttentionFamily]:
         tiled = attention.NarrowAttention(at_simd8=self._uses(Feature.SIMD8))
-        return (FlashDecoding(), tiled) if self.uses_local_memory else (FlashDecoding(),)
+        return (FlashDecoding(), tiled) if self.uses_local_memory else super().attention_families
 
     @property
-    def int8_operands(self) -> tuple[DType, DType] | None:
-        has_dots = self._uses(Feature.DP4A | Feature.XMX)
-        return (np.dtype("uint8"), np.dtype("int8")) if has_dots else None
+    def dot(self) -> Instruction | None:
+        return MIXED_DOT if super().dot else None
 
     @property
-    def has_native_half(self) -> bool:
-        return Feature.HALF in self.features
+    def packed_instructions(self) -> Sequence[Instruction]:
+        return () if self._uses(Feature.SUB_GROUPS) else super().packed_instructions
 
     @property
     def fuses_horizontally(self) -> bool:
@@ -82,12 +87,8 @@ class Intel(Featured):
         return super().transposes_operands and not self._uses(Feature.SUB_GROUPS)
 
     def operand_vector(self, dtype: DType) -> int:
-        return 8 if self._uses(Feature.XMX) and (dtype.itemsize < 4 or self.settings.half) else 4
-
-    @property
-    def build_options(self) -> str:
-        """The compiler declares integer dot products in OpenCL C 3.0 alone."""
-        return super().build_options + " -cl-std=CL3.0" * self._uses(Feature.DP4A)
+        is_narrow = dtype.itemsize < 4 or self.settings.half
+        return 8 if is_narrow and self._uses(Feature.XMX | Feature.WIDE_XMX) else 4
 
 
 TARGET = Intel

@@ -11,6 +11,7 @@ from armnn_ep.ir import sizes
 from armnn_ep.ir.graphs.nests import GemmNest
 from armnn_ep.ir.scalars import FLOAT32, Load, Scalar, arithmetic_type, find
 from armnn_ep.ir.sizes import Size
+from armnn_ep.kernels.gemm.instructions import MIXED
 from armnn_ep.kernels.gemm.operands.operand import operands
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.writing.lanes import Lanes
@@ -78,10 +79,11 @@ class Fma(Broadcasts):
 
 class Dp4a(Broadcasts):
     name, itemsize, operand_type, speed = "sub_group_dp4a", 1, "int8", 4
+    int8_operands = MIXED
     word, multiply_add = "uint", "dot_acc_sat_4x8packed_us_int(x, y, sums[i])"
 
     def applies(self, nest: GemmNest, target: Target) -> bool:
-        return has_words_of_bytes(nest, target)
+        return has_words_of_bytes(nest)
 
     def words(self, words: Words, lanes: Lanes) -> list[str]:
         return components(words.bytes(lanes), len(lanes) // 4)

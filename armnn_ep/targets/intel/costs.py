@@ -8,6 +8,7 @@ from armnn_ep.kernels.gemm.cost_model import Rates
 from armnn_ep.kernels.target import ComputeUnit
 
 EUS = 16  # in an Xe-core; each does 8 multiply-adds in a cycle
+WIDE_EUS = 8  # from Xe2 on, each twice as wide
 THREADS = 7 * EUS  # Arc has 8 in each. A thread runs one sub-group, in 4 KB of registers.
 UNIT = ComputeUnit(
     multiply_adds=8 * EUS,
@@ -41,10 +42,4 @@ LOCAL_TILES = (
 
 def sub_group_rates(speed: float, itemsize: int) -> Rates:
     """Sub-groups read their operands from the cache, and never wait for each other."""
-    return LOCAL_RATES._replace(
-        multiply_add=LOCAL_RATES.multiply_add / speed,
-        step_throughput=LOCAL_RATES.step_throughput / speed,
-        local_read=LOCAL_RATES.local_read * itemsize / 4,
-        fetch=LOCAL_RATES.fetch * itemsize / 4,
-        step_latency=0,
-    )
+    return LOCAL_RATES.scaled(speed, itemsize)._replace(step_latency=0, memory=LOCAL_RATES.memory)

@@ -1,4 +1,4 @@
-"""Fetches a GEMM's operands as the 32-bit words that the instructions take."""
+"""Fetches a GEMM's operands as the words that the instructions take."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -16,10 +16,11 @@ from armnn_ep.ir.scalars import (
     find,
 )
 from armnn_ep.ir.sizes import Size
-from armnn_ep.kernels.gemm.operands.int8 import byte_of, bytes_of
+from armnn_ep.kernels.gemm.instructions import MIXED
+from armnn_ep.kernels.gemm.operands.int8 import byte_of, has_bytes
 from armnn_ep.kernels.gemm.operands.operand import Operand
+from armnn_ep.kernels.gemm.operands.raw_copies import bits_type
 from armnn_ep.kernels.half_range import is_exact_as_half
-from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.writing import syntax
 from armnn_ep.kernels.writing.lanes import Lanes, alike, all_of, children
 from armnn_ep.kernels.writing.writer import Writer
@@ -34,10 +35,10 @@ def along_k(side: Operand, batch: Size, across: Size, first: Size, count: int) -
     return tuple(choose(k < side.k.count, at(batch, across, side.k.at(k)), 0) for k in terms)
 
 
-def has_words_of_bytes(nest: GemmNest, target: Target) -> bool:
+def has_words_of_bytes(nest: GemmNest) -> bool:
     """A word that straddles a convolution's taps is gathered byte by byte, which spills."""
     straddles = len(nest.k) > 1 and not sizes.is_multiple(nest.k.extents[-1], 4)
-    return not straddles and bytes_of(nest, target) is not None
+    return not straddles and has_bytes(nest, MIXED)
 
 
 def components(vector: str, width: int) -> list[str]:
@@ -47,8 +48,8 @@ def components(vector: str, width: int) -> list[str]:
 class Words:
     """For a sub-group of `lanes` work-items, of which this is number `lane`."""
 
-    def __init__(self, writer: Writer, lane: Size, lanes: int) -> None:
-        self.writer, self.lane, self.lanes = writer, lane, lanes
+    def __init__(self, writer: Writer, lane: Size, lanes: int, word_bytes: int = 4) -> None:
+        self.writer, self.lane, self.lanes, self._word_bytes = writer, lane, lanes, word_bytes
         self._read: dict[Load, str] = {}  # the word of a block that holds it
 
     def read_blocks(self, vectors: Sequence[Lanes]) -> None:
@@ -58,7 +59,7 @@ class Words:
             return
         wanted: dict[tuple[str, Size], dict[int, list[tuple[Load, int]]]] = defaultdict(dict)
         for load in find(Load, *values):
-            each = 4 // load.buffer.dtype.itemsize
+            each = self._word_bytes // load.buffer.dtype.itemsize
             if not load.buffer.weight or sizes.reads_data(load.offset) or not each:
                 continue
             word, place = sizes.divide(load.offset - self.lane * each, each)
@@ -68,19 +69,20 @@ class Words:
                 wanted[start].setdefault(fixed, []).append((load, place))
         for (buffer, base), loads in wanted.items():
             while loads:
-                self._read_block(f"(global const uint *){buffer} + {self.writer.size(base)}", loads)
+                pointer = f"(global const {bits_type(self._word_bytes)} *){buffer}"
+                self._read_block(f"{pointer} + {self.writer.size(base)}", loads)
 
     def _read_block(self, pointer: str, loads: dict[int, list[tuple[Load, int]]]) -> None:
         """Takes the first of the words out of `loads`, with as many as follow it."""
         runs = (range(min(loads), min(loads) + n * self.lanes, self.lanes) for n in _BLOCKS)
         run = next(run for run in runs if all(word in loads for word in run))
-        suffix = _suffix(len(run))
-        read = f"intel_sub_group_block_read{suffix}({pointer} + {run[0]})"
-        block = self.writer.declare(f"const uint{suffix}", read)
+        suffix, kind = _suffix(len(run)), "" if self._word_bytes == 4 else "_us"
+        read = f"intel_sub_group_block_read{kind}{suffix}({pointer} + {run[0]})"
+        block = self.writer.declare(f"const {bits_type(self._word_bytes)}{suffix}", read)
         for position, word in enumerate(run):
             for load, place in loads.pop(word):
                 self._read[load] = name = syntax.lane(block, position, len(run))
-                each = 4 // load.buffer.dtype.itemsize
+                each = self._word_bytes // load.buffer.dtype.itemsize
                 vector = f"as_{syntax.stored_type(load.buffer.dtype)}{_suffix(each)}({name})"
                 element = f"({syntax.type_name(load.dtype)}){syntax.lane(vector, place, each)}"
                 self.writer.assume((load,), f"({element})")
@@ -95,7 +97,7 @@ class Words:
             floats = tuple(lane.cast(FLOAT32) for lane in lanes)
             if not all(map(is_exact_as_half, lanes)):
                 floats = tuple(AssumeHalfRange(FLOAT32, lane, role) for lane in floats)
-            return f"convert_half{len(lanes)}({self.writer.value(floats)})"
+            return f"convert_half{_suffix(len(lanes))}({self.writer.value(floats)})"
 
         return self._packed(lanes, 2, rounded)
 
@@ -109,9 +111,10 @@ class Words:
 
     def _packed(self, lanes: Lanes, itemsize: int, convert: Callable[[Lanes], str]) -> str:
         """What lies in memory as it is wanted is moved in whole words."""
-        writer, words = self.writer, f"uint{_suffix(len(lanes) * itemsize // 4)}"
+        writer, words = self.writer, bits_type(len(lanes) * itemsize)
+        is_several = len(lanes) * itemsize > 4
         first, loads = lanes[0], all_of(Load, lanes)
-        if words != "uint" and len(set(lanes)) == 1:
+        if is_several and len(set(lanes)) == 1:
             return f"({words})({self._packed(lanes[: 4 // itemsize], itemsize, convert)})"
         if isinstance(first, Branch) and alike(lanes):
             result, (then, otherwise) = writer.declare(words, "0"), children(lanes)
@@ -132,7 +135,7 @@ class Words:
                 return self._read[loads[0]]
             at = f"{writer.signature.name(loads[0].buffer)} + {writer.size(loads[0].offset)}"
             return writer.declare(f"const {words}", f"*(global const {words} *)({at})")
-        if words != "uint" and (loads or len(lanes) > 8 or not alike(lanes)):
+        if is_several and (loads or len(lanes) > 8 or not alike(lanes)):
             both = lanes[: len(lanes) // 2], lanes[len(lanes) // 2 :]
             parts = ", ".join(self._packed(part, itemsize, convert) for part in both)
             return writer.declare(f"const {words}", f"({words})({parts})")

@@ -57,7 +57,7 @@ class SubGroupFamily(GemmFamily):
     attributes: tuple[str, ...] = ()
     run = RUN  # terms in one accumulator, where the result need not be true float32
     # The work-group's rows and columns, the sub-group's, and sliced-K.
-    shapes: Sequence[tuple[int, int, int, int, int]]
+    shapes: Sequence[tuple[int, ...]]
 
     @property
     def step(self) -> int:

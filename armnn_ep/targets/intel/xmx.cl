@@ -4,11 +4,11 @@
 {% for row in a %}
 {% set first = loop.index0 * b | length %}
 {% for columns in b %}
-sums[{{ first + loop.index0 }}] = {{ instruction }}(as_int8({{ columns }}), {{ row }}, sums[{{ first + loop.index0 }}]);
+sums[{{ first + loop.index0 }}] = {{ instruction }}({{ columns }}, {{ row }}, sums[{{ first + loop.index0 }}]);
 {% endfor %}
 {% endfor %}
 {% endblock %}
 
 {% block place %}
-const int row = {{ first_row }} + i / {{ b | length }} * 8 + lane, column = {{ first_column }} + i % {{ b | length }} * 8;
+const int row = {{ first_row }} + i / {{ b | length }} * {{ tile.subtile_items }} + lane, column = {{ first_column }} + i % {{ b | length }} * 8;
 {% endblock %}

@@ -7,12 +7,17 @@ import re
 from dataclasses import dataclass
 
 from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.kernels.gemm.instructions import SIGNED_DOT, Instruction
 from armnn_ep.kernels.target import ComputeUnit
-from armnn_ep.targets.mobile import SIGNED_DOT, Dot, Mobile
+from armnn_ep.targets.mobile import Mobile
 
 ARM = 0x13B5  # its PCI vendor number, which Mesa gives. libmali gives the GPU's own number.
 BIFROST = r"Mali-G(31|5[12]|7[126])\b"
-ARM_DOT = Dot("targets/mali/preludes/arm_dot", "int8", "int8")
+ARM_DOT = SIGNED_DOT._replace(  # libmali's older spelling
+    call="{c} + arm_dot(as_char4({a}), as_char4({b}))",
+    preludes=("targets/mali/preludes/arm_dot",),
+    needs_opencl_3=False,
+)
 
 
 @dataclass(frozen=True)
@@ -22,10 +27,6 @@ class Mali(Mobile):
     unit = ComputeUnit(multiply_adds=64, busy_items=512, registers=65536, local_bytes=0)
     item_registers = 64
     matrix_vector_registers = 40  # With 48, `make gpus` finds spills.
-    # The first of each has the shape that Arm Compute Library uses, and fills the registers.
-    float_tiles = ((4, 4, 8), (4, 4, 4), (2, 8, 8), (1, 8, 8))
-    half_tiles = ((4, 8, 8), (4, 8, 4), (2, 8, 8), (1, 16, 8))
-    byte_tiles = ((4, 4, 16), (2, 8, 16), (2, 4, 16), (1, 8, 16))
 
     @classmethod
     def recognises(cls, device: DeviceInfo) -> bool:
@@ -37,14 +38,14 @@ class Mali(Mobile):
 
     @property
     def shares_only_its_own_memory(self) -> bool:
-        return not self.is_mesa
+        return True  # under libmali too
 
     @property
-    def dot(self) -> Dot | None:
+    def dot(self) -> Instruction | None:
         if self.has("cl_arm_integer_dot_product_int8"):
             return ARM_DOT
         is_emulated = self.is_mesa and re.match(BIFROST, self.device.name)
-        return SIGNED_DOT if self.has("cl_khr_integer_dot_product") and not is_emulated else None
+        return None if is_emulated else super().dot
 
 
 TARGET = Mali

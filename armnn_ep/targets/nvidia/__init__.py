@@ -1,10 +1,8 @@
 """NVIDIA's GPUs. Their own driver takes inline PTX, which reaches the tensor cores."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Self
-
-import numpy as np
+from dataclasses import dataclass, replace
+from typing import Self
 
 from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import DType
@@ -18,12 +16,12 @@ from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.local_tiles import LocalTiles
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.target import Query
-from armnn_ep.targets.featured import Featured
 from armnn_ep.targets.generic.costs import LOCAL_TILES
 from armnn_ep.targets.nvidia import costs, launch_merging, mma, sm_90a, tma, wgmma
 from armnn_ep.targets.nvidia.features import PLATFORM, Feature, features_of
 from armnn_ep.targets.nvidia.flash_attention import FlashAttentionMma
 from armnn_ep.targets.nvidia.int8_mma import INT8_MMA
+from armnn_ep.targets.portable import Portable
 
 NVIDIA = 0x10DE  # its PCI vendor number
 _FAMILIES = (
@@ -36,12 +34,11 @@ _FAMILIES = (
 
 
 @dataclass(frozen=True)
-class Nvidia(Featured):
+class Nvidia(Portable):
     features: Feature = Feature.NONE
 
     name = "nvidia"
     unit = costs.UNIT
-    local_tiles: ClassVar = LocalTiles(LOCAL_TILES, costs.LOCAL_RATES)
 
     @classmethod
     def recognises(cls, device: DeviceInfo) -> bool:
@@ -49,7 +46,13 @@ class Nvidia(Featured):
 
     @classmethod
     def open(cls, device: DeviceInfo, settings: Settings, query: Query) -> Self:
-        return cls(device, settings, features=features_of(device, query))
+        # Its own driver has the tensor cores for halves and bytes, and older cards are slow at halves.
+        opened, is_own = super().open(device, settings, query), device.platform == PLATFORM
+        return replace(opened, features=features_of(device, query), may_use_extensions=not is_own)
+
+    @property
+    def local_tiles(self) -> LocalTiles:
+        return LocalTiles(LOCAL_TILES, costs.LOCAL_RATES)
 
     @property
     def _uses_tensor_cores(self) -> bool:
@@ -77,11 +80,6 @@ class Nvidia(Featured):
     @property
     def is_tried(self) -> bool:
         return Feature.WGMMA in self.features
-
-    @property
-    def int8_operands(self) -> tuple[DType, DType] | None:
-        is_usable = self._uses_tensor_cores and INT8_MMA.name not in self.settings.without_families
-        return (np.dtype("uint8"), np.dtype("int8")) if is_usable else None
 
     @property
     def resident_groups(self) -> int:

@@ -9,7 +9,8 @@ import numpy as np
 from armnn_ep.ir.graphs.nests import Domain, GemmNest
 from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.ir.scalars import Branch, Load
-from armnn_ep.kernels.gemm.operands.int8 import byte_of, bytes_of
+from armnn_ep.kernels.gemm.instructions import MIXED
+from armnn_ep.kernels.gemm.operands.int8 import byte_of, has_bytes
 from armnn_ep.kernels.gemm.operands.raw_copies import (
     CHUNK,
     bits_type,
@@ -27,12 +28,13 @@ from armnn_ep.targets.nvidia.mma import FLOAT16_MMA, Mma
 class Int8Mma(Mma):
     def __init__(self) -> None:
         self.name, self.operand_type, self.staged = "mma_i8", "int8", np.dtype("int8")
+        self.int8_operands = MIXED
         # Those of halves. But a result is requantised, and an H100 ran a detector fastest with this factor.
         halves = FLOAT16_MMA.rates
         self.rates = halves._replace(result_latency=4 * halves.result_latency)
 
     def applies(self, nest: GemmNest, target: Target) -> bool:
-        return bytes_of(nest, target) is not None
+        return has_bytes(nest, self.int8_operands)
 
     def _step_bytes(self, tile: Schedule) -> int:
         return (tile.rows + tile.columns) * (tile.k + 16)

@@ -90,7 +90,7 @@ def test_a_gemm_that_is_wrong_gets_another_family(start, miscompile, pretend):
     pretend(**PROFILES["desktop"])
     miscompile("gemm_local_tiles", r" \+= (?=\S+ \* )", " -= ")
     assert_answers(ours := start(LAYERS, "if_wrong"), LAYERS, X, on_device=1)
-    assert families(ours) == ["register_tiles"]
+    assert families(ours) == ["vector_tiles"]
 
 
 @pytest.mark.falls_back

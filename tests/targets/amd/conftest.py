@@ -9,7 +9,10 @@ BUILTINS, WMMA = (
     Path(__file__).with_name(f"emulated_{name}.cl").read_text() for name in ("builtins", "wmma")
 )
 # Vectors of halves stay words, which any device has.
-WORDS = "#undef as_half2\n#undef as_half16\n#define as_half2 as_uint\n#define as_half16 as_uint8\n"
+WORDS = "".join(
+    f"#undef as_half{n}\n#define as_half{n} as_uint{words}\n"
+    for n, words in ((2, ""), (8, 4), (16, 8))
+)
 START = "const int group_id ="  # of every kernel
 
 

@@ -10,7 +10,8 @@ from armnn_ep.ir.plans.settings import Settings
 from tests.compiler.passes import compiled
 from tests.support import ints, rand, untyped
 
-DOTS = ["dot2_f16", "dot4_i8", "local_tiles"]
+PLAIN = ["packed_f16", "local_tiles"]
+DOTS = ["dot2_f16", "packed_f16", "dot4_i8", "local_tiles"]
 
 
 def target_of(described, **changes):
@@ -25,14 +26,17 @@ def names(target):
 @pytest.mark.parametrize(
     ("name", "units", "expected"),
     [
-        ("gfx803", 36, ["local_tiles"]),
-        ("gfx90c:xnack-", 36, ["local_tiles"]),
-        ("gfx1010:xnack-", 72, ["local_tiles"]),
+        ("gfx803", 36, PLAIN),
+        ("gfx906:sramecc+:xnack-", 36, DOTS),
+        ("gfx90a", 36, DOTS),
+        ("gfx90c:xnack-", 36, PLAIN),
+        ("gfx1010:xnack-", 72, PLAIN),
+        ("gfx1012", 72, DOTS),
         ("gfx1030", 72, DOTS),
         ("gfx1103", 72, ["wmma_f16", "wmma_i8", *DOTS]),
         ("gfx1151", 72, ["wmma_f16", "wmma_i8", *DOTS]),
-        ("gfx1201", 72, DOTS),
-        ("Ellesmere", 36, ["local_tiles"]),
+        ("gfx1201", 72, ["wmma_f16", "wmma_i8", *DOTS]),
+        ("Ellesmere", 36, PLAIN),
     ],
 )
 def test_rocm(name, units, expected):
@@ -42,7 +46,7 @@ def test_rocm(name, units, expected):
 
 def test_rusticl_has_lds_packed_halves_and_khronos_dot_products():
     target = target_of("amd-rdna3-rusticl")
-    assert (target.device.compute_units, names(target)) == (96, ["packed_f16", *DOTS[1:]])
+    assert (target.device.compute_units, names(target)) == (96, DOTS[1:])
     assert target.stages_operands and target.attention_families
 
 
@@ -53,7 +57,9 @@ def test_features_are_given_up_one_by_one():
     assert seen == [
         (DOTS, True),
         (DOTS[1:], True),
-        (DOTS[2:], False),
+        (PLAIN, False),
+        (["local_tiles"], False),
+        (["vector_tiles"], False),
         (["register_tiles"], False),
     ]
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from armnn_ep.ir.plans.schedule import Schedule
-from armnn_ep.targets.amd import instructions
-from armnn_ep.targets.amd.dot_tiles import DotTiles, HalfTiles
-from armnn_ep.targets.amd.plain_tiles import TILES, PlainTiles
+from armnn_ep.kernels.gemm.instructions import PACKED_FMA
+from armnn_ep.kernels.gemm.local_tiles import LocalTiles
+from armnn_ep.kernels.gemm.packed_tiles import PackedTiles
+from armnn_ep.targets.amd import costs, instructions
 from armnn_ep.targets.amd.wmma import Wmma
 from tests.engine.test_speculations import two_products
 from tests.kernels.test_gemm_schedules import BODY, FEEDS, WEIGHTS
@@ -23,9 +24,16 @@ from tests.support import (
 from tests.targets.int8_gemms import assert_multiplies_bytes
 from tests.test_random_graphs import check_graph
 
-HALVES = DotTiles(instructions.DOT2), Wmma(instructions.WMMA_F16)
-BYTES = DotTiles(instructions.SUDOT4), Wmma(instructions.WMMA_I8)
-PACKED = HalfTiles(instructions.PACKED_FMA)
+TILES, RATES = costs.LOCAL_TILES, costs.rates(60)
+HALVES = (
+    PackedTiles(instructions.DOT2, RATES),
+    *(Wmma(each, RATES) for each in (instructions.WMMA_F16, instructions.WMMA12_F16)),
+)
+BYTES = (
+    PackedTiles(instructions.SUDOT4, RATES),
+    *(Wmma(each, RATES) for each in (instructions.WMMA_I8, instructions.WMMA12_I8)),
+)
+PACKED = PackedTiles(PACKED_FMA, RATES)
 slow = pytest.mark.slow
 
 
@@ -41,7 +49,7 @@ def schedules(of):
 @pytest.mark.parametrize("tile", TILES, ids=str)
 def test_plain_tiles(tile, radeon, force):
     radeon("amd-rdna2-rusticl")
-    force(PlainTiles(60), Schedule("local_tiles", *tile, 1 + TILES.index(tile) % 2))
+    force(LocalTiles(TILES, RATES), Schedule("local_tiles", *tile, 1 + TILES.index(tile) % 2))
     weights = WEIGHTS | {"v": rand(134, 16, 3, 3) / 12}
     ours = assert_matches(untyped(BODY, FEEDS, "y z", **weights), FEEDS)
     assert families(ours) == ["local_tiles"] * 3
@@ -118,7 +126,10 @@ def test_the_other_dot_products_of_bytes(gpu, radeon):
 
 @pytest.mark.parametrize(
     ("family", "gpu"),
-    [("dot2_f16", "amd-rdna2"), pytest.param("wmma_f16", "amd-rdna3", marks=slow)],
+    [
+        ("dot2_f16", "amd-rdna2"),
+        *(pytest.param("wmma_f16", f"amd-rdna{n}", marks=slow) for n in (3, 4)),
+    ],
 )
 def test_stored_halves_either_way_round_pass_the_self_test(family, gpu, radeon, monkeypatch):
     radeon(gpu)
@@ -145,7 +156,7 @@ def test_long_sums_of_halves(family, radeon, force):
 @pytest.mark.parametrize("tile", [pytest.param(TILES[0], marks=slow), TILES[6]], ids=str)
 def test_long_sums_with_totals_in_registers(tile, radeon, force):
     radeon("amd-rdna2-rusticl")
-    force(PlainTiles(60), Schedule("local_tiles", *tile, split_k=2))
+    force(LocalTiles(TILES, RATES), Schedule("local_tiles", *tile, split_k=2))
     feeds = {"a": tenths(2, 200_000) + np.float32([[0], [1]]), "b": np.ones((200_000, 3), "f4")}
     ours = assert_exact(untyped("y = MatMul(a, b)", feeds), feeds, [[20_000], [220_000]])
     assert families(ours) == ["local_tiles"]

@@ -2,7 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from armnn_ep.runtime.devices import Device
 from armnn_ep.runtime.programs.builder import Programs
+from armnn_ep.targets import described_device
 
 EMULATED_XMX = Path(__file__).with_name("emulated_xmx.cl").read_text()
 
@@ -10,6 +12,13 @@ EMULATED_XMX = Path(__file__).with_name("emulated_xmx.cl").read_text()
 @pytest.fixture
 def xe(impersonate):
     impersonate("intel-xe")
+
+
+@pytest.fixture
+def battlemage(arc, impersonate, monkeypatch):
+    impersonate("intel-battlemage")
+    query, sizes = Device.query, described_device("intel-battlemage")[1]
+    monkeypatch.setattr(Device, "query", lambda self, name: sizes(name) or query(self, name))
 
 
 @pytest.fixture

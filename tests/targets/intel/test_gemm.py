@@ -49,7 +49,7 @@ def ran(ours):
     return [name.removeprefix("gemm_") for name in names if name.startswith("gemm_")]
 
 
-@each_tile(FMA, xmx.FLOAT16)
+@each_tile(FMA, xmx.FLOAT16, xmx.WIDE_FLOAT16)
 def test_float_tiles(family, tile, arc, force):
     force(family, tile)
     feeds = FEEDS | {"a": rand(141, 48) / 8}
@@ -60,7 +60,7 @@ def test_float_tiles(family, tile, arc, force):
         assert ran(assert_nearly_matches(proto, feeds, precision="fp16")) == [family.name] * 4
 
 
-@each_tile(DP4A, xmx.INT8)
+@each_tile(DP4A, xmx.INT8, xmx.WIDE_INT8)
 def test_byte_tiles(family, tile, arc, force):
     force(family, tile)
     proto = untyped(BYTES, BYTE_FEEDS, "y z u", **BYTE_WEIGHTS)

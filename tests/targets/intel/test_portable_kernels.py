@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from armnn_ep.ir.plans.schedule import Schedule
-from armnn_ep.targets.intel import Intel, costs
+from armnn_ep.kernels.gemm.local_tiles import LocalTiles
+from armnn_ep.targets.intel import costs
 from tests.kernels.test_gemm_schedules import BODY, FEEDS, WEIGHTS
 from tests.kernels.test_kernels import ATTENTION, attention_feeds
 from tests.kernels.test_long_sums import assert_exact, attention
@@ -25,7 +26,10 @@ def assert_fused(ours, queries):
 @pytest.mark.slow
 @pytest.mark.parametrize("tile", costs.LOCAL_TILES, ids=str)
 def test_local_tiles(tile, force):
-    force(Intel.local_tiles, Schedule("local_tiles", *tile, 1 + costs.LOCAL_TILES.index(tile) % 2))
+    force(
+        LocalTiles(costs.LOCAL_TILES, costs.LOCAL_RATES),
+        Schedule("local_tiles", *tile, 1 + costs.LOCAL_TILES.index(tile) % 2),
+    )
     ours = assert_matches(untyped(BODY, FEEDS, "y z", **WEIGHTS), FEEDS)
     assert families(ours) == ["local_tiles"] * 3
 

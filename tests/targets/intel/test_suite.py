@@ -4,7 +4,7 @@ from tests.targets.suite import Suite
 
 
 class TestIntel(Suite):
-    devices = "xe", "arc"
+    devices = "xe", "arc", "battlemage"
 
     @pytest.fixture
     def become(self, request):

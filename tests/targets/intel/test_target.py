@@ -34,23 +34,25 @@ def families_of(target):
 def test_compute_units_are_xe_cores_under_either_driver():
     assert target_of("intel-xe").device.compute_units == 6
     assert target_of("intel-arc").device.compute_units == 32
+    assert target_of("intel-battlemage").device.compute_units == 20
     assert target_of("intel-xe", platform="rusticl", compute_units=6).device.compute_units == 6
 
 
 @pytest.mark.parametrize(
     ("name", "without", "features"),
     [
-        ("intel-arc", None, ~Feature.NONE),
-        ("intel-xe", None, ~Feature.XMX),
-        ("intel-arc", "split_matrix", ~(Feature.XMX | Feature.SIMD8)),
-        ("intel-xe", "dot_product", ~(Feature.XMX | Feature.DP4A)),
-        ("intel-arc", "cl_intel", Feature.HALF),
+        ("intel-arc", None, ~Feature.WIDE_XMX),
+        ("intel-arc", "split_matrix", ~Feature.WIDE_XMX),  # as Arrow Lake-H
+        ("intel-battlemage", None, ~(Feature.XMX | Feature.SIMD8)),
+        ("intel-xe", None, Feature.SIMD8 | Feature.DP4A | Feature.SUB_GROUPS),
+        ("intel-xe", "dot_product", Feature.SIMD8 | Feature.SUB_GROUPS),
+        ("intel-arc", "cl_intel", Feature.NONE),
     ],
 )
 def test_features_come_from_extensions(name, without, features):
     target = target_of(name, without)
     assert target.features == features
-    assert ("CL3.0" in target.build_options) == (Feature.DP4A in features)
+    assert ("CL3.0" in target.build_options) == (without != "dot_product")
 
 
 def test_features_are_given_up_one_by_one():
@@ -63,13 +65,19 @@ def test_features_are_given_up_one_by_one():
         ["sub_group_fma", "sub_group_fma", "sub_group_dp4a"],
         ["sub_group_fma", "sub_group_fma", "sub_group_dp4a"],
         ["sub_group_fma", "sub_group_fma", "local_tiles"],
+        ["local_tiles", "local_tiles", "dot4_i8"],
         ["local_tiles"] * 3,
-        ["local_tiles"] * 3,
+        ["vector_tiles"] * 3,
         ["register_tiles"] * 3,
     ]
 
 
-@pytest.mark.parametrize("name", ["intel-xe", "intel-arc"])
+def test_under_rusticl_it_gets_local_tiles_and_dot_products():
+    target = target_of("intel-xe", "cl_intel", platform="rusticl", dedicated_local_memory=False)
+    assert families_of(target) == ["local_tiles", "local_tiles", "dot4_i8"]
+
+
+@pytest.mark.parametrize("name", ["intel-xe", "intel-arc", "intel-battlemage"])
 @pytest.mark.parametrize("dtype", ["f4", "f2"])
 @pytest.mark.parametrize("rows", [1, 200])
 def test_weights_are_read_in_blocks(name, dtype, rows):

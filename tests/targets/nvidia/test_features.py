@@ -46,8 +46,8 @@ def test_features_are_given_up_one_by_one():
     while target:
         seen.append([family.name for family in target.gemm_families])
         target = target.after_refusal(KernelRefused(""))
-    assert [len(names) for names in seen] == [6, 5, 4, 4, 1, 1]
-    assert seen[-2:] == [["local_tiles"], ["register_tiles"]]
+    assert [len(names) for names in seen] == [6, 5, 4, 4, 1, 1, 1]
+    assert seen[-3:] == [["local_tiles"], ["vector_tiles"], ["register_tiles"]]
 
 
 @pytest.mark.parametrize(("name", "has_ptx"), [(None, True), ("generic", False)])

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from armnn_ep.ir.graph import DType
 from armnn_ep.ir.graphs.nests import GemmNest
 from armnn_ep.ir.scalars import INT32, Call, Cast, Scalar
-from armnn_ep.kernels.target import Target
 
 
 class Byte(NamedTuple):
@@ -26,11 +25,11 @@ def byte_of(operand: Scalar) -> Byte | None:
     return None
 
 
-def bytes_of(nest: GemmNest, target: Target) -> tuple[Byte, Byte] | None:
-    """A and B, if they are what the target's dot products take."""
+def has_bytes(nest: GemmNest, types: tuple[DType, DType] | None) -> bool:
+    """Whether A and B are what a dot product of these types takes."""
     a, b = byte_of(nest.a), byte_of(nest.b)
-    signs = [dtype.kind == "i" for dtype in target.int8_operands or ()]
-    return (a, b) if a and b and [a.has_sign(), b.has_sign()] == signs else None
+    signs = [dtype.kind == "i" for dtype in types or ()]
+    return bool(a and b and [a.has_sign(), b.has_sign()] == signs)
 
 
 def _is_byte(dtype: DType) -> bool:

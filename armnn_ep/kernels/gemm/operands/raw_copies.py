@@ -45,4 +45,4 @@ def packed_bytes(writer: Writer, lanes: Lanes) -> str:
 
 
 def bits_type(size: int) -> str:
-    return {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}[size]
+    return {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4", 32: "uint8"}[size]

@@ -1,6 +1,6 @@
 {# The loop over K, around what multiplies the tiles from `shared[ready]` on into `sums`. #}
-{# A work-item may have 256 registers, so they hold the totals of kernels/long_sums.py too. #}
 {# With the variable for a `range_test`, products go into pairs of `halves` instead, which each period adds to the sums. #}
+{% import "kernels/long_sums.cl" as long_sums %}
 {% macro steps(vector, count, element) %}
 {{ vector }} sums[{{ count }}] = {0};
 // Each round fetches one step into registers while it multiplies the step before.
@@ -8,8 +8,11 @@
 {% if range_test %}
 half8 halves[{{ count }}] = {0};
 uint seen = 0;  // some bits of A
-{% else %}
+{% elif totals_in_registers %}
 {{ vector }} totals[{{ count }}] = {0};
+{% else %}
+{{ long_sums.declare("totals", vector, count) }}
+bool has_carried = false;
 {% endif %}
 for (int step = {{ first_step }}; step <= {{ last_step }};) {
 #pragma unroll 1
@@ -34,6 +37,15 @@ for (int i = 0; i < {{ count }}; ++i) sums[i] += convert_float4(halves[i].even) 
 }
 #pragma unroll
 for (int i = 0; i < {{ count }}; ++i) {{ range_test }} = fmax({{ range_test }}, range_of_sums(sums[i], seen | seen >> 16));
+{% elif period and not totals_in_registers %}
+if (step <= {{ last_step }}) {
+  {{ long_sums.carry("totals", vector, count, "sums[i]") | indent(2) }}
+  has_carried = true;
+}
+}
+if (has_carried) {
+  {{ long_sums.restore("totals", count, "sums[i]") | indent(2) }}
+}
 {% elif period %}
 #pragma unroll
 for (int i = 0; i < {{ count }}; ++i) CARRY({{ vector }}, totals[i], totals[i], sums[i])

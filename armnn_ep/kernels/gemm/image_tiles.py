@@ -1,7 +1,7 @@
 """Vector tiles that read their weights through an image.
 
-On Adreno an image passes through the texture cache, which a buffer does not. ggml's kernels for
-Adreno read their weights in the same way.
+On many GPUs an image passes through the texture cache, which a buffer does not. ggml's kernels for
+phones read their weights in the same way.
 """
 
 import itertools
@@ -23,9 +23,9 @@ from armnn_ep.kernels.writing.writer import Writer
 class ImageTiles(VectorTiles):
     stem = "image_tiles"
 
-    def __init__(self, arithmetic: Arithmetic, tiles: Tiles, most_texels: int) -> None:
+    def __init__(self, arithmetic: Arithmetic, tiles: Tiles, max_texels: int) -> None:
         super().__init__(arithmetic, tiles)
-        self.is_optional, self._most_texels = True, most_texels
+        self.is_optional, self._max_texels = True, max_texels
 
     def applies(self, nest: GemmNest, target: Target) -> bool:
         if not super().applies(nest, target):
@@ -36,7 +36,7 @@ class ImageTiles(VectorTiles):
     def _is_image(self, buffer: Buffer, width: int) -> bool:
         """Whether it is a weight that can be read as one, a vector to a texel."""
         fits = width * buffer.dtype.itemsize == TEXEL_BYTES
-        return bool(buffer.weight) and fits and 0 < _texels(buffer) <= self._most_texels
+        return bool(buffer.weight) and fits and 0 < _texels(buffer) <= self._max_texels
 
     def vectors_of_b(self, writer: Writer, cursor: Cursor, width: int) -> Iterator[str] | None:
         buffer = cursor.buffer

@@ -1,13 +1,13 @@
-"""Stages halves or bytes in LDS, with neighbours along K packed together."""
+"""Stages halves or bytes in local memory, with neighbours along K packed together."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.graph import DType
 from armnn_ep.ir.graphs.nests import Domain, GemmNest
 from armnn_ep.ir.plans.schedule import Schedule
 from armnn_ep.ir.scalars import FLOAT16, Branch, Load
+from armnn_ep.kernels.gemm.instructions import Instruction
 from armnn_ep.kernels.gemm.operands.half import floats_to_round
 from armnn_ep.kernels.gemm.operands.int8 import byte_of
 from armnn_ep.kernels.gemm.operands.raw_copies import (
@@ -25,16 +25,18 @@ from armnn_ep.kernels.writing.lanes import Lanes, children
 
 
 class PackedStaging(Staging):
-    def __init__(self, nest: GemmNest, schedule: Schedule, split: Domain, dtype: DType) -> None:
-        self.dtype, self.flips_a = dtype, False
+    def __init__(
+        self, nest: GemmNest, schedule: Schedule, split: Domain, instruction: Instruction
+    ) -> None:
+        self.dtype = dtype = instruction.operands[1]
+        self.flips_a = False
         if dtype != FLOAT16 and (a := byte_of(nest.a)) and (b := byte_of(nest.b)):
             # A's top bits are flipped a word at a time, padding too. So B must be zero past K's end.
             self.flips_a = a.is_flipped
             nest = replace(nest, a=a.value, b=nest.b if b.is_flipped else b.value)
         self.width = copy_width(nest, dtype)
         super().__init__(nest, schedule, split, k_vector=self.width)
-        if dtype == FLOAT16:
-            self.writer.signature.include("targets/amd/preludes/half")
+        self.writer.signature.include(*instruction.preludes)
 
     def packed_transfers(
         self, together: int, start: Mapping[str, int], pitch: Mapping[str, int]
