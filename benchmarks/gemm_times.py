@@ -13,6 +13,7 @@ import onnx.parser
 
 from armnn_ep.engine.diagnostics.profiling import take_profile
 from armnn_ep.ir.graph import Array
+from armnn_ep.ir.plans.example import Sample
 from armnn_ep.plugin.observer import Observer
 from armnn_ep.tools.sessions import open_observed
 from conformance.strict import exit_on_warnings
@@ -57,7 +58,10 @@ def _time_trial(task: tuple[int, dict[str, str]]) -> dict[tuple[int, int, int, s
     options |= {"kernel_profiling": "on"}
     ours = open_observed(_model(), options, seen=Observer(compile=False), optimise=False)
     (partition,) = ours.provider.partitions
-    partition.planner.target = partition.planner.target.with_settings(trial=trial)
+    planner, samples = partition.planner, [Sample((1, 1))] * len(partition.graph.inputs)
+    spaces = partition.state.search_space(partition.graph, samples, planner.target)
+    tuned = {problem.name: space[trial % len(space)].name for problem, space in spaces.items()}
+    planner.target = planner.target.with_settings(tuned=tuned)
     partition.start()
     runs = []
     with _TIMING:

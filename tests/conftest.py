@@ -1,7 +1,8 @@
 import dataclasses
+import functools
 import inspect
-import math
 import os
+import random
 import re
 import tempfile
 import zlib
@@ -13,14 +14,21 @@ os.environ["ARMNN_EP_CACHE_DIR"] = (CACHE := tempfile.TemporaryDirectory()).name
 import pytest
 
 import armnn_ep
-from armnn_ep.autotune import calibration
 from armnn_ep.autotune.fallbacks import REFUSED
 from armnn_ep.compiler import compile_plan
-from armnn_ep.engine import build_log, kernel_library, planner
+from armnn_ep.engine import (
+    background_tuner,
+    build_log,
+    compile_worker,
+    kernel_library,
+    planner,
+    session_state,
+)
 from armnn_ep.engine.storage.plan_cache import PlanCache
 from armnn_ep.ir.plans.schedule import Choice, Problem
-from armnn_ep.kernels import gemm
-from armnn_ep.kernels.gemm.selection import Candidate
+from armnn_ep.ir.plans.settings import Settings, Switch
+from armnn_ep.kernels import gemm, selection
+from armnn_ep.kernels.selection import Selection
 from armnn_ep.kernels.templates import program_source
 from armnn_ep.kernels.writing import syntax
 from armnn_ep.runtime.devices import select_device
@@ -63,7 +71,7 @@ def passes_are_verified(monkeypatch):
 
         return compile_plan(graph, samples, target, both)
 
-    monkeypatch.setattr(planner, "compile_plan", verified)
+    monkeypatch.setattr(compile_worker, "compile_plan", verified)
 
 
 @pytest.fixture(autouse=True)
@@ -71,14 +79,14 @@ def plans_are_compiled(request, monkeypatch):
     """Tests change the compiler in ways that a cached Plan's key knows nothing of."""
     if not any(map(request.node.get_closest_marker, ("caches_plans", "as_users_run"))):
         monkeypatch.setattr(PlanCache, "plans", lambda *_: [])
-        monkeypatch.setattr(PlanCache, "keep", lambda *_: None)
+        monkeypatch.setattr(PlanCache, "keep", lambda *_, **__: None)
 
 
 @pytest.fixture(autouse=True)
 def costs_stay_guessed(request, monkeypatch):
     """Timing a CPU that pretends to be a GPU would make the choice of kernels a matter of chance."""
     if not request.node.get_closest_marker("as_users_run"):
-        monkeypatch.setattr(calibration, "MIN_WORK", math.inf)
+        monkeypatch.setattr(background_tuner, "BUSY", 1e9)
 
 
 @pytest.fixture(autouse=True)
@@ -91,11 +99,34 @@ def builds_are_quiet(monkeypatch):
 def force(monkeypatch, passes_are_verified):
     """Gives every GEMM one family and schedule."""
     monkeypatch.setattr(planner, "failing_families", lambda *_: set())  # It would be forced too.
-    monkeypatch.setattr(planner, "compile_plan", compile_plan)  # It need not fit the device.
+    monkeypatch.setattr(compile_worker, "compile_plan", compile_plan)  # It need not fit the device.
     problem = Problem("forced", "float32", (1,), 1)
     return lambda family, schedule: monkeypatch.setattr(
-        gemm, "choose_schedule", lambda *_: Candidate(Choice(problem, schedule), family, 0)
+        gemm, "choose_schedule", lambda *_: Selection(Choice(problem, schedule), family, tuple)
     )
+
+
+@pytest.fixture
+def draw_schedules(monkeypatch):
+    """Has a function pick from each kernel's whole search space."""
+
+    def use(pick):
+        def select(problem, options, _):
+            schedule, form = pick(list(options()))
+            return Selection(Choice(problem, schedule), form, options)
+
+        monkeypatch.setattr(selection, "select", select)
+
+    return use
+
+
+@pytest.fixture
+def random_schedules(draw_schedules, monkeypatch, request):
+    """Whatever the tuner might keep. A third of the kernels stay untuned, and half of the tests' switches."""
+    draw = random.Random(request.node.name + os.getenv("ARMNN_EP_SEED", ""))
+    draw_schedules(lambda options: options[0] if draw.random() < 1 / 3 else draw.choice(options))
+    flipped = Switch(draw.choice([0, draw.randrange(2 ** len(Switch))]))
+    monkeypatch.setattr(session_state, "Settings", functools.partial(Settings, flipped=flipped))
 
 
 @pytest.fixture

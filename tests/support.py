@@ -157,7 +157,7 @@ def launches(ours):
 
 def families(ours):
     """Of the newest Plan's GEMMs."""
-    return [launch.family for launch in launches(ours) if launch.choice]
+    return [launch.family for launch in launches(ours) if launch.name.startswith("gemm_")]
 
 
 def python(code, *arguments, prefix=(), check=True, **environment):

@@ -1,4 +1,4 @@
-"""Every default, as users have them: cached Plans, the short timing, and builds in the background."""
+"""Every default, as users have them: cached Plans, and builds and tuning in the background."""
 
 import pytest
 

@@ -218,16 +218,16 @@ def test_ctrl_c_interrupts_a_compile():
     python(
         INTERRUPTED
         + """
-from armnn_ep.engine import planner
-session, compile_plan = on_opencl(MODEL).session, planner.compile_plan
+from armnn_ep.engine import compile_worker
+session, compile_plan = on_opencl(MODEL).session, compile_worker.compile_plan
 def endless(graph, samples, target, after_pass):
     os.kill(os.getpid(), signal.SIGINT)
     while True:
         after_pass(), time.sleep(0.01)
-planner.compile_plan = endless
+compile_worker.compile_plan = endless
 with pytest.raises(KeyboardInterrupt):
     session.run(None, FEEDS[2])
-planner.compile_plan = compile_plan
+compile_worker.compile_plan = compile_plan
 assert_close(session.run(None, FEEDS[2])[0], EXPECTED[2])"""
     )
 

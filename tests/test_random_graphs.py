@@ -146,7 +146,7 @@ def test_the_graphs_draw_on_every_operator():
 
 @OVERFLOWS
 @pytest.mark.parametrize("share", range(SHARES))
-def test_random_graphs(share, pretend):
+def test_random_graphs(share, pretend, random_schedules):
     profile, target = KINDS[share % len(KINDS)]
     pretend(**ALL_PROFILES.get(profile, {}))
     # A false alarm of the check against the CPU provider is a warning, which fails the test.

@@ -1,32 +1,37 @@
 """Runs candidate kernels on the device. Each gives a time, "wrong" or "refused"."""
 
+import contextlib
+import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
-from armnn_ep.compiler import compile_plan
 from armnn_ep.compiler.compiled_plan import CompiledPlan
 from armnn_ep.ir.errors import KernelRefused
 from armnn_ep.ir.graph import Array, Graph
 from armnn_ep.ir.plans.example import Sample
 from armnn_ep.ir.plans.plan import Plan
-from armnn_ep.ir.plans.schedule import Choice
+from armnn_ep.ir.plans.schedule import Problem, Schedule
 from armnn_ep.kernels.target import Target
 from armnn_ep.runtime.replay.executable import Executable
+from armnn_ep.runtime.replay.pausing import runs_paused
 from armnn_ep.runtime.replay.stream import Stream
+from armnn_ep.runtime.workers.jobs import current_job
 from armnn_ep.verify.comparison import FLOAT32_TOLERANCE, HALF_TOLERANCE, compare
-
-T = TypeVar("T")
-
-BUILD_SHARE = 0.8  # of a limited time; the rest is for runs
 
 
 class Session(Protocol):
-    """Whose programs and memory the candidates use."""
+    """Whose compiler, programs and memory the candidates use."""
+
+    def compile(self, graph: Graph, samples: Sequence[Sample], target: Target) -> CompiledPlan: ...
+
+    def search_space(
+        self, graph: Graph, samples: Sequence[Sample], target: Target
+    ) -> dict[Problem, list[Schedule]]: ...
 
     def load(self, graph: Graph, compiled: CompiledPlan, target: Target) -> Executable: ...
 
@@ -40,15 +45,20 @@ class Case:
     inputs: Any  # as the replay loop takes them
     expected: Sequence[Array] | None = None  # If none are given, the first candidate's are right.
     is_exact: bool = False  # whether they are whole numbers, from which a fault is one or more off
+    seconds: float = 0  # that its runs have taken so far
 
 
 @dataclass
 class Timing:
     """The least of each time over the runs, in microseconds."""
 
-    plan: Plan
-    whole: float = float("inf")  # a run, as its caller sees it
-    gemms: dict[Choice, float] = field(default_factory=dict)  # by the device's clock
+    executable: Executable
+    whole: float = math.inf  # a run, as its caller sees it
+    problems: dict[Problem, float] = field(default_factory=dict)  # by the device's clock
+
+    @property
+    def plan(self) -> Plan:
+        return self.executable.plan
 
 
 @dataclass(frozen=True)
@@ -62,54 +72,55 @@ Outcome: TypeAlias = Timing | Failure
 
 
 def measure(
-    session: Session, case: Case, candidates: Sequence[Target],
-    runs: int = 0, seconds: float = float("inf"), merged: bool = False,
+    session: Session, case: Case, candidates: Sequence[Target | Executable],
+    runs: int = 0, merged: bool = False,
 ) -> list[Outcome]:  # fmt: skip
-    """Checks each candidate that there is time to build, and then times those that are right.
+    """Checks each target's candidate, and then times those that are right. An executable is trusted.
 
     Launches are timed one by one, unless they are to be `merged` as in ordinary runs.
     """
-    end, stream = time.monotonic() + seconds, session.new_stream(profiles=not merged)
-    outcomes: list[Outcome] = []
-    timed: list[tuple[Timing, Callable[[], list[Array]]]] = []
-    for target in _within(BUILD_SHARE * seconds, candidates):
-        try:
-            plan, run = _loaded(session, case, target, stream, merged)
-            outcomes.append(_checked(case, run(), target) or Timing(plan))
-        except KernelRefused as refusal:
-            outcomes.append(Failure("refused", str(refusal), refusal.group_size))
-        if isinstance(outcomes[-1], Timing):
-            timed.append((outcomes[-1], run))
+    stream = session.new_stream(profiles=not merged)
+    outcomes = [
+        Timing(each)
+        if isinstance(each, Executable)
+        else _tried(session, case, each, stream, merged)
+        for each in candidates
+    ]
     stream.take_times()
+    timings = [each for each in outcomes if isinstance(each, Timing)]
     # They take turns, since a GPU raises its clock as it gets work.
-    for _ in _within(end - time.monotonic(), range(runs)):
-        for timing, run in timed:
-            start = time.perf_counter()
-            run()
-            timing.whole = min(timing.whole, 1e6 * (time.perf_counter() - start))
-            gemms: Counter[Choice] = Counter()
-            for kernel in stream.take_times():
-                if kernel.launch.choice:
-                    gemms[kernel.launch.choice] += kernel.nanoseconds
-            timing.gemms = {c: min(t / 1e3, timing.gemms.get(c, t)) for c, t in gemms.items()}
+    for timing in timings * runs if len(timings) == len(outcomes) else ():
+        timing.whole = min(timing.whole, 1e6 * _run(case, timing.executable, stream)[1])
+        times: Counter[Problem] = Counter()
+        for kernel in stream.take_times():
+            if kernel.launch.choice:
+                times[kernel.launch.choice.problem] += kernel.nanoseconds
+        timing.problems = {p: min(t / 1e3, timing.problems.get(p, t)) for p, t in times.items()}
     return outcomes
 
 
-def _loaded(
-    session: Session, case: Case, target: Target, stream: Stream, merged: bool
-) -> tuple[Plan, Callable[[], list[Array]]]:
-    plan, constants = compile_plan(case.graph, case.samples, target)
-    compiled = CompiledPlan.of(case.graph, plan if merged else plan.unmerged(), constants)
-    executable = session.load(case.graph, compiled, target)
-
-    def run() -> list[Array]:
-        stream.add(executable, case.inputs)
-        return stream.run(case.inputs, case.graph.output_types)
-
-    return plan, run
+def _tried(session: Session, case: Case, target: Target, stream: Stream, merged: bool) -> Outcome:
+    compiled = session.compile(case.graph, case.samples, target)
+    if not merged:
+        compiled = compiled._replace(plan=compiled.plan.unmerged())
+    try:
+        executable = session.load(case.graph, compiled, target)
+        return _fault(case, _run(case, executable, stream)[0], target) or Timing(executable)
+    except KernelRefused as refusal:
+        return Failure("refused", str(refusal), refusal.group_size)
 
 
-def _checked(case: Case, outputs: list[Array], target: Target) -> Failure | None:
+def _run(case: Case, executable: Executable, stream: Stream) -> tuple[list[Array], float]:
+    stream.add(executable, case.inputs)
+    with contextlib.nullcontext() if current_job().is_urgent else runs_paused():
+        start = time.perf_counter()
+        outputs = stream.run(case.inputs, case.graph.output_types)
+        seconds = time.perf_counter() - start
+    case.seconds += seconds
+    return outputs, seconds
+
+
+def _fault(case: Case, outputs: list[Array], target: Target) -> Failure | None:
     if case.expected is None:
         case.expected = outputs
     if case.is_exact:  # Sound float16 dot products may still be off by a last bit.
@@ -119,13 +130,3 @@ def _checked(case: Case, outputs: list[Array], target: Target) -> Failure | None
     tolerance = HALF_TOLERANCE if target.settings.is_relaxed else FLOAT32_TOLERANCE
     check = compare("outputs", outputs, list(case.expected), tolerance)
     return None if check.passed else Failure("wrong", f"{check.measure} is {check.error}")
-
-
-def _within(seconds: float, items: Sequence[T]) -> Iterator[T]:
-    """Stops before an item that, if it took as long as the longest so far, would end too late."""
-    end, longest = time.monotonic() + seconds, 0.0
-    for item in items:
-        if (start := time.monotonic()) + longest > end:
-            return
-        yield item
-        longest = max(longest, time.monotonic() - start)

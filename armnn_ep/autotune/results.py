@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from armnn_ep.kernels.target import Target
 from armnn_ep.runtime.programs.stores import CacheFolder
@@ -13,19 +13,21 @@ from armnn_ep.runtime.release import code_hash
 
 class Result(NamedTuple):
     verdict: Literal["right", "wrong", "refused"]
-    microseconds: float = 0  # if it was timed
-    estimate: float = 0  # of that time, by its family
+    ratio: float = 1  # of its time to the untuned candidate's, if it was timed
 
 
-def read(cache_dir: Path, target: Target) -> dict[str, dict[str, Result]]:
-    """By sample and candidate. Another release or driver starts anew."""
+Row: TypeAlias = dict[str, Result]  # by candidate, in the order in which they were tried
+
+
+def read(cache_dir: Path, target: Target) -> dict[str, Row]:
+    """By sample or problem. Another release or driver starts anew."""
     table = json.loads(CacheFolder(cache_dir).get(_key(target)) or "{}")
     return {sample: {c: Result(*r) for c, r in row.items()} for sample, row in table.items()}
 
 
-def keep(cache_dir: Path, target: Target, sample: str, row: Mapping[str, Result]) -> None:
-    table = read(cache_dir, target) | {sample: row}
-    CacheFolder(cache_dir).put(_key(target), json.dumps(table, sort_keys=True).encode())
+def keep(cache_dir: Path, target: Target, rows: Mapping[str, Row]) -> None:
+    table = read(cache_dir, target) | dict(rows)
+    CacheFolder(cache_dir).put(_key(target), json.dumps(table).encode())
 
 
 def _key(target: Target) -> str:

@@ -78,7 +78,7 @@ def failing_families(
         sample = f"self-test of {family}"
         if not (row := results.read(cache_dir, target).get(sample)):
             row = {family: _result(run_test(session, target, family, tests[family]), family)}
-            results.keep(cache_dir, target, sample, row)
+            results.keep(cache_dir, target, {sample: row})
         if row[family].verdict != "right":
             report_fallback("it is left out", f"{family} failed its test on {target.device.name}")
             failing.add(family)

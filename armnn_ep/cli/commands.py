@@ -8,7 +8,7 @@ import click
 
 from armnn_ep.cli import arguments, tables
 from armnn_ep.cli.doctor import doctor
-from armnn_ep.cli.output import FAILED, Command, show, working
+from armnn_ep.cli.output import FAILED, Command, progress_bar, show, working
 from armnn_ep.cli.report import write_report
 from armnn_ep.cli.run import run
 from armnn_ep.engine.diagnostics.profiling import write_trace
@@ -183,9 +183,8 @@ def profile(
 )
 def tune(model: str, options: dict[str, str], as_json: bool, **given: Any) -> None:
     """Find faster schedules for MODEL on this device. Later sessions use them."""
-    report = measuring.tune(
-        model, options=options, progress=lambda text: click.echo(text, err=True), **given
-    )
+    with progress_bar("Tuning") as progress:
+        report = measuring.tune(model, options=options, progress=progress, **given)
     show(report, tables.tune, as_json)
     _exit_by(report.check)
 

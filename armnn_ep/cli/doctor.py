@@ -78,6 +78,8 @@ def _device(device: "DeviceFindings") -> Parts:
             f"{peaks.float32_flops_per_second / 1e9:,.0f} GFLOP/s in float32"
             + (f" and {half / 1e9:,.0f} in float16." if half else ".")
         )
+    if tuned := device.tuned:
+        yield f"Tuning has made {len(tuned)} kernels faster on it. The report names their schedules."
     if notable := [check for check in checks if check.outcome.result not in ("ok", "skipped")]:
         yield table(
             ("Check", "Result", "Avoided by", "Detail"),

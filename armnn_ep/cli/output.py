@@ -4,11 +4,13 @@ import dataclasses
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 from rich.console import Console, RenderableType
+from rich.progress import Progress
 from rich.status import Status
 
 from armnn_ep.ir.errors import ArmNNError
@@ -43,6 +45,14 @@ def tell(message: str) -> None:
 
 def working(message: str) -> Status:
     return Console(stderr=True).status(message)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+    """The result takes the share that is done."""
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=1)
+        yield lambda share: bar.update(task, completed=share)
 
 
 def show(result: Any, render: Callable[[Any], Iterable[RenderableType]], as_json: bool) -> None:

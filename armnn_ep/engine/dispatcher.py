@@ -37,7 +37,7 @@ class Fit(NamedTuple):
 
 class Dispatcher:
     def __init__(self, planner: Planner, streams: Callable[[], Iterable[Stream]]) -> None:
-        self._planner, self._state, self._streams = planner, planner.state, streams
+        self._planner, self._state, self.streams = planner, planner.state, streams
         self._policy = RecompilePolicy()
         self.lock = Lock()  # Runs that cannot go on without a new Plan take it.
         self._state.on_miss.append(weakref.WeakMethod(self.generalise))
@@ -193,14 +193,16 @@ class Dispatcher:
                 )
 
         def listen() -> None:
-            for stream in self._streams():
+            for stream in self.streams():
                 stream.native.reports_poor_fit = True
 
         self._state.background.add(key, attempt, listen)
 
-    def announce(self, executable: Executable) -> None:
-        for stream in self._streams():
+    def announce(self, executable: Executable, at_once: bool = False) -> None:
+        """With `at_once`, even a stream that has an ideal Plan chooses anew."""
+        for stream in self.streams():
             stream.bind_ahead(executable)
+            stream.native.is_outdated |= at_once
 
     def _next(self, samples: list[Sample], fit: Fit | None) -> tuple[list[Sample], Generality]:
         generality = Generality(fit.executable.plan.example.generality) if fit else None

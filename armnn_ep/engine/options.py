@@ -81,6 +81,7 @@ class Options:
     tuning_level: int = field(
         default=0, metadata={"read": _one_of({str(level): level for level in range(4)})}
     )
+    background_tuning: bool = field(default=True, metadata={"read": _one_of(_SWITCH)})
     tuning_file: Path | None = field(default=None, metadata={"read": _path})
     kernel_profiling: bool = field(default=False, metadata={"read": _one_of(_SWITCH)})
     debug: bool = field(default=False, metadata={"read": _one_of(_SWITCH)})

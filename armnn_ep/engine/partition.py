@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from armnn_ep.engine.background_tuner import BackgroundTuner
 from armnn_ep.engine.diagnostics.debugging import dump
 from armnn_ep.engine.dispatcher import Dispatcher
 from armnn_ep.engine.fallback.arbiter import Arbiter
@@ -35,6 +36,9 @@ class Partition:
         if state.use_cpu:
             self.arbiter = Arbiter(self.planner, self.dispatcher, self.routing)
         self.cpu = self.arbiter.cpu if self.arbiter else None
+        self.tuner = None
+        if state.tunes_itself:
+            self.tuner = BackgroundTuner(self.planner, self.dispatcher, self.routing, self.arbiter)
         self._unused: Stream | None = None  # a stream that is prepared for the first run
         self._taking = Lock()
 
@@ -95,6 +99,8 @@ class Partition:
             with self._taking:
                 unused, self._unused = self._unused, None
             stream[0] = (unused or self._add_stream()).native
+        if self.tuner:
+            self.tuner.on_run(self._streams[stream[0]], inputs)
         if self.arbiter:
             return self.arbiter.route(self._streams[stream[0]], inputs, size_class)
         self.dispatcher.prepare(self._streams[stream[0]], inputs)

@@ -4,34 +4,29 @@ import contextlib
 import logging
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
-from armnn_ep.autotune.calibration import calibrated
+from armnn_ep.autotune import tuner
 from armnn_ep.autotune.fallbacks import report_fallback
 from armnn_ep.autotune.harness import Case
 from armnn_ep.autotune.self_test import failing_families
-from armnn_ep.autotune.tuner import tune, tune_switches
-from armnn_ep.compiler import compile_plan
+from armnn_ep.autotune.tuner import TRIES, Search
 from armnn_ep.compiler.compiled_plan import CompiledPlan
 from armnn_ep.engine import build_log
-from armnn_ep.engine.compile_worker import compiled_apart
 from armnn_ep.engine.session_state import SessionState
 from armnn_ep.engine.storage.plan_cache import PlanCache, noting_reads
 from armnn_ep.ir.errors import KernelRefused, WrongResults
-from armnn_ep.ir.graph import Graph, fingerprint
+from armnn_ep.ir.graph import Graph
 from armnn_ep.ir.plans.example import Example, Generality, NeedsData, Sample
 from armnn_ep.ir.plans.plan import Plan
+from armnn_ep.ir.plans.schedule import Problem
 from armnn_ep.ir.plans.settings import Switch
 from armnn_ep.ir.plans.speculations import SpeculationFailed
 from armnn_ep.kernels.target import Target
 from armnn_ep.runtime.replay.executable import Executable
-from armnn_ep.runtime.workers.jobs import current_job
 from armnn_ep.runtime.workers.threads import Lock
 
 MAX_PLANS = 32
-NODES_PER_WORKER = 12  # a guess at how many workers a first Plan will keep busy
 
 
 class Planner:
@@ -40,11 +35,11 @@ class Planner:
         self.executables: deque[Executable] = deque(maxlen=MAX_PLANS)
         self.compilations = 0
         self.target = state.target  # less the speculations that failed and what the driver refused
-        if state.tuning.schedules and (names := state.tuning.schedules.get(self._switches_name)):
-            flipped = [each.value for each in Switch if str(each.name).lower() in names.split()]
-            self.target = self.target.with_settings(flipped=Switch(sum(flipped)))
+        if tuned := state.tuning.schedules:
+            flipped = Switch.of(tuned.get(tuner.switches_name(graph, self.target), ""))
+            self.target = self.target.with_settings(flipped=flipped)
         self._changing = Lock()
-        self._cache = PlanCache(graph, state.options.cache_dir, state.weights)
+        self._cache = PlanCache(graph, state.options.cache_dir, state.weights, state.tunes_itself)
 
     def compile(
         self,
@@ -77,7 +72,13 @@ class Planner:
 
     def trial(self, graph: Graph, samples: Sequence[Sample], target: Target) -> Executable:
         """A Plan that answers no run, for this graph or a part of it."""
-        return self.state.load(graph, self._compiled(graph, samples, target), target)
+        return self.state.load(graph, self.state.compile(graph, samples, target), target)
+
+    def put_first(self, executable: Executable, compiled: CompiledPlan, reads: set[str]) -> None:
+        """A Plan that was tuned in the background. It wins where another fits as well."""
+        self._cache.keep(compiled, reads, self.target, is_tuned=True)
+        with self._changing:
+            self.executables.appendleft(executable)
 
     def drop(self, executable: Executable) -> None:
         with self._changing, contextlib.suppress(ValueError):
@@ -96,29 +97,32 @@ class Planner:
                 self.fall_back(KernelRefused(str(WrongResults(f"the kernel family {last}"))))
         return not failed
 
-    @cached_property
-    def _switches_name(self) -> str:
-        """Of the tuning file's entry for this partition."""
-        precision = "relaxed" if self.state.target.settings.is_relaxed else "exact"
-        return f"switches {self.state.target.name} {precision} {fingerprint(self.graph.nodes)[:16]}"
-
     def _tune(self, plan: Plan, case: Case, target: Target) -> bool:
-        """The problems that are below the options' level. Returns whether the Plan is outdated."""
+        """What is below the options' level. Returns whether the Plan is outdated."""
         file, level = self.state.tuning, self.state.options.tuning_level
-        if level and plan.choices and target.switches and self._switches_name not in file.levels:
-            flipped = tune_switches(self.state, case, target, self.state.progress)
-            file.keep({self._switches_name: " ".join(str(s.name).lower() for s in flipped)}, level)
-            self.target = self.target.with_settings(flipped=flipped)
-            return True
-        if not (wanted := {each for each in plan.choices if file.levels.get(each.name, 0) < level}):
+
+        def is_wanted(problem: Problem) -> bool:
+            return file.levels.get(problem.name, 0) < level
+
+        if not (level and plan.choices):
             return False
+        name, cache_dir = tuner.switches_name(self.graph, target), self.state.options.cache_dir
+        switches = Switch.NONE if name in file.levels or not target.switches else ~Switch.NONE
+        if not (switches or any(map(is_wanted, plan.choices))):
+            return False
+        search = Search(self.state, case, target, cache_dir, switches, is_wanted, TRIES[level])
         try:
-            schedules = tune(self.state, case, target, wanted, level, self.state.progress)
+            for share in search.steps():
+                self.state.progress(share)
         except SpeculationFailed as failure:
             self.deoptimise(failure)
             return True
-        file.keep(schedules, level)
-        return bool(schedules)
+        found = {problem.name: s.name for problem, s in plan.choices.items() if is_wanted(problem)}
+        if search.gains_on(target):
+            found |= {p.name: search.best.settings.tuned.get(p.name, "") for p in search.problems}
+            self.target = self.target.with_settings(flipped=search.best.settings.flipped)
+        file.keep(found | ({name: self.target.settings.flipped.text} if switches else {}), level)
+        return True
 
     def deoptimise(self, failure: SpeculationFailed) -> None:
         """Drops all Plans, since any of them may rest on these speculations."""
@@ -163,31 +167,13 @@ class Planner:
                     if _is_made_for(compiled.plan.example, samples, generality):
                         return self.state.load(self.graph, compiled, target), target
                 with noting_reads() as reads:
-                    compiled = self._compiled(self.graph, samples, target)
+                    compiled = self.state.compile(self.graph, samples, target)
                 self.compilations += 1
-                if not self._learns_from_device(compiled.plan, usual):
+                if self.passes_self_tests(compiled.plan, of_all_families=False):
                     self._cache.keep(compiled, reads, usual)
                     return self.state.load(self.graph, compiled, target), target
             except KernelRefused as refusal:
                 self.fall_back(refusal)
-
-    def _learns_from_device(self, plan: Plan, target: Target) -> bool:
-        """Whether a family of the Plan's has just failed its self-test, or had its costs corrected."""
-        if not self.passes_self_tests(plan, of_all_families=False):
-            return True
-        if timed := calibrated(self.state, self.state.options.cache_dir, target, plan):
-            with self._changing:
-                self.target = replace(self.target, corrections=timed.corrections)
-        return bool(timed)
-
-    def _compiled(self, graph: Graph, samples: Sequence[Sample], target: Target) -> CompiledPlan:
-        job = current_job()
-        if job.is_urgent:
-            self.state.device.programs.start_workers(len(graph.nodes) // NODES_PER_WORKER)
-        compiled = None if job.is_urgent else compiled_apart(graph, samples, target)
-        return compiled or CompiledPlan.of(
-            graph, *compile_plan(graph, samples, target, lambda *_: job.check())
-        )
 
 
 def _is_made_for(example: Example, samples: Sequence[Sample], generality: Generality) -> bool:

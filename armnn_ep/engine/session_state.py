@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from armnn_ep import targets
-from armnn_ep.autotune.calibration import with_stored_corrections
 from armnn_ep.autotune.tuning_file import TuningFile
 from armnn_ep.compiler.compiled_plan import CompiledPlan
+from armnn_ep.engine import compile_worker
 from armnn_ep.engine.background import Background
 from armnn_ep.engine.build_log import BuildLog
 from armnn_ep.engine.fallback.cpu_copy import CpuProvider
@@ -19,6 +19,7 @@ from armnn_ep.engine.storage.plan_cache import read_constant
 from armnn_ep.ir.graph import Array, Graph, Value
 from armnn_ep.ir.plans.example import Sample
 from armnn_ep.ir.plans.plan import Plan, Weight
+from armnn_ep.ir.plans.schedule import Problem, Schedule
 from armnn_ep.ir.plans.settings import Settings
 from armnn_ep.kernels.target import Target
 from armnn_ep.runtime import pocl
@@ -33,6 +34,8 @@ from armnn_ep.runtime.replay.watchdog import guess_budget
 from armnn_ep.runtime.workers import pool
 from armnn_ep.runtime.workers.jobs import current_job
 
+NODES_PER_WORKER = 12  # a guess at how many workers a first Plan will keep busy
+
 # Told of each compilation, once it has succeeded.
 OnCompile: TypeAlias = Callable[[Graph, Sequence[Sample], Target], None]
 
@@ -42,7 +45,7 @@ class SessionState:
         self,
         options: Options,
         device: Device,
-        progress: Callable[[str], None],
+        progress: Callable[[float], None],
         on_compile: OnCompile,
         cpu_provider: CpuProvider | None = None,
     ) -> None:
@@ -75,12 +78,25 @@ class SessionState:
             options.debug,
             self.tuning.schedules,
         )
-        target = targets.target_for(device.info, settings, device.query, options.target)
-        self.target = with_stored_corrections(target, options.cache_dir)
+        self.target = targets.target_for(device.info, settings, device.query, options.target)
+        is_guessed = not self.target.is_tried and device.info.kind != "cpu"
+        reads_inputs = cpu_provider is not None  # Otherwise they may be on the device.
+        may_tune = options.background_tuning and not is_timeless and reads_inputs
+        self.tunes_itself = may_tune and is_guessed
         self.allocator = PoolAllocator(
             device, source, options.memory_limit, self.target.shares_only_its_own_memory
         )
         self.weights = Weights(self.allocator)
+
+    def compile(self, graph: Graph, samples: Sequence[Sample], target: Target) -> CompiledPlan:
+        if current_job().is_urgent:
+            self.device.programs.start_workers(len(graph.nodes) // NODES_PER_WORKER)
+        return compile_worker.wherever_best(compile_worker.compiled, graph, samples, target)
+
+    def search_space(
+        self, graph: Graph, samples: Sequence[Sample], target: Target
+    ) -> dict[Problem, list[Schedule]]:
+        return compile_worker.wherever_best(compile_worker.search_space, graph, samples, target)
 
     def load(self, graph: Graph, compiled: CompiledPlan, target: Target) -> Executable:
         content = compiled.contents(graph)

@@ -36,6 +36,8 @@ def _generate_loops(nest: ParallelNest | SerialNest, target: Target) -> Kernel:
         return recurrent_step.generate(nest, slicing, target)
     if reduction.suits(nest, target):
         return reduction.generate(nest, target)
-    if tile := sliding_window.choose_tile(nest, target):
-        return sliding_window.generate(nest, tile, target)
-    return pointwise.generate(nest, target)
+    if not (chosen := sliding_window.choose_tile(nest, target)):
+        return pointwise.generate(nest, target)
+    if chosen.form:
+        return chosen.marked(sliding_window.generate(nest, chosen.form, target))
+    return chosen.marked(pointwise.generate(nest, target))

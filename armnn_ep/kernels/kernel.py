@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graphs.nests import Buffer
 from armnn_ep.ir.plans.plan import ErrorWord, Round
-from armnn_ep.ir.plans.schedule import Choice
+from armnn_ep.ir.plans.schedule import Choice, Schedule
 from armnn_ep.ir.procedures import Repeat
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.writing import syntax
@@ -94,6 +94,7 @@ class Kernel:
     attributes: tuple[str, ...] = ()  # any others, such as the size of its sub-groups
     operations: Size = 0
     choice: Choice | None = None  # where the tuner has a say
+    search_space: Callable[[], Sequence[Schedule]] = tuple  # what it may choose, best guess first
     nodes: tuple[str, ...] = ()
     repeat: Repeat | None = None
 

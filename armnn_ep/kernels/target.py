@@ -1,8 +1,8 @@
 """The questions that shared code asks about hardware. Each folder of `targets` answers them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from armnn_ep.ir.device import DeviceInfo
@@ -38,8 +38,6 @@ class Target(ABC):
     device: DeviceInfo
     settings: Settings
     reserved_local_bytes: int = 0
-    # Factors for the costs of GEMM tiles, by operand type and tile, from timing them on the device.
-    corrections: Mapping[str, Mapping[str, float]] = field(default_factory=dict, kw_only=True)
 
     name: ClassVar[str]
 

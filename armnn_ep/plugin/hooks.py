@@ -213,6 +213,8 @@ def release(pointer: Any) -> None:
         released.close()
     elif isinstance(released, Partition | CpuPartition) and released.cpu:
         released.cpu.rule_out("its session has ended")
+    if isinstance(released, Partition) and released.tuner:
+        released.tuner.stop()
 
 
 @atexit.register

@@ -11,14 +11,14 @@ from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.graph import Node
 
 
-def log_progress(message: str) -> None:
-    logging.getLogger("armnn_ep").info("armnn_ep: %s", message)
+def log_progress(share: float) -> None:
+    logging.getLogger("armnn_ep").info("armnn_ep: tuning is %.0f%% done.", 100 * share)
 
 
 @dataclass
 class Observer:
     compile: bool = True
-    progress: Callable[[str], None] = log_progress
+    progress: Callable[[float], None] = log_progress
     on_compile: OnCompile = lambda *_: None
     described: DeviceInfo | None = None  # an absent device, whose limits the verdicts also keep to
     # Of another session on the same model. A compiled model takes its Plans from them.

@@ -15,11 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from armnn_ep import ArmNNError
-from armnn_ep.autotune import tuner
 from armnn_ep.autotune.tuning_file import TuningFile
-from armnn_ep.engine import kernel_library, planner
+from armnn_ep.engine import kernel_library
 from armnn_ep.engine.storage import archive
-from armnn_ep.kernels.gemm import register_tiles
 from armnn_ep.runtime.devices import select_device
 from armnn_ep.runtime.programs import clcontext, stores
 from armnn_ep.runtime.programs.stores import CacheFolder
@@ -33,7 +31,6 @@ from tests.support import (
     ROOT,
     assert_close,
     assert_matches,
-    launches,
     model,
     on_cpu,
     python,
@@ -277,63 +274,6 @@ def test_a_mutated_cache_never_gives_other_code(data):
 
 
 # Tuning
-
-
-def test_tuning_is_kept_and_used(tmp_path, monkeypatch, pretend):
-    pretend(**PROFILES["mali"])
-    monkeypatch.setattr(
-        tuner, "WORTHWHILE", 1e9
-    )  # so that the last trial wins, whatever the clock says
-    file = tmp_path / "tuning.json"
-    untuned, tuned, later = (
-        launches(assert_matches(MODEL, FEEDS, tuning_file=file, tuning_level=level))[1].choice
-        for level in (0, 1, 0)
-    )
-    assert untuned != tuned == later
-    (entries,) = json.loads(file.read_text())["devices"].values()
-    assert entries.pop(tuned.problem.name) == [tuned.schedule.name, 1]
-    assert [name.split()[0] for name in entries] == ["switches"]
-
-
-def test_a_plan_with_nothing_left_to_tune_is_compiled_once(tmp_path, monkeypatch):
-    options = {"tuning_file": tmp_path / "tuning.json", "tuning_level": 1}
-    assert_matches(MODEL, FEEDS, **options)
-    monkeypatch.setattr(planner, "compile_plan", compile_plan := Mock(wraps=planner.compile_plan))
-    assert_matches(MODEL, FEEDS, **options)
-    assert compile_plan.call_count == 1
-
-
-def test_the_tuner_rejects_a_candidate_with_a_wrong_result(tmp_path, monkeypatch, pretend):
-    pretend(**PROFILES["mali"] | {"vendor_id": 0})
-    monkeypatch.setattr(tuner, "WORTHWHILE", 1e9)
-    render = register_tiles.render
-    monkeypatch.setattr(
-        register_tiles,
-        "render",
-        lambda name, **v: render(name, **v).replace(" += ", " -= " if v["rows"] == 8 else " += "),
-    )
-    assert launches(
-        assert_matches(
-            MODEL, FEEDS, tuning_file=tmp_path / "t.json", tuning_level=1, target="generic"
-        )
-    )[1].choice.schedule.name.startswith("register_tiles-2x8")
-
-
-def test_schedules_that_are_slower_together_are_not_kept(tmp_path, monkeypatch, pretend):
-    pretend(**PROFILES["mali"])
-    measure = tuner.measure
-
-    def planted(session, case, candidates, runs, merged=False):
-        outcomes = measure(session, case, candidates, runs, merged=merged)
-        for target, timing in zip(candidates, outcomes, strict=True):
-            timing.gemms = dict.fromkeys(timing.gemms, 1 if target.settings.trial == 1 else 2)
-            timing.whole = 1 + bool(target.settings.tuned)
-        return outcomes
-
-    monkeypatch.setattr(tuner, "measure", planted)
-    options = {"tuning_file": tmp_path / "tuning.json"}
-    before, after = (assert_matches(MODEL, FEEDS, tuning_level=n, **options) for n in (0, 1))
-    assert launches(before)[1].choice == launches(after)[1].choice
 
 
 @pytest.mark.caches_plans

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import armnn_ep
-from armnn_ep.engine import build_log, compile_worker, dispatcher, planner, recompile_policy
+from armnn_ep.engine import build_log, compile_worker, dispatcher, recompile_policy
 from armnn_ep.engine.kernel_library import KernelLibrary
 from armnn_ep.ir.plans.example import Generality
 from armnn_ep.runtime.programs.builder import Programs
@@ -53,13 +53,13 @@ def check(ours, proto, *feeds):
 @pytest.fixture
 def waits(monkeypatch):
     """The compilations that a caller waited for."""
-    found, compile_plan = [], planner.compile_plan
+    found, compile_plan = [], compile_worker.compile_plan
 
     def noting(graph, *others):
         found.extend([graph] * current_job().is_urgent)
         return compile_plan(graph, *others)
 
-    monkeypatch.setattr(planner, "compile_plan", noting)
+    monkeypatch.setattr(compile_worker, "compile_plan", noting)
     return found
 
 
@@ -104,7 +104,9 @@ def test_a_background_plan_is_compiled_in_a_worker_if_that_works(is_other_releas
     """The compiler reads the axes, and makes a table of the zero points."""
     if is_other_release:
         monkeypatch.setattr(compile_worker, "code_hash", lambda: "another")
-    monkeypatch.setattr(planner, "compile_plan", here := Mock(wraps=planner.compile_plan))
+    monkeypatch.setattr(
+        compile_worker, "compile_plan", here := Mock(wraps=compile_worker.compile_plan)
+    )
     node, weights = n_bits(64, 64, zeros="packed")
     ends = "(float[b,n,64] x) => (float[b,n] y)"
     proto = model(f"{ends} {{ {node} y = ReduceMax<keepdims=0>(t, axes) }}", axes=i64(2), **weights)
@@ -121,7 +123,7 @@ def test_freeing_a_session_kills_its_compiler(monkeypatch):
         children.put(pool.call(os.getpid))
         pool.call(time.sleep, 3600)
 
-    monkeypatch.setattr(planner, "compiled_apart", stuck)
+    monkeypatch.setattr(compile_worker, "_apart", stuck)
     ours = assert_matches(LAYER, SMALL, LARGE, rebuilds="background")
     child = children.get(timeout=60)
     time.sleep(0.2)
@@ -223,7 +225,7 @@ def test_a_failed_build_in_the_background_leaves_the_session_working(monkeypatch
     def out_of_memory(*_):
         raise armnn_ep.ArmNNError("out of memory")
 
-    monkeypatch.setattr(planner, "compile_plan", out_of_memory)
+    monkeypatch.setattr(compile_worker, "compile_plan", out_of_memory)
     for _ in range(3):
         check(ours, LAYER, LARGE)
         armnn_ep.wait_for_builds()
@@ -280,11 +282,13 @@ def test_a_long_wait_is_announced_once(monkeypatch, caplog):
     told, tell, compile_plan = (
         threading.Semaphore(0),
         build_log.BuildLog._tell,
-        planner.compile_plan,
+        compile_worker.compile_plan,
     )
     monkeypatch.setattr(build_log, "PATIENCE", 0)
     monkeypatch.setattr(build_log.BuildLog, "_tell", lambda *a: (tell(*a), told.release()))
-    monkeypatch.setattr(planner, "compile_plan", lambda *a: told.acquire() and compile_plan(*a))
+    monkeypatch.setattr(
+        compile_worker, "compile_plan", lambda *a: told.acquire() and compile_plan(*a)
+    )
     assert len(plans(assert_matches(LAYER, SMALL, LARGE))) == 2
     assert caplog.text.count("may take a while") == 1
 

@@ -41,7 +41,7 @@ def test_local_tiles(tile, pretend, force):
 @pytest.mark.parametrize("tile", [Tile(16, 3, 5), Tile(16, 1, 5, across=16)], ids=str)
 def test_attention_tiles(tile, pretend, monkeypatch):
     pretend(**PROFILES["desktop"])
-    monkeypatch.setattr(flash_attention, "choose_tile", lambda *_: tile)
+    monkeypatch.setattr(flash_attention, "ranked_tiles", lambda *_: [tile])
     feeds = attention_feeds(1, 2, 53, 91, 12, 44)
     assert_matches(
         untyped(ATTENTION.format("", "p"), feeds, dynamic=False, scale=np.float32(0.25)), feeds

@@ -25,14 +25,14 @@ def check(session):
 INTERRUPTED = (
     MODEL
     + """
-from armnn_ep.engine import planner
-session, compile_plan = opened(), planner.compile_plan
+from armnn_ep.engine import compile_worker
+session, compile_plan = opened(), compile_worker.compile_plan
 def interrupted(*arguments):
-    planner.compile_plan = compile_plan
+    compile_worker.compile_plan = compile_plan
     signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
     time.sleep(0.3)
     return compile_plan(*arguments)
-planner.compile_plan = interrupted
+compile_worker.compile_plan = interrupted
 """
 )
 

@@ -231,7 +231,7 @@ def test_the_capabilities_say_what_these_tests_show():
     ]
 
 
-def test_a_later_plan_repacks_a_weight_whose_host_copy_is_gone():
+def test_a_later_plan_repacks_a_weight_whose_host_copy_is_gone(draw_schedules):
     proto = model(
         "(float[N,64] x, float[M,64] z) => (float[N,M] y) { a = MatMul(x, w) t = Transpose(z) y = MatMul(a, t) }",
         w=WEIGHT,
@@ -239,7 +239,7 @@ def test_a_later_plan_repacks_a_weight_whose_host_copy_is_gone():
     ours = assert_matches(proto, {"x": X, "z": X})
     (partition,) = ours.provider.partitions
     assert partition.state.weights.host_bytes == 0
-    partition.planner.target = partition.planner.target.with_settings(trial=2)  # other panels
+    draw_schedules(lambda options: options[-1])  # other panels
     assert_close(
         ours.session.run(None, feeds := {"x": X[:1], "z": X})[0], on_cpu(proto).run(None, feeds)[0]
     )

@@ -21,7 +21,7 @@ class Suite:
     devices = ()
 
     @pytest.fixture(autouse=True)
-    def device(self, become, share):
+    def device(self, become, share, random_schedules):
         become(self.devices[share % len(self.devices)])
 
     @OVERFLOWS

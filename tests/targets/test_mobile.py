@@ -87,8 +87,7 @@ def each_tile(request, monkeypatch):
 
     def later_tiles(*arguments):
         first, *_ = choices = ranked(*arguments)
-        own = [each for each in choices if each.family is first.family]
-        whole = [each for each in own if each.choice.schedule.split_k == 1]
+        whole = [(s, family) for s, family in choices if family is first[1] and s.split_k == 1]
         return whole[request.param :] or choices
 
     monkeypatch.setattr(selection, "ranked", later_tiles)
@@ -255,7 +254,7 @@ def test_split_k(kind, ways, gpu, monkeypatch):
 
     def split(*arguments):
         choices = ranked(*arguments)
-        return [each for each in choices if each.choice.schedule.split_k == ways] or choices
+        return [each for each in choices if each[0].split_k == ways] or choices
 
     monkeypatch.setattr(selection, "ranked", split)
     feeds = {"x": rand(2, 96, 5, 7), "a": rand(3, 9, 96)}

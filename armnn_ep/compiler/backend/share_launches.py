@@ -36,7 +36,7 @@ def share_launches(graph: KernelGraph, target: Target) -> KernelGraph:
 
 def _can_share(first: Kernel, second: Kernel, target: Target) -> bool:
     are_plain = all(
-        each.family == "pointwise" and not (each.local_arrays or each.repeat or each.choice)
+        each.family == "pointwise" and not (each.local_arrays or each.repeat or each.ends_split_k)
         for each in (first, second)
     )
     return (
@@ -71,6 +71,7 @@ def _side_by_side(first: Kernel, second: Kernel) -> Kernel:
         declarations=(*first.declarations, *theirs, Declaration(start, "int", "first_groups")),
         groups=first.groups + second.groups,
         guards=first.guards + second.guards,
+        choice=None,
         operations=first.operations + second.operations,
         nodes=tuple(dict.fromkeys(first.nodes + second.nodes)),
     )

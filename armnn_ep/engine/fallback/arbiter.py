@@ -16,6 +16,7 @@ from armnn_ep.engine.options import UseCpu
 from armnn_ep.engine.planner import Planner
 from armnn_ep.ir.errors import ArmNNError, InvalidInput, KernelRefused, WrongResults
 from armnn_ep.ir.graph import Array
+from armnn_ep.ir.plans.plan import Plan
 from armnn_ep.runtime.replay.host_tensors import arrays_of, host_tensors
 from armnn_ep.runtime.replay.stream import Stream
 from armnn_ep.runtime.workers.jobs import current_job
@@ -85,6 +86,13 @@ class Arbiter:
             )
         self._failed.update(SIZE_CLASSES if lacks_kernels else [size_class])
         self._publish()
+
+    def after_tuning(self, plan: Plan) -> None:
+        """The Plan gave a checked one's outputs. It may win where that one lost."""
+        self.verdicts.keep_right(plan)
+        if self._has_lost:
+            self.verdicts.forget_races()
+            self._publish()
 
     def close_if_idle(self) -> None:
         if not (self._pending or ON_CPU in self.routing.native.routes):

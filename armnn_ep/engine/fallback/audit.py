@@ -62,7 +62,7 @@ class Audit:
             self._cpu.rule_out("a cache may be updated in place")
         if not self._cpu.is_possible:
             return self._planner.passes_self_tests(plan)
-        arrays = list(map(_lively, arrays_of(inputs, graph.input_types)))
+        arrays = list(map(lively, arrays_of(inputs, graph.input_types)))
         known = dict(zip(graph.inputs, arrays, strict=True))
         actual = self._on_device(executable, graph, known)
         if (expected := self._cpu.run(arrays)) is None:
@@ -170,7 +170,7 @@ def _may_update_in_place(plan: Plan, registers: Any, inputs: Any) -> bool:
     )
 
 
-def _lively(array: Array) -> Array:
+def lively(array: Array) -> Array:
     """Programs warm up on zeros, which most faults get right."""
     if array.dtype.kind != "f" or array.size <= MAX_SETTINGS or array.any():
         return array

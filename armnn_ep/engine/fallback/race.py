@@ -2,14 +2,14 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from armnn_ep.runtime import host
 from armnn_ep.runtime.native import library
+from armnn_ep.runtime.replay.pausing import runs_paused
 from armnn_ep.runtime.workers.jobs import current_job
-from armnn_ep.runtime.workers.threads import Lock, sleep
+from armnn_ep.runtime.workers.threads import Lock
 
 Timer: TypeAlias = Callable[[], float]  # runs once, and gives the seconds
 
@@ -19,7 +19,7 @@ CLEARLY = (
 LANDSLIDE = 4  # times as fast, which no load on the machine explains
 CALL = 2e-5  # seconds that a session of its own costs a partition, mostly to wake its threads
 FLOOR = 2e-5  # seconds that a launch and two copies take on the fastest GPU that we have timed
-TURN, LONG_RUN, PAUSE = 0.005, 0.2, 0.5  # seconds
+TURN, LONG_RUN = 0.005, 0.2  # seconds
 ROUNDS, LONG_ROUNDS = 5, 3
 BUSY_SHARE = 0.25  # of the cores; if other processes take more, the race is in doubt
 MAX_DOUBTS = 4  # After so many, the load is there to stay.
@@ -64,7 +64,7 @@ def race(on_device: Timer, on_cpu: Timer, earlier: Race | None) -> Race:
         start, others = time.monotonic(), host.others_seconds()
         for _ in range(LONG_ROUNDS if first.device + first.cpu > LONG_RUN else ROUNDS):
             for timer, times in ((on_device, device), (on_cpu, cpu)):
-                with _runs_paused():
+                with runs_paused():
                     runs = sum(library.routing_runs)
                     times.append(statistics.median(_turn(timer)))
                     is_disturbed |= library.routing_active_runs or runs != sum(library.routing_runs)
@@ -81,18 +81,3 @@ def _turn(timer: Timer) -> list[float]:
     while times[0] < 4 * TURN and time.monotonic() < end:
         times.append(timer())
     return times
-
-
-@contextmanager
-def _runs_paused() -> Iterator[None]:
-    """The process's own runs would disturb the timing. None waits for over `PAUSE`."""
-    library.routing_is_paused, end = True, time.monotonic() + PAUSE
-    try:
-        while library.routing_active_runs and time.monotonic() < end:
-            current_job().check()
-            sleep(0.001)
-        yield
-    finally:
-        library.routing_is_paused = False
-    sleep(2 * TURN)
-    current_job().check()

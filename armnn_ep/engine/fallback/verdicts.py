@@ -47,10 +47,10 @@ class Verdicts:
         return bool(self.races) and all(r.cpu_wins and not r.doubts for r in self.races.values())
 
     def is_right(self, plan: Plan) -> bool:
-        return _name_of(plan) in self._stored
+        return f"right {plan.name}" in self._stored
 
     def keep_right(self, plan: Plan) -> None:
-        self._keep({_name_of(plan): True})
+        self._keep({f"right {plan.name}": True})
 
     def keep_fault(self, nodes: str) -> None:
         self.fault = nodes
@@ -76,8 +76,3 @@ class Verdicts:
         self._stored = self._stored | findings
         # Another process may have added some.
         self._folder.put(self._name, json.dumps(self._read() | findings).encode())
-
-
-def _name_of(plan: Plan) -> str:
-    kernels = [launch.name for launch in plan.launches]  # Each ends in a hash of its source.
-    return f"right {hashlib.sha256(repr((kernels, plan.example)).encode()).hexdigest()[:32]}"

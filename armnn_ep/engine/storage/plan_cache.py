@@ -49,8 +49,9 @@ def noting_reads() -> Iterator[set[str]]:
 
 
 class PlanCache:
-    def __init__(self, graph: Graph, cache_dir: Path, weights: Weights) -> None:
-        self._graph, self._weights = graph, weights
+    def __init__(self, graph: Graph, cache_dir: Path, weights: Weights, takes_tuned: bool) -> None:
+        """`takes_tuned` admits Plans that were tuned in the background. They then come first."""
+        self._graph, self._weights, self._takes_tuned = graph, weights, takes_tuned
         self._folder = CacheFolder(cache_dir, "plans")
         self._found: dict[str, list[tuple[CompiledPlan, Any]]] = {}
 
@@ -58,7 +59,8 @@ class PlanCache:
         """Those that were there when it was first asked, unless their GEMMs were tuned since."""
         slots = self._slots(target)
         if slots[0] not in self._found:
-            entries = (json.loads(data) for data in map(self._folder.get, slots) if data)
+            names = [*(map(_for_tuned, slots) if self._takes_tuned else ()), *slots]
+            entries = (json.loads(data) for data in map(self._folder.get, names) if data)
             digest = cache(self._digest)
             self._found[slots[0]] = [
                 (CompiledPlan(*plan_codec.decode(entry["parts"], _from_text)), entry["tuned"])
@@ -67,7 +69,9 @@ class PlanCache:
             ]
         return [each for each, tuned in self._found[slots[0]] if tuned == _tuned(each, target)]
 
-    def keep(self, compiled: CompiledPlan, reads: set[str], target: Target) -> None:
+    def keep(
+        self, compiled: CompiledPlan, reads: set[str], target: Target, is_tuned: bool = False
+    ) -> None:
         if sum(table.nbytes for _, table in compiled.tables) > MAX_TABLE_BYTES:
             return
         entry = {
@@ -77,6 +81,9 @@ class PlanCache:
             "parts": plan_codec.encode(compiled, _as_text),
         }
         data, slots = json.dumps(entry).encode(), self._slots(target)
+        if is_tuned:  # It replaces what the same search had found before.
+            example = hashlib.sha256(repr(compiled.plan.example).encode()).digest()
+            return self._folder.put(_for_tuned(slots[example[0] % SLOTS]), data)
         taken = slots[hashlib.sha256(data).digest()[0] % SLOTS]
         self._folder.put(next(filter(self._folder.lacks, slots), taken), data)
 
@@ -110,6 +117,10 @@ class PlanCache:
             [nodes, [n.attributes for n in graph.nodes], values, ends], default=_as_text
         )
         return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _for_tuned(slot: str) -> str:
+    return f"{slot}-tuned"
 
 
 def _tuned(compiled: CompiledPlan, target: Target) -> list[str | None]:

@@ -1,5 +1,6 @@
 """A compiled partition, as data. Every size in it is a register of its size program."""
 
+import hashlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -212,6 +213,12 @@ class Plan:
     example: Example
     spare_arenas: int = 0  # The last so many hold only ports, and are made once a run needs them.
     token_axis: tuple[int, int] | None = None  # the input and axis whose size a cache grows by
+
+    @property
+    def name(self) -> str:
+        """The same for the same kernels and example."""
+        kernels = [launch.name for launch in self.launches]  # Each ends in a hash of its source.
+        return hashlib.sha256(repr((kernels, self.example)).encode()).hexdigest()[:32]
 
     @property
     def weights(self) -> list[Weight]:

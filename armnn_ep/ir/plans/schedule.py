@@ -1,5 +1,8 @@
-"""How a GEMM is tiled, and for which problem that was chosen."""
+"""How a kernel is tiled, and for which problem that was chosen."""
 
+import math
+import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -27,23 +30,30 @@ class Schedule(NamedTuple):
         return "{}-{}x{}x{}-{}x{}-{}-{}".format(*self) + stages
 
     @property
-    def tile(self) -> str:
-        """Its name without split-K, which does not change how fast a step is."""
-        return self._replace(split_k=1).name
-
-    @property
     def items(self) -> int:
         subtiles = self.rows // self.subtile_rows * (self.columns // self.subtile_columns)
         return subtiles * self.sliced_k * self.subtile_items
 
 
 class Problem(NamedTuple):
-    """A GEMM, described coarsely enough that what was tuned for it serves similar sizes."""
+    """A kernel's work, described coarsely enough that what was tuned for it serves similar sizes."""
 
     family: str  # the best that applies
     dtype: str
-    shape: tuple[int, ...]  # batch, rows, columns and K
+    shape: tuple[int, ...]  # of a GEMM: batch, rows, columns and K
     k_rank: int
+
+    @staticmethod
+    def of(family: str, dtype: str, shape: Iterable[int], k_rank: int) -> "Problem":
+        """Its sizes are rounded to half powers of two."""
+        rounded = (round(2 ** (round(2 * math.log2(max(size, 1))) / 2)) for size in shape)
+        return Problem(family, dtype, tuple(rounded), k_rank)
+
+    @staticmethod
+    def named(name: str) -> "Problem | None":
+        if not (parts := re.fullmatch(r"(\w+) (\w+) ([\dx]+) in (\d+)", name)):
+            return None
+        return Problem(parts[1], parts[2], tuple(map(int, parts[3].split("x"))), int(parts[4]))
 
     @property
     def name(self) -> str:

@@ -17,6 +17,14 @@ class Switch(Flag):
     SUB_GROUPS = auto()  # for reductions
     WINOGRAD = auto()
 
+    @property
+    def text(self) -> str:
+        return " ".join(str(each.name).lower() for each in self)
+
+    @staticmethod
+    def of(text: str) -> "Switch":
+        return Switch(sum(each.value for each in Switch if each.text in text.split()))
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -25,7 +33,6 @@ class Settings:
     debug: bool = False  # keep every stored tensor until the run ends
     tuned: Mapping[str, str] = field(default_factory=dict)  # a schedule's name for each problem
     flipped: Switch = Switch.NONE  # against the target's guess
-    trial: int | None = None  # for the tuner: give every problem the candidate of this rank
     without_families: frozenset[str] = frozenset()  # of kernels, which failed their self-test
     preferred_family: str | None = None  # for that test
     speculations: Speculation = ~Speculation(0)  # those that have not failed

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from armnn_ep.ir.graphs.nests import AttentionNest
+from armnn_ep.ir.plans.schedule import Problem, Schedule
+from armnn_ep.kernels import selection
 from armnn_ep.kernels.attention.family import FEW_QUERIES, AttentionFamily, Heads
 from armnn_ep.kernels.attention.scaffold import Scaffold
 from armnn_ep.kernels.kernel import Kernel
@@ -37,6 +39,12 @@ class Tile(NamedTuple):
     def items(self) -> int:
         return self.down * self.across
 
+    @property
+    def schedule(self) -> Schedule:
+        """That of its first product, which gives the scores."""
+        subtile = self.subtile_rows, self.subtile_keys
+        return Schedule(FlashAttention.name, self.rows, self.keys, 4, *subtile)
+
     def registers(self, heads: Heads) -> int:
         """Of a work-item: its scores, sums, their totals and its operands, without addresses."""
         m, n = self.subtile_rows, self.subtile_keys
@@ -59,7 +67,7 @@ class FlashAttention(AttentionFamily):
     registers: float = math.inf  # that a work-item may fill; if given, none spills for long sums
 
     def applies(self, heads: Heads, target: Target) -> bool:
-        return heads.queries >= FEW_QUERIES and bool(choose_tile(heads, target, self.registers))
+        return heads.queries >= FEW_QUERIES and bool(ranked_tiles(heads, target, self.registers))
 
     def pays(self, heads: Heads, is_masked: bool, target: Target) -> bool:
         score_bytes = 4 * heads.batch * heads.queries * heads.keys
@@ -68,19 +76,21 @@ class FlashAttention(AttentionFamily):
 
     def emit(self, nest: AttentionNest, target: Target) -> list[Kernel]:
         heads = Heads.of(nest)
-        tile = choose_tile(heads, target, self.registers)
-        assert tile
+        tiles = ranked_tiles(heads, target, self.registers)
+        problem = Problem.of(self.name, nest.b.dtype.name, heads[:5], 1)
+        chosen = selection.select(problem, lambda: ((t.schedule, t) for t in tiles), target)
+        tile = chosen.form
         scaffold = Scaffold(nest, tile.rows, units=target.device.compute_units)
         kernel = scaffold.kernel(
             self.name, "kernels/attention/flash_attention", tile.items,
             fetch=scaffold.fetch_floats(), **scaffold.ending(RUN - RUN % tile.keys), tile=tile,
             are_wide=heads.are_wide, has_room_for_totals=self.registers < math.inf,
         )  # fmt: skip
-        return [kernel]
+        return [chosen.marked(kernel)]
 
 
-def choose_tile(heads: Heads, target: Target, registers: float = math.inf) -> Tile | None:
-    """One that wastes little on padding, yet fills the device."""
+def ranked_tiles(heads: Heads, target: Target, registers: float = math.inf) -> list[Tile]:
+    """The first wastes little on padding, yet fills the device."""
     down = min(target.group_size, 128) // 8
     tiles = [Tile(down, rows, keys) for rows in (1, 2, 3, 4, 5) for keys in (4, 5, 6, 8)]
     if target.group_size >= 256:  # With few queries, more work-items to each shorten the wait.
@@ -94,7 +104,7 @@ def choose_tile(heads: Heads, target: Target, registers: float = math.inf) -> Ti
     if heads.are_wide:  # A unit holds few such groups, so only large ones hide their waits.
         most = max((tile.items for tile in fitting), default=0)
         fitting = [tile for tile in fitting if tile.items == most]
-    return min(fitting, key=lambda tile: _cycles(tile, heads, target), default=None)
+    return sorted(fitting, key=lambda tile: _cycles(tile, heads, target))
 
 
 def _cycles(tile: Tile, heads: Heads, target: Target) -> float:

@@ -4,14 +4,17 @@ A work-item takes a register tile of neighbouring positions, and reads once what
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graphs.nests import ParallelNest
 from armnn_ep.ir.guards import may_rely_on
+from armnn_ep.ir.plans.schedule import Problem, Schedule
 from armnn_ep.ir.rewriting import Substitution
 from armnn_ep.ir.scalars import Reduction, identity
 from armnn_ep.ir.sizes import Index
+from armnn_ep.kernels import selection
 from armnn_ep.kernels.elementwise.pointwise import CPU_CHUNK, vector_width, work_items, work_per_row
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import is_long
@@ -23,7 +26,8 @@ from armnn_ep.kernels.writing.masked_loads import writer_for
 from armnn_ep.kernels.writing.writer import Writer
 
 MAX_TAPS = 9  # along the tile; they are written out
-LENGTHS = (4, 3, 2)
+LENGTHS, LONG_LENGTHS = (4, 3, 2), (7, 8)  # Only the tuner tries the long ones.
+FAMILY = "sliding_window"
 
 
 class RegisterTile(NamedTuple):
@@ -32,7 +36,10 @@ class RegisterTile(NamedTuple):
     axis: int  # of the window, that runs the way of the tile
 
 
-def choose_tile(nest: ParallelNest, target: Target) -> RegisterTile | None:
+def choose_tile(
+    nest: ParallelNest, target: Target
+) -> selection.Selection[RegisterTile | None] | None:
+    """None if its windows do not slide. Where no tile is chosen, the pointwise kernel serves."""
     reductions = outer_reductions(nest.store.value)
     if nest.columns or len(nest.rows) < 2 or len(reductions) != 1:
         return None
@@ -56,10 +63,19 @@ def choose_tile(nest: ParallelNest, target: Target) -> RegisterTile | None:
     spare = sizes.hint(nest.rows.count) // (width * target.busy_items)
     # It holds a line of its windows and their totals. A quarter of the registers hold addresses.
     step, room = stride(reduction, along) / stride(reduction, tap), target.item_registers * 3 / 4
+    possible = [n for n in (*LENGTHS, *LONG_LENGTHS) if may_rely_on(extent >= n)]
     fitting = (n for n in LENGTHS if ((n - 1) * step + taps + n) * min(width, 4) <= room)
-    lengths = [n for n in fitting if n <= spare and may_rely_on(extent >= n)]
-    length = min(lengths, key=lambda n: -(-sizes.hint(extent) // n) * (n + taps), default=None)
-    return RegisterTile(length, width, axis) if length else None
+    lengths = [n for n in fitting if n <= spare and n in possible]
+    guess = min(lengths, key=lambda n: -(-sizes.hint(extent) // n) * (n + taps), default=1)
+
+    def options() -> Iterator[tuple[Schedule, RegisterTile | None]]:
+        for n in dict.fromkeys((guess, *possible, 1)):
+            family, tile = (FAMILY, RegisterTile(n, width, axis)) if n > 1 else ("pointwise", None)
+            yield Schedule(family, n, width, taps, n, width), tile
+
+    counts = nest.rows.count // channels, channels, sizes.product(reduction.extents)
+    problem = Problem.of(FAMILY, reduction.dtype.name, map(sizes.hint, counts), round(step))
+    return selection.select(problem, options, target)
 
 
 def generate(nest: ParallelNest, tile: RegisterTile, target: Target) -> Kernel:
@@ -84,7 +100,7 @@ def generate(nest: ParallelNest, tile: RegisterTile, target: Target) -> Kernel:
         for n, indices in enumerate(vectors):
             with writer.block(f"if ({writer.size(first + n >= wanted)})"):
                 writer.store([nest.store.at(nest.rows.loops, index) for index in indices])
-    return writer.signature.finish("sliding_window", str(writer.top), groups, target.group_size)
+    return writer.signature.finish(FAMILY, str(writer.top), groups, target.group_size)
 
 
 def _reduce_together(

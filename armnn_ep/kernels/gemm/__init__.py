@@ -12,7 +12,7 @@ from armnn_ep.kernels.target import Target
 
 
 def generate(nest: GemmNest, target: Target, copies: int) -> list[Kernel]:
-    choice, family, _ = choose_schedule(nest, target, copies)
+    choice, family, _ = selection = choose_schedule(nest, target, copies)
     schedule, parts, after = choice.schedule, Domain(), []
     if schedule.split_k > 1:
         parts, nest, ending = split(nest, schedule.split_k)
@@ -23,4 +23,4 @@ def generate(nest: GemmNest, target: Target, copies: int) -> list[Kernel]:
         * (1 + isinstance(nest, GatedNest))
         * (nest.batch + nest.rows + nest.columns + nest.k).count
     )
-    return [replace(kernel, operations=operations, choice=choice), *after]
+    return [selection.marked(replace(kernel, operations=operations)), *after]

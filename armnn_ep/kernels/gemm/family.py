@@ -63,6 +63,12 @@ class GemmFamily(ABC):
     def schedules(self, nest: GemmNest, shape: GemmShape, target: Target) -> Iterable[Schedule]:
         """Those that fit the device."""
 
+    def unranked_schedules(
+        self, nest: GemmNest, shape: GemmShape, target: Target
+    ) -> Iterable[Schedule]:
+        """More of them, which only the tuner tries."""
+        return ()
+
     @abstractmethod
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
         """An estimate of its time, in microseconds."""

@@ -30,6 +30,12 @@ from armnn_ep.kernels.writing.writer import Writer
 
 Tiles: TypeAlias = Sequence[tuple[int, int, int]]  # rows, columns, and terms in a step
 LONGEST_STEP, PART_TERMS = 16, 16  # terms
+LARGE_TILES = (
+    (8, 4),
+    (4, 8),
+    (8, 8),
+)  # They fill a phone's registers, but load less for each product.
+GROUPS = (8, 4), (4, 8), (32, 2), (16, 4), (4, 16), (2, 32), (32, 4), (16, 8), (8, 16)  # of tiles
 
 
 class VectorTiles(GemmFamily):
@@ -56,16 +62,33 @@ class VectorTiles(GemmFamily):
         return self.arithmetic.applies(nest, target)
 
     def schedules(self, nest: GemmNest, shape: GemmShape, target: Target) -> Iterable[Schedule]:
+        """Each is for one work-item, which leaves the work-group's shape to `_across`."""
+        return self._with_splits(self.tiles, nest)
+
+    def unranked_schedules(
+        self, nest: GemmNest, shape: GemmShape, target: Target
+    ) -> Iterator[Schedule]:
+        k = self.arithmetic.a_width
+        large = [Schedule(self.name, m, n, k, m, n) for m, n in LARGE_TILES]
+        large = [tile for tile in large if tile not in self.tiles]
+        yield from self._with_splits(large, nest)
+        for tile in self._with_splits(self.tiles + large, nest):
+            for down, across in GROUPS:
+                if down * across <= target.device.max_work_group:
+                    yield tile._replace(rows=tile.rows * down, columns=tile.columns * across)
+
+    def _with_splits(self, tiles: Sequence[Schedule], nest: GemmNest) -> list[Schedule]:
         is_packed = all(load.buffer.weight for load in find(Load, nest.b))
         is_whole = is_packed or sizes.is_multiple(nest.columns.count, 2 * WIDTH)
-        tiles = [tile for tile in self.tiles if is_whole or tile.columns == WIDTH]  # to move back
+        tiles = [tile for tile in tiles if is_whole or tile.columns == WIDTH]  # to move back
         splits = split_k.even_splits(nest, LONGEST_STEP)
         return [tile._replace(split_k=ways) for ways in splits for tile in tiles]
 
     def cost(self, schedule: Schedule, shape: GemmShape, target: Target) -> float:
         best, ways = self.tiles[0], schedule.split_k
         items = shape.batch * -(-shape.rows // best.rows) * -(-shape.columns // best.columns)
-        idling = max(1, target.busy_items / 2 / (items * ways))
+        # A split takes registers that are short, so only a nearly idle device starts with one.
+        idling = max(1, target.busy_items / 8 / (items * ways))
         rank = self.tiles.index(schedule._replace(split_k=1))
         time = ranked_microseconds(rank, shape, target) * idling
         # Adding up the parts costs about as much as so many more terms in each.
@@ -91,20 +114,21 @@ class _Loop(NamedTuple):
 class _Tile:
     def __init__(self, family: VectorTiles, nest: GemmNest, tile: Schedule, target: Target) -> None:
         self.family, self.arithmetic, self.nest = family, family.arithmetic, nest
-        self.writer, self.group_size, self.columns = Writer(), target.group_size, tile.columns
-        self.rows = min(tile.rows, sizes.bounds(nest.rows.count)[1])
+        self.writer, self.columns = Writer(), tile.subtile_columns
+        self.group_size = tile.items if tile.items > 1 else target.group_size
+        self.rows = min(tile.subtile_rows, sizes.bounds(nest.rows.count)[1])
         self.a, self.b = operands(
-            self.arithmetic.as_read(nest), tile.columns, self.arithmetic.k_together
+            self.arithmetic.as_read(nest), self.columns, self.arithmetic.k_together
         )
         self._is_computed = len(find(Load, self.b.value)) > 1  # as from scales and zero points
         if self._is_computed and target.item_registers <= 64:
             self.rows = min(self.rows, 3)  # They take one row's registers.
         self._is_ragged = not (self.b.padded or sizes.is_multiple(nest.columns.count, WIDTH))
         self._stopped: dict[tuple[int, Cursor], str] = {}  # by row, where the last loop left them
-        self.groups = self._place()
+        self.groups = self._place(tile.columns // self.columns if tile.items > 1 else None)
         self.taps, self.terms, self.k = self._divide_k(tile.k)
 
-    def _place(self) -> Size:
+    def _place(self, across: int | None) -> Size:
         """Finds the work-item's tile, and gives the number of work-groups."""
         nest, writer = self.nest, self.writer
         tiles = sizes.opaque(sizes.ceil_div(nest.rows.count, self.rows))
@@ -112,8 +136,8 @@ class _Tile:
         all_tiles = nest.batch.count * tiles
         # One CPU driver's compiler crashes if all work-items but one return.
         if all_tiles * panels == 1:
-            self.group_size = 1
-        across = _across(sizes.hint(all_tiles), sizes.hint(panels), self.group_size)
+            self.group_size = across = 1
+        across = across or _across(sizes.hint(all_tiles), sizes.hint(panels), self.group_size)
         down = self.group_size // across
         grid = [sizes.opaque(sizes.ceil_div(*n)) for n in ((all_tiles, down), (panels, across))]
         groups = sizes.product(grid)

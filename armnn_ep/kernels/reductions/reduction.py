@@ -1,13 +1,16 @@
 """Long reductions and what surrounds them. A team of work-items shares a row, and combines in a tree."""
 
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from armnn_ep.ir import sizes
 from armnn_ep.ir.graphs.nests import Domain, ParallelNest
+from armnn_ep.ir.plans.schedule import Problem, Schedule
 from armnn_ep.ir.rewriting import Substitution
 from armnn_ep.ir.scalars import FLOAT16, Load, Reduction, find, identity
 from armnn_ep.ir.sizes import Index, Size
+from armnn_ep.kernels import selection
 from armnn_ep.kernels.elementwise.pointwise import CPU_CHUNK, vector_width, work_items, work_per_row
 from armnn_ep.kernels.kernel import Kernel
 from armnn_ep.kernels.long_sums import RUN
@@ -23,6 +26,7 @@ SHORT_ROW = 16
 RADIX = 8  # how many members' results one of them combines between two barriers
 MAX_PITCH = 8  # Eight vectors side by side fill a cache line.
 MAX_KEPT = 4  # vectors of a row that a member keeps in registers, from one pass to the next
+GROUPS, MEMBERS = (64, 128, 256, 32), (32, 16, 64, 8, 128, 4, 256, 2)  # for the tuner
 
 
 class _Shape(NamedTuple):
@@ -32,6 +36,15 @@ class _Shape(NamedTuple):
     rows: int = 1  # how many a team takes, as the lanes of its vectors
     pitch: int = 1  # how many teams are interleaved among the work-items
     in_sub_groups: bool = False  # Then the team is the whole group.
+
+    @property
+    def family(self) -> str:
+        return sub_group_reduction.FAMILY if self.in_sub_groups else "reduction"
+
+    @property
+    def schedule(self) -> Schedule:
+        rows = self.group // self.size * self.rows
+        return Schedule(self.family, rows, 1, 1, self.rows, 1, sliced_k=self.size)
 
 
 def suits(nest: ParallelNest, target: Target) -> bool:
@@ -56,20 +69,40 @@ def _is_contiguous(reduction: Reduction) -> bool:
 def generate(nest: ParallelNest, target: Target) -> Kernel:
     length, writer = max(work_per_row(nest), SHORT_ROW), writer_for(target)
     if target.is_serial:
-        shape = _Shape()
         with work_items(writer, nest.rows.count, target, CPU_CHUNK // length) as (row, groups):
-            _Team(writer, nest, target, shape).write(row, "1")
-    else:
-        shape = _across_rows(nest, length, target) or _along_rows(nest, length, target)
-        size, pitch, teams = shape.size, shape.pitch, nest.rows.count // shape.rows
-        groups = sizes.ceil_div(teams, shape.group // size)
-        writer.line(f"const int member = get_local_id(0) / {pitch} % {size};")
-        writer.line(f"const int team = item_id / {size * pitch} * {pitch} + item_id % {pitch};")
-        # Teams past the last row repeat it, because every work-item must reach the barriers.
-        team = writer.variable(teams, f"min(team, {writer.size(teams)} - 1)")
-        _Team(writer, nest, target, shape).write(team, f"team < {writer.size(teams)}")
-    family = sub_group_reduction.FAMILY if shape.in_sub_groups else "reduction"
-    return writer.signature.finish(family, str(writer.top), groups, shape.group)
+            _Team(writer, nest, target, _Shape()).write(row, "1")
+        return writer.signature.finish("reduction", str(writer.top), groups, 1)
+    chosen = _choose_shape(nest, length, target)
+    shape = chosen.form
+    size, pitch, teams = shape.size, shape.pitch, nest.rows.count // shape.rows
+    groups = sizes.ceil_div(teams, shape.group // size)
+    writer.line(f"const int member = get_local_id(0) / {pitch} % {size};")
+    writer.line(f"const int team = item_id / {size * pitch} * {pitch} + item_id % {pitch};")
+    # Teams past the last row repeat it, because every work-item must reach the barriers.
+    team = writer.variable(teams, f"min(team, {writer.size(teams)} - 1)")
+    _Team(writer, nest, target, shape).write(team, f"team < {writer.size(teams)}")
+    kernel = writer.signature.finish(shape.family, str(writer.top), groups, shape.group)
+    return chosen.marked(kernel)
+
+
+def _choose_shape(nest: ParallelNest, length: int, target: Target) -> selection.Selection[_Shape]:
+    across = _across_rows(nest, length, target)
+    guess, reductions = (
+        across or _along_rows(nest, length, target),
+        outer_reductions(nest.store.value),
+    )
+
+    def shapes() -> Iterator[_Shape]:
+        yield guess
+        for group, size in itertools.product(GROUPS, MEMBERS):
+            pitch = min(group // size, MAX_PITCH) if across else 1
+            if size <= min(group, length) and group <= target.group_size:
+                yield _Shape(size, group, guess.rows, pitch)
+
+    family = "reduction_across" if across else guess.family
+    counts = sizes.hint(nest.rows.count), length
+    problem = Problem.of(family, reductions[0].dtype.name, counts, len(reductions))
+    return selection.select(problem, lambda: ((s.schedule, s) for s in shapes()), target)
 
 
 def _along_rows(nest: ParallelNest, length: int, target: Target) -> _Shape:

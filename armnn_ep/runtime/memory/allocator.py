@@ -67,7 +67,7 @@ class PoolAllocator:
         """`host_visible` is for a driver that shares with the host only what it allocates for that."""
         self.host_visible = host_visible
         self.meter, self.device, self._source = _Meter(), device, source
-        self._limit = min(limit or device.info.global_memory, device.info.global_memory)
+        self.limit = min(limit or device.info.global_memory, device.info.global_memory)
         self._lock = Lock()
         self._free: list[Memory] = []  # by size
         self._free_bytes = 0
@@ -105,13 +105,13 @@ class PoolAllocator:
                 f"{size} bytes exceed the device's largest buffer, {self.device.info.max_buffer}"
             )
         while self._free and (
-            2 * self._free_bytes > self.meter.current or self.meter.current + size > self._limit
+            2 * self._free_bytes > self.meter.current or self.meter.current + size > self.limit
         ):
             self._take(0)
-        if self.meter.current + size > self._limit:
+        if self.meter.current + size > self.limit:
             raise ArmNNError(
                 f"out of device memory: {size} more bytes, after {self.meter.current}, exceed "
-                f"the memory_limit of {self._limit}"
+                f"the memory_limit of {self.limit}"
             )
         try:
             memory = (

@@ -75,8 +75,8 @@ void forget_run(void);
 bool is_terminated(void);
 const void *own_run_options(void);
 int32_t size_class_of(const HostTensor *inputs, size_t count);
-void begin_run(void);
-void end_run(void);
+double begin_run(void);  // gives the time, for `end_run`
+void end_run(Routing *routing, double start);
 void count_run(Routing *routing, int32_t size_class, int32_t route);
 // Returns whether it ran. It does not without a session, or for an update in place.
 bool run_on_cpu(Routing *routing, void **values, const HostTensor *inputs, MakeOutput make_output, void *context, void **status);

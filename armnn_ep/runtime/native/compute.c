@@ -72,11 +72,11 @@ static void *read_input(void *kernel_context, size_t place, HostTensor *tensor, 
 // The Plan that answers. NULL means the CPU provider, unless the run's status says why there is none.
 static Binding *find_or_prepare(Stream **stream, Call *run, bool must_ask) {
   const Routing *routing = run->partition->routing;
-  const bool is_due = routing->review_at && run->polled > routing->review_at;
+  const bool is_due = (routing->review_at && run->polled > routing->review_at) || (routing->wake_at && routing->busy_nanoseconds > routing->wake_at);
   int32_t route = must_ask || is_due ? ASK_PYTHON : routing->routes[run->size_class];
   if (route == ON_CPU) return NULL;
   Binding *binding = NULL;
-  int32_t error = *stream && route == ON_DEVICE ? replay_find(*stream, run->inputs, &binding) : 0;
+  int32_t error = *stream && route == ON_DEVICE && !(*stream)->is_outdated ? replay_find(*stream, run->inputs, &binding) : 0;
   if (!error && (!binding || ((*stream)->reports_poor_fit && binding->registers[binding->dispatch_score]))) {
     if ((run->status = IN_PYTHON(prepare, run->partition, stream, run->inputs, run->size_class, &route))) return NULL;
     if ((is_cancelled(run) && run->status) || route == ON_CPU) return NULL;  // A build takes seconds.
@@ -90,9 +90,9 @@ static Binding *find_or_prepare(Stream **stream, Call *run, bool must_ask) {
 
 static bool try_cpu(Call *run) {
   void *failure = NULL;
-  begin_run();
+  const double start = begin_run();
   const bool has_ended = run_on_cpu(run->partition->routing, run->values, run->inputs, make_output, run, &failure);
-  end_run();
+  end_run(run->partition->routing, start);
   if (!failure) {
     if (has_ended && !run->status) count_run(run->partition->routing, run->size_class, ON_CPU);
     return has_ended || run->status;
@@ -105,9 +105,9 @@ static bool try_cpu(Call *run) {
 }
 
 static bool try_device(Call *run, Stream *stream, Binding *binding) {
-  begin_run();
+  const double start = begin_run();
   const char *error = exiting ? "armnn_ep: the process is exiting" : replay_run(stream, binding, run->inputs, make_output, is_cancelled, run);
-  end_run();
+  end_run(run->partition->routing, start);
   if (run->status) return true;
   if (binding->lacked_arena && !exiting) return false;
   if (!error) {

@@ -151,6 +151,7 @@ typedef struct Stream {
   int32_t counts_items;     // whether kernels do, since the driver would not tell of a killed one
   uint32_t launched_items;  // what their count should be
   int32_t reports_poor_fit;     // whether a run whose binding is not ideal asks for a better one
+  int32_t is_outdated;          // whether the next run asks, however well a binding fits
   int32_t wraps_host_memory;  // whether a buffer around the caller's memory saves a copy
   int64_t busy_items;         // the work-items that it takes to keep the device busy
   char *pinned;  // host memory that the device reaches at full speed

@@ -21,12 +21,16 @@ int32_t size_class_of(const HostTensor *inputs, size_t count) {
   return total ? 64 - __builtin_clzll(total) : 0;
 }
 
-void begin_run(void) {
+double begin_run(void) {
   for (int waited = 0; __atomic_load_n(&routing_is_paused, __ATOMIC_SEQ_CST) && waited < MAX_PAUSE; ++waited) nap();
   __atomic_add_fetch(&routing_active_runs, 1, __ATOMIC_SEQ_CST);
+  return replay_seconds();
 }
 
-void end_run(void) { __atomic_sub_fetch(&routing_active_runs, 1, __ATOMIC_SEQ_CST); }
+void end_run(Routing *routing, double start) {
+  __atomic_add_fetch(&routing->busy_nanoseconds, (uint64_t)(1e9 * (replay_seconds() - start)), __ATOMIC_RELAXED);
+  __atomic_sub_fetch(&routing_active_runs, 1, __ATOMIC_SEQ_CST);
+}
 
 void count_run(Routing *routing, int32_t size_class, int32_t route) {
   __atomic_add_fetch(&routing->runs[size_class][route], 1, __ATOMIC_RELAXED);

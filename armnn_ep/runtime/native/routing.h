@@ -15,6 +15,8 @@ typedef struct {
 typedef struct {
   int32_t routes[64];  // by size class
   double review_at;    // if not 0, the time from which runs ask again
+  uint64_t busy_nanoseconds;  // that its runs have taken, whoever answered
+  uint64_t wake_at;           // if not 0, runs ask once that time exceeds it
   uint64_t runs[64][2];  // by size class, and by who answered
   CpuSession *session;       // or NULL while there is none
   int32_t users;             // runs that may be in the session

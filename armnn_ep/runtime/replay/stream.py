@@ -105,6 +105,7 @@ class Stream:
         self, executable: Executable, registers: Any, current: Collection[Executable]
     ) -> None:
         """Makes this the stream's first choice, with memory enough, and forgets what is not current."""
+        self.native.is_outdated = False
         known = {e: self._ahead.pop(e) for e in tuple(self._ahead)} | self._bindings
         self._bindings = {
             e: known.get(e) or self._bind(e) for e in dict.fromkeys([executable, *current])

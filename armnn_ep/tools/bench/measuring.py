@@ -133,7 +133,7 @@ def _by_kind(kernels: Iterable[KernelProfile]) -> list[KindProfile]:
 
 def tune(
     model: Model, feeds: GivenFeeds | None = None, options: ProviderOptions = None, dims: Dims = None,
-    level: int = 1, progress: Callable[[str], None] = log_progress,
+    level: int = 1, progress: Callable[[float], None] = log_progress,
 ) -> TuneReport:  # fmt: skip
     before = open_observed(model, {**(options or {}), "tuning_level": 0})
     inputs = complete_feeds(before, feeds, dims)

@@ -115,6 +115,7 @@ def _try_device(
     options = {**given, "device": str(info.index)}
     try:
         target, to_try = call(probes.list_probes, options)
+        tuned = call(probes.tuned, options, Options.parse(given).cache_dir)
     except Lost as lost:
         return DeviceFindings(replace(info, problem=f"{lost.how}: {lost}"))
 
@@ -139,7 +140,7 @@ def _try_device(
             elif probe.operators:
                 remedy = f"exclude={probe.operators}"
         checks.append(Check(probe.name, outcome, dict(probe.options), remedy))
-    findings = DeviceFindings(info, target, checks)
+    findings = DeviceFindings(info, target, checks, tuned=tuned)
     if any(check.outcome.result == "skipped" for check in checks):
         return findings
     progress(f"{info.name}: bandwidth and arithmetic")

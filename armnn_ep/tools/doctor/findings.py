@@ -30,6 +30,8 @@ class DeviceFindings:
     target: str | None = None
     checks: Sequence[Check] = ()
     peaks: Peaks | None = None
+    # What tuning has found on it: by problem, a schedule and its share of the untuned time.
+    tuned: Mapping[str, tuple[str, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

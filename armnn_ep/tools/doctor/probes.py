@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from armnn_ep.autotune import self_test
+from armnn_ep.autotune import self_test, tuner
 from armnn_ep.autotune.fallbacks import REFUSED
 from armnn_ep.autotune.harness import Timing
 from armnn_ep.engine.options import Options as SessionOptions
@@ -54,6 +54,10 @@ class Outcome:
 
 def list_devices() -> list[DeviceInfo]:
     return [replace(info, problem=info.problem and scrubbed(info.problem)) for info in devices()]
+
+
+def tuned(options: Options, cache_dir: Path) -> dict[str, tuple[str, float]]:
+    return tuner.winners(cache_dir, _session(options).target)
 
 
 def list_probes(options: Options) -> tuple[str, list[Probe]]:
