@@ -119,5 +119,5 @@ def _cycles(tile: Tile, heads: Heads, target: Target) -> float:
     groups = heads.batch * math.ceil(heads.queries / tile.rows)
     items = math.ceil(groups / target.device.compute_units) * tile.items
     # Large tiles leave room for fewer groups, and too few work-items cannot hide their waits.
-    crowding = 1 + 2.27 * tile.local_bytes(heads) / unit.local_bytes
+    crowding = 1 + 2.27 * tile.local_bytes(heads) / (unit.local_bytes or target.local_memory)
     return each * math.hypot(crowding * items, unit.busy_items) / unit.multiply_adds
