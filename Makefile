@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 NATIVE := $(wildcard armnn_ep/runtime/native/*.[ch])
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow test-without test-features gpus gpus-quick wheels aarch64 lint conformance conformance-all soak soak-targets oclgrind versions abi pipelines driver
+.PHONY: demo test test-slow test-without test-features gpus gpus-quick wheels aarch64 windows lint conformance conformance-all soak soak-targets oclgrind versions abi pipelines driver
 
 demo: driver
 	$(BIN)/python -m examples.demo
@@ -30,7 +30,7 @@ gpus: driver
 	$(BIN)/python -m gpus.setup
 	$(BIN)/python -m gpus
 
-# manylinux wheels in dist, built from the sdist. `versions` and `aarch64` try them.
+# Wheels for Linux and Windows in dist, built from the sdist. `versions`, `aarch64` and `windows` try them.
 ARCHITECTURES := x86_64 aarch64
 wheels: $(VENV)/wheel-tools
 	rm -rf build/wheels dist/*.whl
@@ -41,6 +41,8 @@ wheels: $(VENV)/wheel-tools
 	    --config-settings=--build-option=--plat-name=linux_$$arch build/wheels/*.tar.gz; \
 	  auditwheel repair -w dist build/wheels/*_$$arch.whl; \
 	done
+	ZIG="$$($(BIN)/python -c 'import ziglang; print(*ziglang.__path__)')/zig" $(BIN)/pip wheel -q --no-deps \
+	  --no-cache-dir -w dist --config-settings=--build-option=--plat-name=win_amd64 build/wheels/*.tar.gz
 
 # The wheel for 64-bit Arm in an empty folder, and a small model checked with it under qemu.
 aarch64: wheels
@@ -92,12 +94,16 @@ versions: driver wheels
 # conda-forge, unless ONNXRUNTIME_INCLUDE names a folder that has them, of version 1.24 or later.
 HEADERS := .headers/include/onnxruntime/core/session
 ONNXRUNTIME_INCLUDE ?= $(HEADERS)
-abi: driver $(ONNXRUNTIME_INCLUDE)/onnxruntime_c_api.h
+abi: driver wheels $(ONNXRUNTIME_INCLUDE)/onnxruntime_c_api.h
 	@test -e "$$($(BIN)/python -c 'import sysconfig; print(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"), sep="/")')" || { \
 	  echo "The C example needs Python's shared library, so Debian's libpython3-dev is being installed."; \
 	  sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
 	  $$sudo apt-get update -q && $$sudo apt-get install -qy libpython3-dev; }
-	ONNXRUNTIME_INCLUDE="$(ONNXRUNTIME_INCLUDE)" $(BIN)/python -m pytest -q -m abi tests/plugin
+	ONNXRUNTIME_INCLUDE="$(ONNXRUNTIME_INCLUDE)" $(BIN)/python -m pytest -q -m abi tests/plugin tests/deployment
+
+# The wheel for Windows under Wine, on Intel's CPU driver. Needs micromamba.
+windows: wheels $(ONNXRUNTIME_INCLUDE)/onnxruntime_c_api.h
+	ONNXRUNTIME_INCLUDE="$(ONNXRUNTIME_INCLUDE)" $(BIN)/python -m gpus.windows
 
 $(HEADERS)/onnxruntime_c_api.h:
 	@command -v micromamba >/dev/null || { \

@@ -1,6 +1,13 @@
 """Builds the C library. It includes no Python header, so one wheel serves every Python version."""
 
+import os
 import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
 from glob import glob
 from pathlib import Path
 
@@ -14,8 +21,29 @@ NATIVE = "armnn_ep/runtime/native"
 
 
 class PlainLibrary(build_ext):
+    @property
+    def _is_for_windows(self) -> bool:
+        wheel = self.distribution.get_command_obj("bdist_wheel")
+        return (wheel.plat_name or sysconfig.get_platform()).startswith("win")
+
     def get_ext_filename(self, fullname: str) -> str:
-        return fullname.replace(".", "/") + ".so"
+        name = "armnn_ep.dll" if self._is_for_windows else "libarmnn_ep.so"
+        return str(Path(*fullname.split(".")[:-1], name))
+
+    def build_extension(self, extension: Extension) -> None:
+        if not self._is_for_windows:
+            return super().build_extension(extension)
+        # Microsoft's compiler lacks C99's arrays and POSIX's threads. Zig has both, on any system.
+        zig = shlex.split(os.getenv("ZIG", "")) or [sys.executable, "-m", "ziglang"]
+        with tempfile.TemporaryDirectory() as folder:  # It also writes files that we do not ship.
+            library, target = (
+                Path(folder, "armnn_ep.dll"),
+                Path(self.get_ext_fullpath(extension.name)),
+            )
+            options = "-target", "x86_64-windows-gnu", "-O2", "-shared", "-s", "-o", library
+            subprocess.run([*zig, "cc", *options, *extension.sources], check=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(library, target)
 
 
 class WithGeneratedFiles(build_py):
@@ -33,7 +61,7 @@ def write_declarations(module: Path) -> None:
     """The C headers as a cffi module. Parsing them at each start would take a fifth of a warm one."""
     text = "".join(Path(NATIVE, name).read_text() for name in ("replay.h", "routing.h", "shim.h"))
     ffi = cffi.FFI()
-    ffi.cdef(re.sub(r"^#.*", "", text, flags=re.MULTILINE))
+    ffi.cdef(re.sub(r"^#.*|^EXPORT ", "", text, flags=re.MULTILINE))
     ffi.set_source("declarations", None)
     ffi.emit_python_code(str(module))
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import click
@@ -25,8 +26,8 @@ def _output(*command: str) -> str:
     return subprocess.check_output(command, text=True)
 
 
-def _install_tools() -> None:
-    if missing := [package for package, file in _TOOLS.items() if not Path(file).exists()]:
+def install_tools(tools: Mapping[str, str]) -> None:
+    if missing := [package for package, file in tools.items() if not Path(file).exists()]:
         apt = ["sudo"] * (os.geteuid() != 0) + ["apt-get", "-qy"]
         subprocess.run([*apt, "update"], check=True)
         subprocess.run([*apt, "install", "--no-install-recommends", *missing], check=True)
@@ -54,22 +55,27 @@ def _unpack_debian(part: str) -> None:
         subprocess.run([*command, SUITE, parts.CACHE / part, *_mirror()], check=True)
 
 
-def _create_conda(part: str) -> None:
+def create_conda(folder: Path, *arguments: str) -> None:
     if not shutil.which("micromamba"):
-        raise click.ClickException(f"{part} comes from conda-forge: put micromamba on the PATH")
+        raise click.ClickException(
+            f"{folder.name} comes from conda-forge: put micromamba on the PATH"
+        )
     command = ["micromamba", "create", "-qy", "--override-channels", "-c", "conda-forge"]
-    subprocess.run([*command, "-p", parts.CACHE / part, *parts.CONDA[part]], check=True)
+    subprocess.run([*command, "-p", folder, *arguments], check=True)
 
 
 def install(part: str) -> None:
     if part in parts.DEBIAN:
-        _install_tools()
+        install_tools(_TOOLS)
     if parts.is_installed(part):
         return
     click.echo(f"Setting up {part} in {parts.CACHE}", err=True)
     shutil.rmtree(parts.CACHE / part, ignore_errors=True)  # what an interrupted run left
     parts.CACHE.mkdir(parents=True, exist_ok=True)
-    (_unpack_debian if part in parts.DEBIAN else _create_conda)(part)
+    if part in parts.DEBIAN:
+        _unpack_debian(part)
+    else:
+        create_conda(parts.CACHE / part, *parts.CONDA[part])
     parts.stamp(part).write_text(" ".join(parts.PACKAGES[part]))
 
 

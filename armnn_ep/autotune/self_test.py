@@ -73,10 +73,10 @@ def failing_families(
     """Of those that the Plan uses. `of_all` is for a Plan that the CPU provider cannot check."""
     tests = tests_of(target) if of_all or not target.is_tried else {}
     tests = {family: test for family, test in tests.items() if of_all or test.is_required}
-    failing = set()
+    failing, table = set(), results.read(cache_dir, target) if plan.families & tests.keys() else {}
     for family in sorted(plan.families & tests.keys()):
         sample = f"self-test of {family}"
-        if not (row := results.read(cache_dir, target).get(sample)):
+        if not (row := table.get(sample)):
             row = {family: _result(run_test(session, target, family, tests[family]), family)}
             results.keep(cache_dir, target, {sample: row})
         if row[family].verdict != "right":

@@ -27,7 +27,7 @@ json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, fo
 def provider_options(verb: Verb) -> Verb:
     """Gives `options`."""
 
-    @click.option("--device", help="An index or part of a name from `armnn-ep devices`.")
+    @click.option("--device", help="An index or part of a name from `armnn-ep devices`, or gpu.")
     @click.option("--option", "-O", multiple=True, metavar="NAME=VALUE", help="A provider option.")
     @functools.wraps(verb)
     def parse(device: str | None, option: Sequence[str], **others: Any) -> None:

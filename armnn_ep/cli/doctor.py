@@ -47,7 +47,7 @@ def doctor(options: dict[str, str], as_json: bool, path: Path, timeout: float) -
         raise InvalidInput(f"cannot write {path}; give --report a .json file in a writable folder")
     with working("Starting") as status:
         report = examine(options, timeout, lambda step: status.update(Text(printable(step))))
-    path.write_text(json.dumps(dataclasses.asdict(report), indent=2) + "\n")
+    path.write_text(json.dumps(dataclasses.asdict(report), indent=2) + "\n", "utf-8")
     show(report, lambda report: _parts(report, path), as_json)
     if not report.all_right:
         raise SystemExit(FAILED if any(each.checks for each in report.devices) else UNUSABLE)

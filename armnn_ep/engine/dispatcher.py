@@ -128,7 +128,10 @@ class Dispatcher:
     def compile_for(self, samples: Sequence[Sample]) -> None:
         """Before any run."""
         with self._state.build_log.blocking():
-            self._planner.compile(samples, FIRST)
+            if self._state.device.is_open:
+                self._planner.compile(samples, FIRST)
+            else:
+                self._planner.store_ahead(samples)
 
     def generalise(self, cause: str) -> None:
         """Makes a fully dynamic Plan from the newest Plan's inputs, unless it has one or needs none."""

@@ -1,5 +1,6 @@
 """A session's built kernels. A new Plan builds only those that it lacks, on all cores."""
 
+import contextlib
 import functools
 import json
 import weakref
@@ -8,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from armnn_ep.ir.plans.plan import Launch
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import preludes_of, program_source
+from armnn_ep.runtime.programs.build_driver import DriverError
 from armnn_ep.runtime.programs.builder import Program, Programs
 from armnn_ep.runtime.programs.stores import ProgramStore
 from armnn_ep.runtime.release import code_hash
@@ -49,6 +51,26 @@ class KernelLibrary:
             return found
 
         return finish
+
+    def store_ahead(self, launches: Iterable[Launch], target: Target, job: Job) -> None:
+        """Has workers build them into the stores, so that this process need not start OpenCL yet."""
+        kernels, options = {each.name: each for each in launches}.values(), target.build_options
+
+        def stored(part: Sequence[Launch]) -> dict[str, str]:
+            source, patch = program_source(part), target.binary_patch(preludes_of(part))
+            name = self._programs.name_of(source, options)
+            with contextlib.suppress(DriverError):  # The first run tries simpler kernels.
+                if binary := self._programs.binary_from_worker(source, options, patch):
+                    with self._saving:
+                        for store in self._stores:
+                            store.put(name, binary)
+            return dict.fromkeys((kernel.name for kernel in part), name)
+
+        parts = _shares(list(kernels), self._programs.parallel_builds)
+        builds = [job.start(functools.partial(stored, part)) for part in parts]
+        names = {kernel: name for build in builds for kernel, name in build.result().items()}
+        for store in self._stores:
+            store.put(listing_name(self._programs, kernels, target), _as_listing(names))
 
     def has_built(self, launches: Iterable[Launch], target: Target) -> bool:
         listing = listing_name(self._programs, launches, target)
@@ -93,7 +115,11 @@ def listing_name(programs: Programs, launches: Iterable[Launch], target: Target)
 
 
 def listing_of(holders: Mapping[str, Program]) -> bytes:
-    return json.dumps({kernel: p.name for kernel, p in holders.items()}, sort_keys=True).encode()
+    return _as_listing({kernel: program.name for kernel, program in holders.items()})
+
+
+def _as_listing(names: Mapping[str, str]) -> bytes:
+    return json.dumps(names, sort_keys=True).encode()
 
 
 def _shares(kernels: Sequence[Launch], most: int) -> list[list[Launch]]:

@@ -14,7 +14,7 @@ from armnn_ep.runtime.files import default_cache_dir
 from armnn_ep.runtime.workers.pool import MAX_WORKERS
 from armnn_ep.targets import all_targets
 
-_SWITCH = {"0": False, "1": True, "off": False, "on": True, "false": False, "true": True}
+SWITCH = {"0": False, "1": True, "off": False, "on": True, "false": False, "true": True}
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30}
 
 
@@ -60,7 +60,7 @@ class Options:
     precision: str = field(
         default="fp32", metadata={"read": _one_of({"fp32": "fp32", "fp16": "fp16"})}
     )
-    fast_math: bool = field(default=False, metadata={"read": _one_of(_SWITCH)})
+    fast_math: bool = field(default=False, metadata={"read": _one_of(SWITCH)})
     rebuilds: str = field(
         default="background",
         metadata={"read": _one_of({name: name for name in ("background", "wait", "off")})},
@@ -81,10 +81,10 @@ class Options:
     tuning_level: int = field(
         default=0, metadata={"read": _one_of({str(level): level for level in range(4)})}
     )
-    background_tuning: bool = field(default=True, metadata={"read": _one_of(_SWITCH)})
+    background_tuning: bool = field(default=True, metadata={"read": _one_of(SWITCH)})
     tuning_file: Path | None = field(default=None, metadata={"read": _path})
-    kernel_profiling: bool = field(default=False, metadata={"read": _one_of(_SWITCH)})
-    debug: bool = field(default=False, metadata={"read": _one_of(_SWITCH)})
+    kernel_profiling: bool = field(default=False, metadata={"read": _one_of(SWITCH)})
+    debug: bool = field(default=False, metadata={"read": _one_of(SWITCH)})
     allocator: str | None = field(default=None, metadata={"read": str})
     memory_limit: int | None = field(default=None, metadata={"read": _bytes})
     exclude: frozenset[str] = field(default=frozenset(), metadata={"read": _names})

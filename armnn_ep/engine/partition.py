@@ -1,6 +1,7 @@
 """One fused node of a session: the steps of its runs that need Python."""
 
 import contextlib
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,10 +9,10 @@ from armnn_ep.engine.background_tuner import BackgroundTuner
 from armnn_ep.engine.diagnostics.debugging import dump
 from armnn_ep.engine.dispatcher import Dispatcher
 from armnn_ep.engine.fallback.arbiter import Arbiter
-from armnn_ep.engine.fallback.routing import ON_DEVICE, Routing
+from armnn_ep.engine.fallback.routing import ON_CPU, ON_DEVICE, Routing
 from armnn_ep.engine.planner import Planner
 from armnn_ep.engine.session_state import SessionState
-from armnn_ep.ir.errors import ArmNNError, InvalidInput, KernelRefused
+from armnn_ep.ir.errors import ArmNNError, InvalidInput, KernelRefused, NoDevice
 from armnn_ep.ir.graph import Array, Graph
 from armnn_ep.ir.plans.example import NeedsData, Sample
 from armnn_ep.ir.plans.speculations import SpeculationFailed
@@ -40,12 +41,19 @@ class Partition:
         if state.tunes_itself:
             self.tuner = BackgroundTuner(self.planner, self.dispatcher, self.routing, self.arbiter)
         self._unused: Stream | None = None  # a stream that is prepared for the first run
-        self._taking = Lock()
+        self._taking, self._process = Lock(), os.getpid()
+        self._deferred: list[Callable[[], None]] = []
 
     @property
     def has_run(self) -> bool:
         """On the device."""
         return self.routing.counts.on_device > 0
+
+    def once_device_is_open(self, work: Callable[[], None]) -> None:
+        """Now, or else at the first run."""
+        if self.device.is_open:
+            return work()
+        self._deferred.append(work)
 
     def start(self) -> None:
         """While the session is created: compiles for fixed sizes, unless no run is to wait for that."""
@@ -57,7 +65,7 @@ class Partition:
         # The tuner needs real inputs.
         if (
             len(shapes) == len(self.graph.inputs)
-            and not self.executables
+            and not (self.executables or self._deferred)
             and not self.state.options.tuning_level
         ):
             # Sizes that do not fit are an error only if this runs: it may be a branch never taken.
@@ -93,12 +101,27 @@ class Partition:
         self._streams[stream.native] = stream
         return stream
 
+    def _take_stream(self) -> Stream:
+        with current_job().holding(self._taking):
+            if self.cpu and self._process != os.getpid():
+                self._process = os.getpid()
+                self.cpu.close()  # Its threads did not survive the fork.
+            self.device.open()
+            while self._deferred:
+                self._deferred.pop()()
+            unused, self._unused = self._unused, None
+        return unused or self._add_stream()
+
     def route(self, stream: Any, inputs: Any, size_class: int) -> int:
         """Who answers, when C cannot tell. `stream` is the place of the run's own, which may be empty."""
         if not stream[0]:
-            with self._taking:
-                unused, self._unused = self._unused, None
-            stream[0] = (unused or self._add_stream()).native
+            try:
+                stream[0] = self._take_stream().native
+            except NoDevice as error:
+                if not self.arbiter:
+                    raise
+                self.arbiter.after_failure(error, size_class)
+                return ON_CPU
         if self.tuner:
             self.tuner.on_run(self._streams[stream[0]], inputs)
         if self.arbiter:

@@ -23,7 +23,9 @@ from armnn_ep.ir.plans.schedule import Problem
 from armnn_ep.ir.plans.settings import Switch
 from armnn_ep.ir.plans.speculations import SpeculationFailed
 from armnn_ep.kernels.target import Target
+from armnn_ep.runtime.files import is_writable
 from armnn_ep.runtime.replay.executable import Executable
+from armnn_ep.runtime.workers.jobs import current_job
 from armnn_ep.runtime.workers.threads import Lock
 
 MAX_PLANS = 32
@@ -55,6 +57,22 @@ class Planner:
             return self.compile(samples, cause, generality, inputs)
         return self._added(executable, target, samples, cause)
 
+    def store_ahead(self, samples: Sequence[Sample]) -> None:
+        """Fills the caches as `compile` would, but does not start OpenCL."""
+        if is_writable(self.state.options.cache_dir) and not self._stored(
+            samples, Generality.SPECIALISED
+        ):
+            with noting_reads() as reads:
+                compiled = self.state.compile(self.graph, samples, self.target)
+            self.compilations += 1
+            self.state.kernels.store_ahead(compiled.plan.launches, self.target, current_job())
+            self._cache.keep(compiled, reads, self.target)
+            self._cache.read_again()
+
+    def _stored(self, samples: Sequence[Sample], generality: Generality) -> CompiledPlan | None:
+        stored = self._cache.plans(self.target)
+        return next((c for c in stored if _is_made_for(c.plan.example, samples, generality)), None)
+
     def cached(self) -> list[CompiledPlan]:
         """What earlier sessions have compiled."""
         return self._cache.plans(self.target)
@@ -65,9 +83,10 @@ class Planner:
         generality = Generality(example.generality)
         if any(each is compiled for each in self._cache.plans(target)):
             with contextlib.suppress(KernelRefused):
-                target = target.with_settings(generality=generality)
-                executable = self.state.load(self.graph, compiled, target)
-                return self._added(executable, target, example.samples, cause)
+                if self.passes_self_tests(compiled.plan, of_all_families=False):
+                    target = target.with_settings(generality=generality)
+                    executable = self.state.load(self.graph, compiled, target)
+                    return self._added(executable, target, example.samples, cause)
         return self.compile(example.samples, cause, generality)
 
     def trial(self, graph: Graph, samples: Sequence[Sample], target: Target) -> Executable:
@@ -163,9 +182,10 @@ class Planner:
             usual = self.target
             target = usual.with_settings(generality=generality)
             try:
-                for compiled in self._cache.plans(usual):
-                    if _is_made_for(compiled.plan.example, samples, generality):
+                if compiled := self._stored(samples, generality):
+                    if self.passes_self_tests(compiled.plan, of_all_families=False):
                         return self.state.load(self.graph, compiled, target), target
+                    continue
                 with noting_reads() as reads:
                     compiled = self.state.compile(self.graph, samples, target)
                 self.compilations += 1

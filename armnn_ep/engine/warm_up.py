@@ -20,14 +20,26 @@ DEEPEST = 50  # nodes of other providers in a row, through which a size is follo
 
 
 class WarmUp:
-    def __init__(self, wanted: shapes.Shapes) -> None:
-        self._wanted = wanted
+    def __init__(self, wanted: shapes.Shapes, is_for_any_model: bool) -> None:
+        """If it `is_for_any_model`, names that this one lacks are ignored."""
+        self._is_for_any_model = is_for_any_model
         self._first_inputs: dict[str, Value] = {}  # of the node that makes each value
+        self._want(wanted)
+
+    def _want(self, wanted: shapes.Shapes) -> None:
+        self._wanted = wanted
         self._cases = [_Case(sizes, self._first_inputs) for sizes in shapes.cases(wanted) if sizes]
+
+    @property
+    def has_cases(self) -> bool:
+        return bool(self._cases)
 
     def learn(self, nodes: Sequence[Node], model_inputs: Sequence[Value]) -> None:
         """Of the model, or of a body, which has no model inputs."""
-        if model_inputs:
+        if model_inputs and self._is_for_any_model:
+            names = shapes.open_names(model_inputs)
+            self._want({name: spans for name, spans in self._wanted.items() if name in names})
+        elif model_inputs:
             shapes.check_names(self._wanted, model_inputs)
         for node in nodes:
             if first := node.input(0):

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import os
 from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import DTYPES, NIBBLES, OTHER_TYPES, TYPE_NAMES, Array, Node, Value
 from armnn_ep.plugin import external_data
 from armnn_ep.plugin.api import get, get_all, ort, text
+from armnn_ep.runtime import host
 from armnn_ep.runtime.native import ffi
 
 _TENSOR = 1
@@ -174,7 +174,7 @@ def _external(value: Value, model: Path, location: str, offset: int) -> Array:
 
 
 def _path(pointer: Any) -> str:
-    return os.fsdecode(ffi.string(ffi.cast("char *", pointer)))
+    return host.from_c_path(int(ffi.cast("uintptr_t", pointer)))
 
 
 def _shape(value: Any) -> tuple[int, tuple[int, ...]]:

@@ -4,11 +4,13 @@ import atexit
 import ctypes
 import functools
 import logging
+import os
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from armnn_ep.engine.fallback.cpu_partition import CpuPartition
@@ -17,16 +19,19 @@ from armnn_ep.ir.device import DeviceInfo
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.plugin import device_memory, logger
 from armnn_ep.plugin.api import ORT_FAIL, get, ort, read_pairs
+from armnn_ep.plugin.graphs import model_path
 from armnn_ep.plugin.provider import Provider
+from armnn_ep.plugin.usage import WARMING
 from armnn_ep.runtime.devices import why_no_device, working_devices
 from armnn_ep.runtime.memory import device_tensors
 from armnn_ep.runtime.native import ffi, library
 from armnn_ep.runtime.replay.host_tensors import shape_of
-from armnn_ep.runtime.workers.jobs import Cancelled, shielded
+from armnn_ep.runtime.workers.jobs import Cancelled, shielded, wait_for_builds
 from armnn_ep.runtime.workers.threads import thread_id
 from armnn_ep.version import VERSION
 
 _objects: dict[Any, Any] = {}  # providers, partitions and pools, by the address of their C side
+_models: dict[Any, str] = {}  # their models' names, likewise
 _callbacks: list[Any] = []
 
 
@@ -69,7 +74,8 @@ def _hook(function: Callable[..., None]) -> None:
 
     def call(*arguments: Any) -> Any:
         try:
-            return shielded(functools.partial(_status_of, function, *arguments))
+            with logger.about(_models.get(arguments[0], "")):
+                return shielded(functools.partial(_status_of, function, *arguments))
         except Cancelled:
             return _status("the process is exiting")
 
@@ -94,7 +100,8 @@ def supported_devices(
     factory: Any, with_tensors: bool, ep_devices: Any, capacity: int, count: Any
 ) -> None:
     logger.forward_messages()
-    devices: list[DeviceInfo | None] = [device.info for device in working_devices()[:capacity]]
+    working = working_devices(lazily=True)[:capacity]
+    devices: list[DeviceInfo | None] = [device.info for device in working]
     if not devices:
         logging.getLogger("armnn_ep").warning("armnn_ep: %s.", why_no_device())
     if not devices and not with_tensors:  # Only this provider can open a compiled model.
@@ -133,7 +140,10 @@ def create_provider(
 
 @_hook
 def get_capability(provider: Any, graph: Any, support: Any) -> None:
-    _objects[provider].get_capability(graph, support)
+    usage = _objects[provider].usage
+    usage.model = _models[provider] = Path(model_path(graph)).name or usage.model
+    with logger.about(usage.model):
+        _objects[provider].get_capability(graph, support)
 
 
 @_hook
@@ -150,7 +160,7 @@ def compile(
             places,
             len(places),
         )
-        _objects[compute_infos[i]] = partition
+        _objects[compute_infos[i]], _models[compute_infos[i]] = partition, _models.get(provider, "")
         if context_node:
             context_nodes[i] = context_node
 
@@ -158,6 +168,8 @@ def compile(
 @_hook
 def prepare(compute_info: Any, stream: Any, inputs: Any, size_class: int, route: Any) -> None:
     route[0] = _objects[compute_info].route(stream, inputs, size_class)
+    if os.getenv(WARMING):
+        wait_for_builds()
 
 
 @_hook
@@ -209,6 +221,7 @@ def deallocate(address: int) -> None:
 
 @_quick_hook
 def release(pointer: Any) -> None:
+    _models.pop(pointer, None)
     if isinstance(released := _objects.pop(pointer, None), Provider):
         released.close()
     elif isinstance(released, Partition | CpuPartition) and released.cpu:

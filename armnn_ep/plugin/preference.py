@@ -1,10 +1,11 @@
 """Puts this provider first in the sessions of a program that names other providers."""
 
+import ctypes
 import functools
 import logging
 import os
-import shlex
 import traceback
+import weakref
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
@@ -12,22 +13,21 @@ from typing import Any
 
 from onnxruntime import InferenceSession
 
-from armnn_ep.engine.options import Options
 from armnn_ep.ir.errors import ArmNNError, NoDevice, last_cause
-from armnn_ep.plugin import usage
+from armnn_ep.plugin import logger, preferred_options, usage
 from armnn_ep.plugin.compiled_models import contexts
 from armnn_ep.plugin.cpu.model_stamp import Stamp
 from armnn_ep.plugin.cpu.spare_session import PlainSession, Spare
 from armnn_ep.plugin.provider import DEVICE_EP_NAME, EP_NAME, Provider, preferred
 from armnn_ep.plugin.registration import register
 from armnn_ep.plugin.usage import Usage
-from armnn_ep.runtime.devices import select_device
+from armnn_ep.runtime import host
+from armnn_ep.runtime.devices import is_forked, select_device
 from armnn_ep.runtime.files import default_cache_dir
 from armnn_ep.runtime.programs.stores import CacheFolder
 from armnn_ep.runtime.workers.jobs import current_job
 
-VARIABLE = "ARMNN_EP_PREFER"  # The only state, so that child processes inherit all of it.
-_ON, _OFF = ("1", "on", "true"), ("", "0", "off", "false")
+_sessions: weakref.WeakSet[Any] = weakref.WeakSet()  # that have this provider first
 
 
 def prefer(options: Mapping[str, object] | None = None) -> None:
@@ -35,38 +35,24 @@ def prefer(options: Mapping[str, object] | None = None) -> None:
 
     A session that it cannot take works on the providers that it names.
     """
-    os.environ[VARIABLE] = as_variable(options or {})
+    os.environ[preferred_options.VARIABLE] = preferred_options.as_variable(options or {})
     follow_environment()
 
 
-def as_variable(options: Mapping[str, object]) -> str:
-    spelled = {name: str(value) for name, value in options.items()}
-    Options.parse(spelled)
-    return shlex.join(f"{name}={value}" for name, value in spelled.items()) or _ON[0]
-
-
 def follow_environment() -> None:
-    if _setting().lower() not in _OFF:
+    if preferred_options.is_set():
         InferenceSession.__init__, InferenceSession.run = _create, _run
 
 
-def _setting() -> str:
-    return os.getenv(VARIABLE, "").strip()
+def _after_fork() -> None:
+    for session in _sessions:
+        # Freeing it would wait for ever for its threads, which stayed in the parent.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+        if is_forked():  # Its runs go to the program's own providers.
+            session._providers = [name for name in session._providers if name != EP_NAME]
 
 
-def _options() -> dict[str, str] | None:
-    if (text := _setting()).lower() in _ON + _OFF:
-        return {} if text.lower() in _ON else None
-    try:
-        options = dict(word.split("=", 1) for word in shlex.split(text))
-        Options.parse(options)
-    except ValueError:
-        raise ArmNNError(
-            f"{VARIABLE} takes 1, or options such as 'precision=fp16 device=0', not {text!r}"
-        ) from None
-    except ArmNNError as error:
-        raise ArmNNError(f"in {VARIABLE}: {error}") from None
-    return options
+host.in_forked_child(_after_fork)
 
 
 @functools.wraps(PlainSession.__init__)
@@ -81,7 +67,8 @@ def _create(
     def create_as_asked(session: Any, model: Any = path_or_bytes) -> None:
         PlainSession.__init__(session, model, sess_options, providers, provider_options, **others)
 
-    if (options := _options()) is None:
+    file_name = Path(path_or_bytes).name if isinstance(path_or_bytes, str | os.PathLike) else ""
+    if (options := preferred_options.for_model(file_name)) is None:
         return create_as_asked(session)
     asked = _by_name(providers or (), provider_options)
     if asked is None or DEVICE_EP_NAME in asked:
@@ -111,7 +98,9 @@ def _create(
         # A first start waits for the drivers, and then needs onnx, which is slow to import.
         ahead = [lambda: import_module("onnx")] if CacheFolder(default_cache_dir()).is_empty else []
         with current_job().alongside(ahead):
-            device = select_device(options.get("device") or os.getenv("ARMNN_EP_DEVICE")).info
+            device = select_device(
+                options.get("device") or os.getenv("ARMNN_EP_DEVICE"), lazily=True
+            ).info
         create_with_ours(options | {"device": str(device.index)})
     except Exception as error:  # ONNX Runtime's exceptions share no base class.
         if _is_the_hosts(error):
@@ -124,9 +113,9 @@ def _create(
             if not (isinstance(error, NoDevice) and contexts.is_missed_in(failure)):
                 raise
             create_with_ours(options)
-        name = stamp.model.name if isinstance(stamp.model, Path) else Usage.model
-        usage.report_at_exit(Usage(name, causes={last_cause(error)}))
-        return _say_once(f"a session stays on its own providers: {last_cause(error)}")
+        usage.report_at_exit(Usage(file_name, causes={last_cause(error)}))
+        return _say_once(f"a session stays on its own providers: {last_cause(error)}", file_name)
+    _sessions.add(session)
     session._armnn_ep_spare = Spare(create_as_asked, stamp, providers_made[-1])
     advice = " It is no GPU; `armnn-ep doctor` looks for one." if device.kind == "cpu" else ""
     _say_once(f"sessions run on {device.name!r}.{advice}")
@@ -167,5 +156,6 @@ def _is_the_hosts(error: Exception) -> bool:
 
 
 @functools.cache
-def _say_once(message: str) -> None:
-    logging.getLogger("armnn_ep").warning("armnn_ep: %s", message)
+def _say_once(message: str, model: str = "") -> None:
+    with logger.about(model):
+        logging.getLogger("armnn_ep").warning("armnn_ep: %s", message)

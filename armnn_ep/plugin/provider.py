@@ -24,11 +24,11 @@ from armnn_ep.plugin.api import API_VERSION, ort
 from armnn_ep.plugin.claims import Claims
 from armnn_ep.plugin.compiled_models import contexts
 from armnn_ep.plugin.cpu.partition_sessions import WITHOUT_DEVICE, CpuProvider
-from armnn_ep.plugin.graphs import GraphReader, enclosing_operators, model_path
+from armnn_ep.plugin.graphs import GraphReader, enclosing_operators
 from armnn_ep.plugin.observer import Observer, observer
 from armnn_ep.plugin.overridden import OverriddenNames
 from armnn_ep.plugin.usage import Usage
-from armnn_ep.runtime.devices import GPU_DRIVERS, select_device, why_no_device
+from armnn_ep.runtime.devices import ANY_GPU, GPU_DRIVERS, select_device, why_no_device
 from armnn_ep.runtime.native import ffi
 
 EP_NAME, DEVICE_EP_NAME = "ArmNNExecutionProvider", "ArmNNDeviceExecutionProvider"
@@ -99,14 +99,22 @@ class Provider:
             return replace(options, use_cpu=min(options.use_cpu, UseCpu.IF_WRONG))
         return options
 
-    def _open(self, options: Options, offered: int, with_tensors: bool) -> SessionState:
+    def _open(self, options: Options, offered: int, with_tensors: bool) -> SessionState | None:
         # By name, ONNX Runtime offers the first device. Any other is the user's own choice.
         wanted = options.device or (str(offered) if offered else os.getenv("ARMNN_EP_DEVICE"))
-        device = select_device(wanted)
+        try:
+            device = select_device(wanted)
+        except NoDevice as error:
+            if (wanted or "").lower() != ANY_GPU or with_tensors:
+                raise
+            logging.getLogger("armnn_ep").warning("armnn_ep: a session gets no device: %s.", error)
+            return None
         if with_tensors and device.info.index != offered:
             raise ArmNNError(
                 f"with device tensors, choose the device by the option device_id={device.info.index}"
             )
+        if with_tensors or self._saving or self._is_observed:
+            device.open()  # These work on it before any run.
         if device.info.kind == "cpu" and not wanted:
             _tell_of_cpu_device(device.info.name)
         self._observer.device = self._observer.described or device.info
@@ -116,7 +124,7 @@ class Provider:
         )
         may_decline = not self._saving and self._config.get(STRICT) != "1"
         self.claims = Claims(state, self._observer, self.usage, may_decline)
-        self.warm_up = WarmUp(options.shapes)
+        self.warm_up = WarmUp(options.shapes, is_for_any_model=preferred.get() is not None)
         return state
 
     def get_capability(self, graph: Any, support: Any) -> None:
@@ -128,8 +136,6 @@ class Provider:
                 plain = [node for node in free if not contexts.is_ours(node)]
                 withheld = self._saving.withheld(free) if self._saving else set()
                 groups = self.claims.groups(reader, plain, inside, withheld) + groups
-            if path := model_path(graph):
-                self.usage.model = Path(path).name
             if self.state and self.state.options.shapes:
                 self.warm_up.learn(reader.nodes, [] if inside else reader.graph_inputs)
             if self._saving:
@@ -188,6 +194,8 @@ class Provider:
             self._observer.partitions.append(loaded)
             self.partitions.append(loaded)
             if self._observer.compile:
+                if self.warm_up.has_cases:
+                    self.state.device.open()
                 loaded.start()
                 self.warm_up.prepare(loaded)
             if not self._saving:

@@ -31,7 +31,7 @@ def register(device_tensors: bool = False) -> None:
     `device_tensors` adds ArmNNDeviceExecutionProvider, whose inputs and outputs can stay on the device.
     """
     with _lock:
-        with_tensors = bool(working_devices()) and device_tensors
+        with_tensors = bool(working_devices(lazily=True)) and device_tensors
         known = {device.ep_name for device in onnxruntime.get_ep_devices()}
         for name in (EP_NAME, DEVICE_EP_NAME)[: 1 + with_tensors]:
             if name not in known:

@@ -9,16 +9,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from armnn_ep.engine.fallback.routing import Routing
+from armnn_ep.runtime import host
+from armnn_ep.runtime.native import library
 
 # Set by `armnn-ep run`, to a file that any process makes which has a session. See armnn_ep_startup.
 VARIABLE = "ARMNN_EP_USED"
+WARMING = "ARMNN_EP_WARMING"  # Set by `armnn-ep run --warm`: a run waits for all that it starts.
 
 
 @dataclass
 class Usage:
     """Of one session."""
 
-    model: str = "a model from memory"
+    model: str = ""  # its file's name
     claimed: int = 0  # nodes
     refused: int = 0
     routings: list[Routing] = field(default_factory=list)
@@ -26,7 +29,16 @@ class Usage:
 
 
 _sessions: list[Usage] = []
-os.register_at_fork(after_in_child=_sessions.clear)
+
+
+def _forget_counts() -> None:
+    """A forked child reports its own runs of the sessions that it inherits."""
+    library.routing_runs = [0, 0]
+    for routing in (routing for each in _sessions for routing in each.routings):
+        routing.native.runs = [[0, 0]] * len(routing.native.runs)
+
+
+host.in_forked_child(_forget_counts)
 
 
 def report_at_exit(usage: Usage) -> None:
@@ -43,7 +55,8 @@ def lines() -> Iterator[str]:
         routings = [routing for each in alike for routing in each.routings]
         model, claimed, refused = key
         share = f"{claimed} of {claimed + refused}" if claimed + refused else "no"
-        text = f"{model!r}: {share} nodes taken for the device"
+        name = repr(model) if model else "a model from memory"
+        text = f"{name}: {share} nodes taken for the device"
         causes = {cause for each in alike for cause in each.causes}
         if routings:
             on_device = sum(each.counts.on_device for each in routings)

@@ -4,6 +4,8 @@ import os
 import secrets
 from pathlib import Path
 
+from armnn_ep.runtime import host
+
 
 def default_cache_dir() -> Path:
     import platformdirs  # here, since a worker seldom needs it
@@ -31,6 +33,6 @@ def write_atomically(path: Path, data: bytes, private: bool = True) -> None:
             "wb",
         ) as file:
             file.write(data)
-        temporary.replace(path)
+        host.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -10,7 +10,7 @@ import pyopencl as cl
 
 from armnn_ep.runtime.devices import Device
 
-_SOURCE = Path(__file__).with_suffix(".cl").read_text()
+_SOURCE = Path(__file__).with_suffix(".cl").read_text("utf-8")
 _MULTIPLY_ADDS = 32  # of vectors, in a round of the kernel
 _MAX_BYTES = 2**28  # larger than caches
 _SECONDS = 0.02  # that a timed batch lasts: well short of what makes a driver kill a kernel

@@ -3,7 +3,6 @@
 import os
 import secrets
 import shutil
-import signal
 import sys
 import sysconfig
 import tempfile
@@ -12,22 +11,24 @@ from pathlib import Path
 from typing import NoReturn
 
 from armnn_ep.ir.errors import InvalidInput
-from armnn_ep.plugin import preference, usage
+from armnn_ep.plugin import preferred_options, usage
+from armnn_ep.runtime import host
 
 STARTUP = Path(__file__).parent.with_name("startup")
 
 
-def launch(program: str, arguments: Sequence[str], options: Mapping[str, str]) -> NoReturn:
+def launch(
+    program: str, arguments: Sequence[str], options: Mapping[str, str], warms: bool
+) -> NoReturn:
     """`program` is a script, a command or `-m`. It takes this process's place, signals and all."""
     command = _command(program)
     environment = os.environ | {
-        preference.VARIABLE: preference.as_variable(options),
+        preferred_options.VARIABLE: preferred_options.as_variable(options),
+        usage.WARMING: "1" if warms else "",
         usage.VARIABLE: str(Path(tempfile.gettempdir(), f"armnn_ep-{secrets.token_hex(8)}")),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(STARTUP), os.getenv("PYTHONPATH")])),
     }
-    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # by Python, and a program would inherit that
-        signal.signal(ignored, signal.SIG_DFL)
-    os.execve(command[0], [*command, *arguments], environment)
+    host.become([*command, *arguments], environment)
 
 
 def _command(program: str) -> list[str]:

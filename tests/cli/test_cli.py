@@ -209,11 +209,9 @@ def test_the_profiling_option_writes_a_trace_when_the_session_goes(path, tmp_pat
 
 def test_tune(path, tmp_path):
     result = command("tune", path, "-O", f"tuning_file={tmp_path / 't.json'}")
-    assert (
-        "trial 4 of 4" in result.stderr
-        and "Passed." in result.stdout
-        and (tmp_path / "t.json").exists()
-    )
+    assert "Passed." in result.stdout and "before" in result.stdout.lower()
+    (entries,) = json.loads((tmp_path / "t.json").read_bytes())["devices"].values()
+    assert {level for _, level in entries.values()} == {1}
 
 
 def test_compile(path):

@@ -117,10 +117,12 @@ assert seen.device.name == second"""
 
 
 def test_a_device_that_builds_nothing_is_passed_over(monkeypatch):
-    monkeypatch.setattr(devices, "_PROBE", "this is not OpenCL C")
-    broken = devices.Device(devices.select_device(None).raw)
-    assert "failed to build" in broken.info.problem
-    assert devices._rank(broken) > devices._rank(devices.select_device(None))
+    working = devices.select_device(None).described
+    monkeypatch.setattr(devices.device, "_PROBE", "this is not OpenCL C")
+    monkeypatch.setattr(devices, "_found", [])
+    broken = devices.all_devices()[0].described
+    assert "failed to build" in broken.info.problem and not devices.working_devices()
+    assert devices.description.rank(broken, []) > devices.description.rank(working, [])
 
 
 def test_the_user_is_told_once_of_a_cpu_device():

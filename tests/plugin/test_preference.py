@@ -16,7 +16,7 @@ import pytest
 
 import armnn_ep
 from armnn_ep.engine.partition import Partition
-from armnn_ep.plugin import preference
+from armnn_ep.plugin import preference, preferred_options
 from armnn_ep.plugin.observer import Observer, observer
 from armnn_ep.tools.sessions import CPU, open_on_cpu
 from tests.support import EP, ROOT, assert_close, i64, model, rand
@@ -29,7 +29,7 @@ BYTES, X = MODEL.SerializeToString(), rand(3, 8)
 @pytest.fixture
 def seen(monkeypatch):
     """Undoes `prefer()` afterwards."""
-    monkeypatch.setenv(preference.VARIABLE, "")
+    monkeypatch.setenv("ARMNN_EP_PREFER", "")
     for name in ("__init__", "run"):
         monkeypatch.setattr(ort.InferenceSession, name, getattr(ort.InferenceSession, name))
     preference._say_once.cache_clear()
@@ -74,16 +74,67 @@ def test_a_sessions_own_options_come_before_the_preferred_ones(seen):
     assert (options.exclude, options.memory_limit) == ({"Sin", "it is"}, 2**31)
 
 
+@pytest.fixture
+def files(tmp_path):
+    for name in ("vad.onnx", "detector.onnx", "text.onnx"):
+        (tmp_path / name).write_bytes(BYTES)
+    return lambda name: ort.InferenceSession(tmp_path / name)
+
+
+def test_options_apply_to_the_models_that_a_pattern_matches(seen, files):
+    armnn_ep.prefer({"det*:precision": "fp32", "precision": "fp16", "vad.onnx:prefer": "off"})
+    assert files("vad.onnx").get_providers() == [CPU]
+    sessions = [files("detector.onnx"), files("text.onnx"), ort.InferenceSession(BYTES)]
+    assert [each.get_providers()[0] for each in sessions] == [EP] * 3
+    assert [each.state.options.precision for each in seen.partitions] == ["fp32", "fp16", "fp16"]
+    for options in ({"*:speed": "max"}, {"*:prefer": "never"}, {"models/*:prefer": "off"}):
+        with pytest.raises(armnn_ep.ArmNNError):
+            armnn_ep.prefer(options)
+
+
+def test_a_backslash_in_the_variable_is_part_of_a_path(monkeypatch):
+    monkeypatch.setenv("ARMNN_EP_PREFER", r'cache_dir=C:\cache "*:tuning_file=D:\a b"')
+    assert preferred_options.for_model("m") == {"cache_dir": r"C:\cache", "tuning_file": r"D:\a b"}
+
+
+@pytest.mark.parametrize(("shapes", "plans"), [("N=3,height=64", 1), ("height=64", 0)])
+def test_sizes_that_a_model_lacks_are_ignored(shapes, plans, seen):
+    armnn_ep.prefer({"shapes": shapes})
+    assert ort.InferenceSession(BYTES).get_providers()[0] == EP
+    assert len(seen.partitions[0].executables) == plans
+
+
+def test_device_gpu_means_any_gpu_or_nothing(seen, pretend, files, caplog):
+    pretend(kind="cpu", name="A GPU's neighbour")
+    named = ort.InferenceSession(BYTES, providers=[(EP, {"device": "gpu"})])
+    assert_close(named.run(None, {"x": X})[0], X @ WEIGHTS)
+    armnn_ep.prefer({"device": "gpu"})
+    assert files("vad.onnx").get_providers() == [CPU] and not seen.partitions
+    assert caplog.messages[-1].endswith("['vad.onnx']")
+    pretend(kind="gpu", name="Acme 1")
+    assert files("vad.onnx").get_providers()[0] == EP and seen.partitions
+
+
+def test_messages_name_their_model_from_any_thread(seen, files, caplog):
+    armnn_ep.prefer({"use_cpu": "while_building"})
+    caplog.set_level("INFO", "armnn_ep")
+    for session in [files("vad.onnx"), files("text.onnx")]:
+        session.run(None, {"x": X})
+        armnn_ep.wait_for_builds()
+    told = [text.rpartition(" ")[2] for text in caplog.messages if "the partition that" in text]
+    assert told == ["['vad.onnx']", "['text.onnx']"]
+
+
 def test_bad_options_are_errors(seen, monkeypatch):
     with pytest.raises(armnn_ep.ArmNNError, match="The options are"):
         armnn_ep.prefer({"speed": "max"})
     assert ort.InferenceSession(BYTES).get_providers() == [CPU]
     armnn_ep.prefer()
     for setting, cause in [("yes please", "takes 1, or options"), ("precision=1", "fp32, fp16")]:
-        monkeypatch.setenv(preference.VARIABLE, setting)
+        monkeypatch.setenv("ARMNN_EP_PREFER", setting)
         with pytest.raises(armnn_ep.ArmNNError, match=cause):
             ort.InferenceSession(BYTES)
-    monkeypatch.setenv(preference.VARIABLE, "0")
+    monkeypatch.setenv("ARMNN_EP_PREFER", "0")
     assert ort.InferenceSession(BYTES).get_providers() == [CPU]
 
 

@@ -8,7 +8,6 @@ from tests.support import ROOT
 
 NATIVE = ROOT / "armnn_ep/runtime/native"
 HOST = """
-#include <stdlib.h>
 #include "abi.h"
 void **shim_ort_api;
 static void *create(void **options) { return *options = calloc(24, 1), NULL; }

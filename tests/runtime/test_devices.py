@@ -9,6 +9,7 @@ import pyopencl as cl
 import pytest
 
 from armnn_ep.runtime import devices, pocl
+from armnn_ep.runtime.devices import description
 from tests.compiler.passes import GPU
 from tests.plugin.test_plugin import RUN
 from tests.support import python
@@ -40,18 +41,19 @@ FAILURE = cl.LogicError("clGetDeviceInfo failed: INVALID_VALUE")
 )
 def test_a_device_whose_query_fails_hides_no_other(query, monkeypatch):
     real, broken = devices.select_device(None).raw, Described(**{query: FAILURE})
-    monkeypatch.setattr(devices, "_raw_devices", lambda: [broken, real])
-    first, last = devices._discover.__wrapped__()
+    monkeypatch.setattr(description, "listed", lambda: [broken, real])
+    monkeypatch.setattr(devices, "_found", [])
+    first, last = devices.all_devices()
     assert (first.raw, first.info.problem) == (real, None)
     assert query in last.info.problem
-    monkeypatch.setattr(devices, "_discover", lambda: (last,))
+    monkeypatch.setattr(devices, "_found", [(last,)])
     with pytest.raises(devices.NoDevice, match=f"does not tell its {query}"):
         devices.select_device(None)
 
 
 def test_a_device_without_64_bit_integers_is_listed_with_that_problem():
     embedded = Described(profile="EMBEDDED_PROFILE", extensions="cl_khr_byte_addressable_store")
-    assert devices.Device(embedded).info.problem == devices.NO_INT64
+    assert description.describe(embedded, 0).info.problem == description.NO_INT64
 
 
 def test_a_driver_that_aborts_as_it_creates_a_kernel_takes_only_a_worker(tmp_path):
@@ -84,8 +86,8 @@ def test_empty_files_in_pocls_cache_are_made_again(tmp_path):
 
 
 def test_a_query_that_is_only_a_hint_may_fail():
-    answers = devices._Answers(Described(host_unified_memory=FAILURE))
-    assert (devices._describe(answers).unified_memory, answers.problem) == (False, None)
+    info = description.describe(Described(host_unified_memory=FAILURE), 0).info
+    assert (info.unified_memory, info.problem) == (False, None)
 
 
 HOMELESS = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "ARMNN_EP_CACHE_DIR"), "/dev/null/home")
@@ -143,5 +145,5 @@ def test_a_vendors_own_driver_comes_before_mesas_for_the_same_card():
         return SimpleNamespace(info=info, megahertz=1000)
 
     cards = [card("mesa", "rusticl", 96), card("own", "ROCm", 48), card("other", "rusticl", 60, 1)]
-    ranked = sorted(cards, key=lambda each: devices._rank(each, cards))
+    ranked = sorted(cards, key=lambda each: description.rank(each, cards))
     assert [each.info.name for each in ranked] == ["other", "own", "mesa"]

@@ -73,7 +73,7 @@ def linux(monkeypatch):
         state.syncs.extend(struct.unpack("Q", argument))
 
     gc.collect()
-    monkeypatch.setattr(dma_buf.fcntl, "ioctl", ioctl)
+    monkeypatch.setattr(dma_buf.host, "ioctl", ioctl)
     return state
 
 

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from armnn_ep.runtime import host
 from armnn_ep.runtime.workers import pool
 from armnn_ep.runtime.workers.jobs import Job
 from tests.support import has_ended, python
@@ -68,7 +69,7 @@ def test_a_process_gets_one_worker_while_others_hold_every_seat():
     calls = [Job(is_urgent=True).start(lambda: pool.call(eval, code)) for _ in range(3)]
     (process,) = {call.result() for call in calls}
     assert Job(is_urgent=False).start(lambda: pool.call(os.getpid)).result() == process
-    assert os.getpriority(os.PRIO_PROCESS, process) >= pool.NICENESS
+    assert os.getpriority(os.PRIO_PROCESS, process) >= host.NICENESS
 
 
 def test_the_option_caps_the_whole_process():

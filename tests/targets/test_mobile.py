@@ -262,7 +262,8 @@ def test_split_k(kind, ways, gpu, monkeypatch):
     weights = {"w": rand(10, 96, 3, 3) / 30, "v": rand(3, 96, 13) / 10}
     if kind == "bytes":
         feeds = {name: ints(0, 256, *x.shape, dtype=np.uint8) for name, x in feeds.items()}
-        weights = {name: ints(-99, 99, *w.shape, dtype=np.int8) for name, w in weights.items()}
+        # With larger weights the CPU provider saturates, unless it has VNNI.
+        weights = {name: ints(-63, 64, *w.shape, dtype=np.int8) for name, w in weights.items()}
         body = "y = ConvInteger<pads=[1,1,1,1]>(x, w) z = MatMulInteger(a, v)"
     ours = assert_matches(untyped(body, feeds, "y z", dynamic=False, **weights), feeds)
     assert [each.split_k for each in plans(ours)[-1].choices.values()] == [ways] * 2

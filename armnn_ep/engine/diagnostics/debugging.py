@@ -18,7 +18,7 @@ def dump(cache_dir: Path, plan: Plan, tensors: Iterable[tuple[Intermediate, Arra
     (cache_dir / "debug").mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=cache_dir / "debug"))
     for launch in plan.launches:
-        (folder / f"{launch.name}.cl").write_text(launch.source)
+        (folder / f"{launch.name}.cl").write_text(launch.source, "utf-8")
     index = {
         "launches": [
             {"source": f"{launch.name}.cl", "nodes": launch.nodes} for launch in plan.launches

@@ -14,7 +14,7 @@ from armnn_ep.engine.fallback.standings import Standings
 from armnn_ep.engine.fallback.verdicts import Verdicts
 from armnn_ep.engine.options import UseCpu
 from armnn_ep.engine.planner import Planner
-from armnn_ep.ir.errors import ArmNNError, InvalidInput, KernelRefused, WrongResults
+from armnn_ep.ir.errors import ArmNNError, InvalidInput, KernelRefused, NoDevice, WrongResults
 from armnn_ep.ir.graph import Array
 from armnn_ep.ir.plans.plan import Plan
 from armnn_ep.runtime.replay.host_tensors import arrays_of, host_tensors
@@ -73,7 +73,7 @@ class Arbiter:
 
     def after_failure(self, error: ArmNNError, size_class: int) -> None:
         """Leaves such runs to the CPU provider, or else raises the error."""
-        lacks_kernels = isinstance(error, WrongResults | KernelRefused)
+        lacks_kernels = isinstance(error, WrongResults | KernelRefused | NoDevice)
         if isinstance(error, InvalidInput) or (self.waits and not lacks_kernels):
             raise error
         if not self.cpu.open():

@@ -169,17 +169,21 @@ class _Reader:
         if same_sources and manifest["made_for"] == _made_for(state):
             packed: dict[Weight, Array] = dict(self._decode(manifest["packed"], tuple))
             stores = [ProgramStore(clcontext.decode(self._archive.read("programs.armnn")))]
-            for plan in self._decode(manifest["plans"], tuple):
-                try:
-                    loaded = state.load_packed(
-                        plan,
-                        lambda w: packed[w] if w in packed else pack(w, weights.content(w.source)),
-                        partition.planner.target,
-                        stores,
-                    )
-                    partition.executables.append(loaded)
-                except KernelRefused as refusal:
-                    report_fallback("a stored Plan is compiled anew", refusal)
+            plans, planner = self._decode(manifest["plans"], tuple), partition.planner
+
+            def content(w: Weight) -> Array:
+                return packed[w] if w in packed else pack(w, weights.content(w.source))
+
+            def load_plans() -> None:
+                for plan in plans:
+                    try:
+                        loaded = state.load_packed(plan, content, planner.target, stores)
+                        planner.executables.append(loaded)
+                    except KernelRefused as refusal:
+                        report_fallback("a stored Plan is compiled anew", refusal)
+
+            if plans:
+                partition.once_device_is_open(load_plans)
         return partition
 
     def _value(self, entry: dict[str, Any], keep_constant: KeepConstant) -> Value:

@@ -69,6 +69,9 @@ class PlanCache:
             ]
         return [each for each, tuned in self._found[slots[0]] if tuned == _tuned(each, target)]
 
+    def read_again(self) -> None:
+        self._found.clear()
+
     def keep(
         self, compiled: CompiledPlan, reads: set[str], target: Target, is_tuned: bool = False
     ) -> None:

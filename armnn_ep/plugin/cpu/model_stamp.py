@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from armnn_ep.plugin.external_data import is_ort_format
+from armnn_ep.runtime import host
 
 
 class Stamp:
@@ -19,7 +20,7 @@ class Stamp:
             return True
         try:
             return self._identify() == self._identity and all(
-                max(file.stat().st_ctime_ns, file.lstat().st_ctime_ns) <= self._time
+                max(map(host.changed_at, (file.stat(), file.lstat()))) <= self._time
                 for file in _weight_files(self.model)
             )
         except OSError:
@@ -29,7 +30,7 @@ class Stamp:
         if not isinstance(self.model, Path) or not self.model.exists():
             return None
         status = self.model.stat()
-        return status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+        return status.st_dev, status.st_ino, status.st_size, host.changed_at(status)
 
 
 def _weight_files(model: Path) -> set[Path]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from armnn_ep.ir.errors import ArmNNError, InvalidInput
 from armnn_ep.ir.graph import TYPE_CODES, Array, Graph
 from armnn_ep.plugin.api import get, ort
 from armnn_ep.plugin.graphs import array_of
+from armnn_ep.runtime import host
 from armnn_ep.runtime.native import ffi, library
 from armnn_ep.runtime.workers.jobs import current_job
 
@@ -42,7 +44,7 @@ class CpuSession:
         model = as_onnx(graph)
         for key in {WITHOUT_DEVICE, _NO_SPINNING} - config.keys():
             ort.AddSessionConfigEntry(options, key.encode(), b"1")
-        ort.SetOptimizedModelFilePath(options, b"")
+        ort.SetOptimizedModelFilePath(options, host.to_c_path(""))
         ort.DisableProfiling(options)
         ort.SetSessionLogSeverityLevel(options, _FATAL)
         weights = [
@@ -57,7 +59,7 @@ class CpuSession:
         cancel = functools.partial(ort.SessionOptionsSetLoadCancellationFlag, options, True)
         with current_job().interrupted_by(cancel):
             ort.CreateSessionFromArray(environment, model.data, len(model.data), options, session)
-            handle = ffi.gc(session[0], lambda each: (ort.ReleaseSession(each), environment))
+            handle = ffi.gc(session[0], functools.partial(_release, os.getpid(), environment))
         names = _strings([*model.inputs, *model.outputs])
         self._owned = handle, names
         self.native = ffi.new(
@@ -86,6 +88,11 @@ class CpuSession:
             return seconds
 
         return time
+
+
+def _release(owner: int, _environment: Any, session: Any) -> None:
+    if os.getpid() == owner:  # A forked child would wait for threads that it does not have.
+        ort.ReleaseSession(session)
 
 
 def _options(like: Any) -> Any:

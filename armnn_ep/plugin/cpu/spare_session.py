@@ -16,6 +16,7 @@ from armnn_ep.engine.fallback.race import CLEARLY
 from armnn_ep.engine.fallback.routing import ON_CPU, Routing
 from armnn_ep.engine.options import UseCpu
 from armnn_ep.ir.errors import is_from_the_provider, last_cause
+from armnn_ep.plugin import logger
 from armnn_ep.plugin.cpu.model_stamp import Stamp
 from armnn_ep.plugin.provider import Provider
 from armnn_ep.runtime.native import library
@@ -95,7 +96,8 @@ class Spare:
             outputs = session.run(*arguments)  # If the inputs are at fault, this raises.
             if self._limit < float("inf"):
                 message = "armnn_ep: a session goes back to its own providers: %s"
-                logging.getLogger("armnn_ep").warning(message, cause)
+                with logger.about(self._provider.usage.model):
+                    logging.getLogger("armnn_ep").warning(message, cause)
             self._take(session, float("inf"), cause)
         return outputs
 

@@ -2,13 +2,13 @@
 
 import contextlib
 import errno
-import fcntl
 import os
 import struct
 
 import pyopencl as cl
 
 from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.runtime import host
 from armnn_ep.runtime.devices import Device
 from armnn_ep.runtime.native import adopt_buffer, ffi, handle, opencl
 
@@ -39,7 +39,7 @@ def import_buffer(device: Device, descriptor: int, size: int) -> cl.Buffer | Non
 def _is_writable(descriptor: int) -> bool:
     """An import of a read-only one would succeed, and stay read-only."""
     with contextlib.suppress(OSError, ValueError):
-        return fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDWR
+        return host.is_open_to_write(descriptor)
     return False
 
 
@@ -72,7 +72,7 @@ class HostAccess:
 def _sync(descriptor: int, flags: int) -> None:
     while True:
         try:
-            fcntl.ioctl(descriptor, _IOCTL_SYNC, struct.pack("Q", _SYNC_READ_WRITE | flags))
+            host.ioctl(descriptor, _IOCTL_SYNC, struct.pack("Q", _SYNC_READ_WRITE | flags))
             return
         except (InterruptedError, BlockingIOError):
             continue

@@ -10,6 +10,7 @@ import numpy as np
 
 from armnn_ep.ir.errors import ArmNNError
 from armnn_ep.ir.graph import Array
+from armnn_ep.runtime import host
 
 CHUNK = 2**22  # bytes
 
@@ -18,13 +19,13 @@ class WeightFile:
     """It is held open, so it may be deleted or replaced meanwhile."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.descriptor = path, os.open(path, os.O_RDONLY)
+        self.path, self.descriptor = path, host.open_to_keep(path)
         weakref.finalize(self, os.close, self.descriptor)
 
     @property
     def version(self) -> tuple[int, int]:
         status = os.fstat(self.descriptor)
-        return status.st_size, status.st_ctime_ns
+        return status.st_size, host.changed_at(status)
 
 
 class FilePart:
@@ -47,7 +48,7 @@ class FilePart:
     def _chunks(self) -> Iterator[bytes]:
         at, end = self.offset, self.offset + self.size
         while at < end:
-            if not (chunk := os.pread(self.file.descriptor, min(CHUNK, end - at), at)):
+            if not (chunk := host.read_at(self.file.descriptor, min(CHUNK, end - at), at)):
                 raise ArmNNError(f"{self.file.path} is too short for the model's weights")
             at += len(chunk)
             yield chunk

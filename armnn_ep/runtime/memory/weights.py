@@ -5,7 +5,7 @@ import math
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -79,13 +79,17 @@ class _Constant:
 
 class Weights:
     def __init__(self, allocator: PoolAllocator) -> None:
-        self._queue, self._allocator = cl.CommandQueue(allocator.device.context), allocator
+        self._allocator = allocator
         self._constants: dict[str, _Constant] = {}
         self._uploaded: weakref.WeakValueDictionary[Weight, Allocation] = (
             weakref.WeakValueDictionary()
         )
         self._files: weakref.WeakValueDictionary[Path, WeightFile] = weakref.WeakValueDictionary()
         self._lock = RLock()
+
+    @cached_property
+    def _queue(self) -> cl.CommandQueue:
+        return cl.CommandQueue(self._allocator.device.context)
 
     @property
     def host_bytes(self) -> int:

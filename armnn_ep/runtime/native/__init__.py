@@ -2,35 +2,27 @@
 
 import ctypes
 import inspect
-import os
 from pathlib import Path
 from typing import Any
 
 import pyopencl
 
+from armnn_ep.runtime import host
 from armnn_ep.runtime.native import declarations
 
-LIBRARY_PATH = Path(__file__).parents[2] / "libarmnn_ep.so"
+LIBRARY_PATH = Path(__file__).parents[2] / host.LIBRARY
+OPENCL_LIBRARY = host.opencl_library(inspect.getfile(pyopencl.Context))
 
 ffi: Any = declarations.ffi
-library = ffi.dlopen(str(LIBRARY_PATH), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
+library = ffi.dlopen(str(LIBRARY_PATH))
+_pin = ctypes.CDLL(str(LIBRARY_PATH))  # ctypes never unloads, and C's threads outlive Python.
 opencl = library.replay_opencl
 
-# pyopencl's wheels bring their own loader; its extension module leads to whichever one it uses.
-# A preloaded library comes before that for pyopencl, so it must for us: they share their objects.
-_process, _loader = ctypes.CDLL(None), ctypes.CDLL(inspect.getfile(pyopencl.Context))
+# C and pyopencl share their objects, so they must share the loader too.
+_loader = ctypes.CDLL(OPENCL_LIBRARY)
 for _name, _field in ffi.typeof("OpenCL").fields:
-    _function = getattr(_process, _name, None) or _loader[_name]
-    setattr(opencl, _name, ffi.cast(_field.type, ctypes.cast(_function, ctypes.c_void_p).value))
-
-
-def _file_of(function: Any) -> str:
-    found = (ctypes.c_char_p * 4)()  # a Dl_info, which starts with the file's name
-    _process.dladdr(ctypes.c_void_p(int(ffi.cast("uintptr_t", function))), found)
-    return os.fsdecode(found[0] or b"")
-
-
-OPENCL_LIBRARY = _file_of(opencl.clReleaseProgram)
+    _address = ctypes.cast(_loader[_name], ctypes.c_void_p).value
+    setattr(opencl, _name, ffi.cast(_field.type, _address))
 
 
 def handle(opencl_object: Any) -> Any:

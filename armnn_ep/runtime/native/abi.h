@@ -1,7 +1,5 @@
 // ONNX Runtime's plugin ABI, version 24, as far as C needs it. tests/plugin/test_abi.py checks it.
 #pragma once
-#include <stdbool.h>
-
 #include "shim.h"
 
 #define API_VERSION 24
@@ -62,6 +60,7 @@ typedef struct {
 
 // Shared by the shim's files.
 
+const char *import_package(void);  // returns NULL, or what is missing
 bool has_python(void);
 void *python_is_gone(void);
 void release(void *object);

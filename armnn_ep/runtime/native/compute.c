@@ -1,12 +1,8 @@
 // Compute: a run whose Plan is ready goes from here to the device without Python.
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-#include <unistd.h>
-
 #include "abi.h"
+
+#include <stdatomic.h>
+#include <time.h>
 
 typedef struct {
   OrtNodeComputeInfo base;
@@ -76,9 +72,11 @@ static Binding *find_or_prepare(Stream **stream, Call *run, bool must_ask) {
   int32_t route = must_ask || is_due ? ASK_PYTHON : routing->routes[run->size_class];
   if (route == ON_CPU) return NULL;
   Binding *binding = NULL;
+  const bool is_first = !*stream;
   int32_t error = *stream && route == ON_DEVICE && !(*stream)->is_outdated ? replay_find(*stream, run->inputs, &binding) : 0;
   if (!error && (!binding || ((*stream)->reports_poor_fit && binding->registers[binding->dispatch_score]))) {
     if ((run->status = IN_PYTHON(prepare, run->partition, stream, run->inputs, run->size_class, &route))) return NULL;
+    if (is_first) wait_for_runs_at_exit();
     if ((is_cancelled(run) && run->status) || route == ON_CPU) return NULL;  // A build takes seconds.
     error = replay_find(*stream, run->inputs, &binding);
   }
@@ -132,10 +130,10 @@ static void *run_on(Stream **stream, Call *run) {
 // A daemon thread that returned to a Python which is shutting down would abort the process. So once
 // exit has begun, other threads linger here, and stay for good when Python is gone.
 static void park_if_too_late(void) {
-  const pthread_t exiting_thread = shim_hooks.exiting_thread;
-  if (!exiting_thread || exiting_thread == pthread_self()) return;
-  nanosleep(&(struct timespec){0, 200000000}, NULL);
-  while (!shim_hooks.python_is_running()) pause();
+  const unsigned long exiting_thread = shim_hooks.exiting_thread;
+  if (!exiting_thread || exiting_thread == python_thread_id()) return;
+  do nanosleep(&(struct timespec){0, 200000000}, NULL);
+  while (!shim_hooks.python_is_running());
 }
 
 static void *compute(Partition *partition, void *state, void *kernel_context) {
@@ -162,7 +160,7 @@ static void wait_for_runs(void) {
 void wait_for_runs_at_exit(void) {
   // Handlers run last to first, and drivers register theirs as late as their first builds.
   static atomic_int registered;
-  if (registered++ < 8) atexit(wait_for_runs);
+  if (replay_has_started && registered++ < 8) before_exit(wait_for_runs);
 }
 
 static void *create_state(void *info, void *context, void **state) { return *state = NULL; }

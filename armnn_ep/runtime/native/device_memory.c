@@ -1,6 +1,4 @@
 // The allocator and the data transfer of the provider with device tensors. See device_memory.py.
-#include <stdlib.h>
-
 #include "abi.h"
 
 typedef struct {

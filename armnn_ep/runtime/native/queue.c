@@ -1,8 +1,5 @@
 // clFinish may succeed even if the driver killed a command, as Linux does to a GPU job that takes too
 // long. Only the command's event tells, so a queue keeps them all until it is finished.
-#include <pthread.h>
-#include <stdlib.h>
-
 #include "replay.h"
 
 #define CL replay_opencl

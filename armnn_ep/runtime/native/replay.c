@@ -1,8 +1,5 @@
 #include "replay.h"
 
-#include <pthread.h>
-#include <stdbool.h>
-#include <stdio.h>
 #include <time.h>
 
 #define CL replay_opencl
@@ -93,6 +90,7 @@ static double monotonic_seconds(void) {
 }
 
 double (*replay_seconds)(void) = monotonic_seconds;
+int32_t replay_has_started;
 
 static int32_t await_kernels(Stream *stream) {
   const int32_t error = queue_finish(&stream->queue);

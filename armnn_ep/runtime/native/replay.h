@@ -1,5 +1,7 @@
-// Runs a Plan without Python. Python fills in these structures.
+// Runs a Plan without Python. Python fills in these structures, and finds each EXPORT by its name.
 #pragma once
+#include "platform.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -40,16 +42,15 @@ typedef struct {
   int32_t (*clFinish)(void *queue);
 } OpenCL;
 
-#pragma GCC visibility push(default)  // Python finds these by name.
-extern OpenCL replay_opencl;
+EXPORT extern OpenCL replay_opencl;
+EXPORT extern int32_t replay_has_started;  // whether this process, or one that it was forked from, has used OpenCL
 
 // A device tensor has a made-up address: this tag, a slot of the table, and an offset.
 enum { DEVICE_TAG = 0x7A, TAG_SHIFT = 56, SLOT_SHIFT = 40, DEVICE_SLOTS = 65536 };
-extern void *replay_device_buffers[65536], *replay_device_queues[65536];  // A device has one queue for copies.
+EXPORT extern void *replay_device_buffers[65536], *replay_device_queues[65536];  // A device has one queue for copies.
 
 // Bytes of inputs and outputs that were copied to the device, and from it.
-extern uint64_t replay_bytes_copied[2];
-#pragma GCC visibility pop
+EXPORT extern uint64_t replay_bytes_copied[2];
 
 typedef struct {
   const void *data;
@@ -166,27 +167,25 @@ typedef int32_t (*IsCancelled)(void *context);  // asked about ten times a secon
 Stream *replay_take_stream(Stream **idle);
 void replay_return_stream(Stream **idle, Stream *stream);
 
-#pragma GCC visibility push(default)
-extern double (*replay_seconds)(void);  // a pointer, so that tests can simulate a device's pace
+EXPORT extern double (*replay_seconds)(void);  // a pointer, so that tests can simulate a device's pace
 
 // The message for an OpenCL error code. It lasts until this thread's next one.
-const char *replay_describe(int32_t error);
+EXPORT const char *replay_describe(int32_t error);
 
 // An element of an input as an integer, or its bits if it is a float. Returns an error code.
-int32_t replay_element(Stream *stream, const HostTensor *tensor, int64_t position, int64_t *element);
+EXPORT int32_t replay_element(Stream *stream, const HostTensor *tensor, int64_t position, int64_t *element);
 
 // Fills the registers. Returns whether all guards hold, or else an error code, which is negative.
-int replay_evaluate(Stream *stream, const Instruction *program, int32_t length, const HostTensor *inputs, int64_t *registers);
+EXPORT int replay_evaluate(Stream *stream, const Instruction *program, int32_t length, const HostTensor *inputs, int64_t *registers);
 
 // Finds the best binding for these inputs, or NULL if none fits or it needs more memory. Returns an error code.
-int32_t replay_find(Stream *stream, const HostTensor *inputs, Binding **found);
+EXPORT int32_t replay_find(Stream *stream, const HostTensor *inputs, Binding **found);
 
 // Returns NULL or an error message. A run whose speculation failed leaves its inputs as they were.
-const char *replay_run(Stream *stream, Binding *binding, const HostTensor *inputs, MakeOutput make_output, IsCancelled is_cancelled, void *context);
+EXPORT const char *replay_run(Stream *stream, Binding *binding, const HostTensor *inputs, MakeOutput make_output, IsCancelled is_cancelled, void *context);
 
 // Between two addresses, of which one or both are on a device. Returns NULL, or the error's message.
-const char *transfer_tensor(void *target, const void *source, size_t bytes);
-#pragma GCC visibility pop
+EXPORT const char *transfer_tensor(void *target, const void *source, size_t bytes);
 
 // In transfers.c. Each returns an OpenCL error code.
 int32_t transfer_copy(void *queue, void *target, const void *source, size_t bytes);

@@ -1,8 +1,7 @@
 // A partition's runs on the CPU provider, and the timing of both providers.
-#include <string.h>
-#include <time.h>
-
 #include "abi.h"
+
+#include <time.h>
 
 enum { MAX_PAUSE = 500 };  // milliseconds
 

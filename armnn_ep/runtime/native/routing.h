@@ -23,15 +23,13 @@ typedef struct {
   int32_t updates_in_place;  // whether a run's output was in the memory of an input
 } Routing;
 
-#pragma GCC visibility push(default)  // Python finds these by name.
-extern uint64_t routing_runs[2];  // of the whole process
-extern int32_t routing_active_runs;
-extern int32_t routing_is_paused;  // While Python times something, runs wait a little before they start.
+EXPORT extern uint64_t routing_runs[2];  // of the whole process
+EXPORT extern int32_t routing_active_runs;
+EXPORT extern int32_t routing_is_paused;  // While Python times something, runs wait a little before they start.
 
 // Takes the session away, and returns once no run is in it.
-void routing_take_session(Routing *routing);
+EXPORT void routing_take_session(Routing *routing);
 
 // These return the seconds of one run, or -1. A timing in Python would include waits for the GIL.
-double routing_time_cpu(const CpuSession *session, void *run_options, void **inputs);
-double routing_time_device(Stream *stream, const HostTensor *inputs, void **outputs, IsCancelled is_cancelled);
-#pragma GCC visibility pop
+EXPORT double routing_time_cpu(const CpuSession *session, void *run_options, void **inputs);
+EXPORT double routing_time_device(Stream *stream, const HostTensor *inputs, void **outputs, IsCancelled is_cancelled);

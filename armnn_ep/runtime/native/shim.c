@@ -1,12 +1,6 @@
 // The factory and the provider that ONNX Runtime loads. They forward to Python.
 //
 // Their structures live in C because ONNX Runtime still uses them after Python has shut down.
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "abi.h"
 
 typedef struct {
@@ -28,8 +22,8 @@ static bool is_forked;
 bool has_python(void) { return !is_forked && shim_hooks.python_is_running && shim_hooks.python_is_running(); }
 
 void *python_is_gone(void) {
-  return CreateStatus(ORT_FAIL, is_forked ? "armnn_ep: OpenCL cannot be used in a process forked after its use. Start workers with "
-                                            "the 'spawn' method, or fork before armnn_ep.register()"
+  return CreateStatus(ORT_FAIL, is_forked ? "armnn_ep: OpenCL cannot be used in a process forked after its use. Fork before the first run, "
+                                            "leave out gunicorn's --preload, or start workers with the 'spawn' method"
                                           : "armnn_ep: the Python interpreter is shutting down");
 }
 
@@ -105,40 +99,19 @@ static void release_object(void *factory, void *object) { release(object); }
 static Factory plain = {FACTORY(no_data_transfer), "ArmNNExecutionProvider", false};
 static Factory with_tensors = {FACTORY(create_data_transfer), "ArmNNDeviceExecutionProvider", true};
 
-static void note_fork(void) { is_forked = true; }
-
-// A program may register the library by its path alone, and need not be a Python program at all.
-static void import_package(void) {
-  if (!dlsym(RTLD_DEFAULT, "Py_IsInitialized")) {
-    const char *python = getenv("ARMNN_EP_LIBPYTHON");
-    if (!python || !dlopen(python, RTLD_NOW | RTLD_GLOBAL)) return;
-  }
-  int (*is_initialized)(void) = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
-  void (*initialize)(int) = dlsym(RTLD_DEFAULT, "Py_InitializeEx");
-  void *(*let_go)(void) = dlsym(RTLD_DEFAULT, "PyEval_SaveThread");
-  int (*lock)(void) = dlsym(RTLD_DEFAULT, "PyGILState_Ensure");
-  int (*execute)(const char *) = dlsym(RTLD_DEFAULT, "PyRun_SimpleString");
-  void (*unlock)(int) = dlsym(RTLD_DEFAULT, "PyGILState_Release");
-  if (!is_initialized || !initialize || !let_go || !lock || !execute || !unlock) return;
-  if (!is_initialized()) initialize(0), let_go();
-  const int state = lock();
-  execute("__import__('armnn_ep').get_library_path()");
-  unlock(state);
-}
-
-#pragma GCC visibility push(default)
+static void note_fork(void) { is_forked = replay_has_started; }
 
 static int factory_count;
 
-void *CreateEpFactories(const char *name, const OrtApiBase *base, void *logger, void **factories, size_t capacity, size_t *count) {
+EXPORT void *CreateEpFactories(const char *name, const OrtApiBase *base, void *logger, void **factories, size_t capacity, size_t *count) {
   if (!(shim_ort_api = (void **)base->GetApi(API_VERSION))) {
     shim_ort_api = (void **)base->GetApi(1);
     return CreateStatus(ORT_FAIL, "armnn_ep needs onnxruntime 1.25.1 or later");
   }
-  if (!has_python()) import_package();
-  if (!has_python())
-    return CreateStatus(ORT_FAIL, "cannot import the Python package armnn_ep. Outside Python, set ARMNN_EP_LIBPYTHON and PYTHONPATH");
-  pthread_atfork(NULL, NULL, note_fork);
+  const char *problem = has_python() || is_forked ? NULL : import_package();
+  if (problem) return CreateStatus(ORT_FAIL, problem);
+  if (!has_python()) return python_is_gone();
+  in_forked_child(note_fork);
   factories[0] = strcmp(name, with_tensors.name) ? &plain : &with_tensors;
   *count = 1;
   shim_logger = logger, ++factory_count;
@@ -146,7 +119,7 @@ void *CreateEpFactories(const char *name, const OrtApiBase *base, void *logger, 
   return NULL;
 }
 
-void *ReleaseEpFactory(void *factory) {
+EXPORT void *ReleaseEpFactory(void *factory) {
   if (--factory_count == 0) shim_logger = NULL;
   return NULL;
 }

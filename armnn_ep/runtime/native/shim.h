@@ -27,11 +27,9 @@ typedef struct {
   char version[32];
 } Hooks;
 
-#pragma GCC visibility push(default)  // Python finds these by name.
-extern Hooks shim_hooks;
-extern void **shim_ort_api;
-extern void *shim_logger;  // ONNX Runtime's default one, while the library is registered
+EXPORT extern Hooks shim_hooks;
+EXPORT extern void **shim_ort_api;
+EXPORT extern void *shim_logger;  // ONNX Runtime's default one, while the library is registered
 
 // `places` says where each input, and then each output, stands among those of the fused node.
-void *shim_new_compute_info(Routing *routing, size_t input_count, const int32_t *places, size_t place_count);
-#pragma GCC visibility pop
+EXPORT void *shim_new_compute_info(Routing *routing, size_t input_count, const int32_t *places, size_t place_count);

@@ -1,7 +1,7 @@
 // Evaluates a Plan's size program.
-#include <math.h>
-
 #include "replay.h"
+
+#include <math.h>
 
 enum {  // ir/plans/plan.py
   LITERAL, RANK, SIZE, ELEMENT, ADD, MUL, DIV, MOD, MIN, MAX, NEGATIVE, GUARD,

@@ -1,8 +1,4 @@
 // RunOptions.terminate. ONNX Runtime looks at it only between nodes, and a partition is one node.
-#include <malloc.h>
-#include <pthread.h>
-#include <stdlib.h>
-
 #include "abi.h"
 
 typedef struct ActiveRun {
@@ -26,7 +22,7 @@ void find_terminate_flag(void) {
   volatile char *options = NULL;
   void *status = CreateRunOptions((void **)&options);
   if (status) return ReleaseStatus(status);
-  const size_t size = malloc_usable_size((void *)options);  // C++'s `new` takes it from malloc.
+  const size_t size = allocated_bytes((void *)options);  // C++'s `new` takes it from malloc.
   for (size_t offset = 0; flag_offset < 0 && offset < size; ++offset) {
     set_flag((void *)options, true);
     const char when_set = options[offset];

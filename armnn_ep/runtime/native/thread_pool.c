@@ -1,13 +1,9 @@
 // A few threads that help with large copies. They start at the first one, and sleep in between.
-#define _GNU_SOURCE
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <time.h>
-
 #include "replay.h"
+
+#include <sched.h>
+#include <stdatomic.h>
+#include <time.h>
 
 enum { MAX_HELPERS = 7, ALERT_NANOSECONDS = 400000 };
 
@@ -39,15 +35,7 @@ static void *help(void *unused) {
 }
 
 static void start(void) {
-  cpu_set_t cores;
-  sigset_t all, before;  // Signals belong to the program's own threads.
-  if (sched_getaffinity(0, sizeof cores, &cores)) return;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread;
-  for (int i = 0; i < MAX_HELPERS && i < CPU_COUNT(&cores) / 2; ++i)
-    if (!pthread_create(&thread, NULL, help, NULL)) pthread_detach(thread);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  for (int i = 0; i < MAX_HELPERS && i < usable_cores() / 2; ++i) start_helper_thread(help);
 }
 
 // The helpers then watch for work for a moment.

@@ -1,8 +1,6 @@
 // PoCL aborts if a kernel is launched on a larger grid while it still runs on a smaller one.
 // So there, a run holds this lock. It serves in order of arrival, or a long run would starve the others.
 
-#include <pthread.h>
-
 #include "replay.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -1,12 +1,10 @@
 // Gets inputs to the kernels and outputs to the caller: in place if possible, else by the fastest copy.
 
-#include <stdbool.h>
-#include <string.h>
+#include "replay.h"
+
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
-
-#include "replay.h"
 
 #define CL replay_opencl
 enum { CL_MAP_READ = 1, CL_MEM_READ_WRITE = 1, CL_MEM_READ_ONLY = 4, CL_MEM_USE_HOST_PTR = 8 };

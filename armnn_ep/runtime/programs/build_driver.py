@@ -17,6 +17,9 @@ _BINARY_SIZES, _BINARIES, _BUILD_LOG = 0x1165, 0x1166, 0x1183
 _MAX_HANDLES = 64
 
 
+_loaded = functools.cache(ctypes.CDLL)
+
+
 class DriverError(Exception):
     pass
 
@@ -45,7 +48,7 @@ class Driver:
     """Of one device. Whoever gets a program from it must release that."""
 
     def __init__(self, library: str, context: int, device: int) -> None:
-        self._cl = ctypes.CDLL(library)
+        self._cl = _loaded(library)
         self._context, self._device = c_void_p(context), c_void_p(device)
 
     def from_source(self, source: str, options: str) -> c_void_p:
@@ -117,7 +120,7 @@ def driver_named(library: str, platform_name: str, device_name: str) -> Driver:
         for platform in _handles(cl.clGetPlatformIDs)
         if _text(cl.clGetPlatformInfo, platform, _PLATFORM_NAME) == platform_name
         for device in _handles(cl.clGetDeviceIDs, platform, ctypes.c_uint64(_ALL_DEVICES))
-        if _text(cl.clGetDeviceInfo, device, _DEVICE_NAME) == device_name
+        if _text(cl.clGetDeviceInfo, device, _DEVICE_NAME).strip() == device_name
     )
     context = _create(cl.clCreateContext, "create a context", None, 1, byref(device), None, None)
     return Driver(library, context.value or 0, device.value or 0)

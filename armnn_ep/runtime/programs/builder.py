@@ -63,18 +63,22 @@ class Program:
 
 
 class Programs:
-    def __init__(self, context: cl.Context, device: DeviceInfo) -> None:
+    def __init__(self, device: DeviceInfo, version: str, context: Callable[[], cl.Context]) -> None:
+        """`context` may start OpenCL, so it is called only when a program is loaded."""
         self.builds = 0  # from source
-        self._context, (self._device,) = context, context.devices
-        self._names = OPENCL_LIBRARY, self._device.platform.name, self._device.name
-        self._is_pocl, self._has_workers = device.platform == pocl.PLATFORM, True
+        self._context, self._identity = context, (device.identity, version)
+        self._names = OPENCL_LIBRARY, device.platform, device.name
+        self._is_pocl, self.has_workers = device.platform == pocl.PLATFORM, True
         self._environment = pocl.worker_environment()  # usually empty, so all work shares workers
         self._max_contexts = max(1, device.global_memory // CONTEXT_BYTES)
-        self._driver = Driver(OPENCL_LIBRARY, context.int_ptr, self._device.int_ptr)
-        self._identity = device.identity, self._device.version
         self._loaded: weakref.WeakValueDictionary[str, Program] = weakref.WeakValueDictionary()
         self._claims: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
         self._lock = Lock()
+
+    @property
+    def _driver(self) -> Driver:
+        context = self._context()
+        return Driver(OPENCL_LIBRARY, context.int_ptr, context.devices[0].int_ptr)
 
     def name_of(self, source: str, options: str) -> str:
         return hashlib.sha256((repr((options, *self._identity)) + source).encode()).hexdigest()
@@ -87,7 +91,7 @@ class Programs:
 
     @property
     def parallel_builds(self) -> int:
-        return min(pool.size(), self._max_contexts) if self._has_workers else 1
+        return min(pool.size(), self._max_contexts) if self.has_workers else 1
 
     def get(
         self,
@@ -122,14 +126,7 @@ class Programs:
         return None
 
     def _compile(self, name: str, source: str, options: str, patch: Patch | None) -> Program:
-        with self._lock:
-            self.builds += 1
-        binary = self._in_worker(source, options)
-        if binary and (pocl.is_incomplete(binary) or pocl.remove_empty_files(binary)):
-            binary = self._in_worker(source, options)
-        if binary:
-            if patch:  # The worker's build fills the driver's own cache, so that ours is short.
-                self._in_worker(binary := patch(binary), options)
+        if binary := self.binary_from_worker(source, options, patch):
             # A driver need not load its own binaries.
             with contextlib.suppress(DriverError):
                 return self._keep(name, self._driver.from_binary(binary, options), binary)
@@ -142,9 +139,20 @@ class Programs:
             raw = self._driver.from_binary(binary := patch(binary), options)
         return self._keep(name, raw, binary)
 
+    def binary_from_worker(self, source: str, options: str, patch: Patch | None) -> bytes | None:
+        """This needs no OpenCL in this process."""
+        with self._lock:
+            self.builds += 1
+        binary = self._in_worker(source, options)
+        if binary and (pocl.is_incomplete(binary) or pocl.remove_empty_files(binary)):
+            binary = self._in_worker(source, options)
+        if binary and patch:  # The worker's build fills the driver's own cache, so ours is short.
+            self._in_worker(binary := patch(binary), options)
+        return binary
+
     def _in_worker(self, source: str | bytes, options: str) -> bytes | None:
         """The binary, once its kernels were created there. None if no worker can reach the device."""
-        if not self._has_workers:
+        if not self.has_workers:
             return None
         arguments = self._names, source, options
         try:
@@ -163,10 +171,10 @@ class Programs:
             raise DriverError(f"the OpenCL driver's compiler died: {lost}") from None
         if isinstance(answer, str):
             raise DriverError(answer)
-        self._has_workers = answer is not None
+        self.has_workers = answer is not None
         return answer
 
     def _keep(self, name: str, raw: c_void_p, binary: bytes) -> Program:
         owned = ffi.gc(ffi.cast("void *", raw.value), opencl.clReleaseProgram)
-        program = self._loaded[name] = Program(name, owned, binary, self._device)
+        program = self._loaded[name] = Program(name, owned, binary, self._context().devices[0])
         return program

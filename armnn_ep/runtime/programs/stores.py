@@ -7,12 +7,18 @@ import time
 from functools import cache
 from pathlib import Path
 
+from armnn_ep.runtime import host
 from armnn_ep.runtime.files import write_atomically
 from armnn_ep.runtime.programs import clcontext
 
 FOLDER_BYTES = 512 * 2**20
 FILE_PROGRAMS = 512
 ABANDONED = 3600  # seconds after which a half-written file has no writer any more
+
+_UNTRUSTED = "another user could have written them. They must belong to root or to this user, with `chmod -R go-w`"
+_UNREADABLE = (
+    "this user may not read them. If another user warmed that cache, run `chmod -R a+rX` on it"
+)
 
 _log = logging.getLogger("armnn_ep")
 _untrimmed: dict[Path, int] = {}  # bytes, by folder
@@ -51,11 +57,14 @@ class CacheFolder(ProgramStore):
     def get(self, name: str) -> bytes | None:
         path = self._path(name)
         try:
-            if path.stat().st_uid != os.geteuid():  # A binary is code: run only our own.
-                return None
-            binary = clcontext.decode(path.read_bytes()).get(name)
+            with path.open("rb") as file:
+                if not host.is_trusted(os.fstat(file.fileno())):  # A binary is code.
+                    return _ignoring(self._folder.parent, _UNTRUSTED)
+                binary = clcontext.decode(file.read()).get(name)
             if binary is None:
                 raise clcontext.Damaged("it holds another program")
+        except PermissionError:
+            return None if host.IS_WINDOWS else _ignoring(self._folder.parent, _UNREADABLE)
         except OSError:
             return None
         except clcontext.Damaged as damage:
@@ -78,7 +87,7 @@ class CacheFolder(ProgramStore):
             self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_atomically(self._path(name), clcontext.encode({name: binary}))
         except OSError as error:
-            _cannot_write(self._folder, error.strerror)
+            _cannot_write(self._folder.parent, error.strerror)
             return
         # Trimming looks at every file, so it waits until this process has added enough.
         _untrimmed[self._folder] = added = _untrimmed.get(self._folder, FOLDER_BYTES) + len(binary)
@@ -157,9 +166,14 @@ class NetworkFile(ProgramStore):
 
 
 @cache
+def _ignoring(cache_dir: Path, reason: str) -> None:
+    _log.warning("armnn_ep: ignoring files in %s, because %s.", cache_dir, reason)
+
+
+@cache
 def _cannot_write(path: Path, reason: str) -> None:
     _log.warning(
-        "armnn_ep: cannot write to %s (%s), so the next start builds its kernels again.",
+        "armnn_ep: cannot write to %s (%s), so the next start repeats what it lacks.",
         path,
         reason,
     )

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Generic, TypeVar
 
+from armnn_ep.runtime import host
 from armnn_ep.runtime.workers.threads import Lock, start_thread
 
 T = TypeVar("T")
@@ -18,6 +19,12 @@ POLL_SECONDS = 0.05  # between a waiting thread's looks at whether it was cancel
 
 class Cancelled(BaseException):
     pass
+
+
+def _wait_for(lock: LockType) -> None:
+    while lock.locked():  # On Windows, Ctrl-C does not end a wait without a timeout.
+        if lock.acquire(timeout=POLL_SECONDS):
+            return lock.release()
 
 
 class Future(Generic[T]):
@@ -30,8 +37,7 @@ class Future(Generic[T]):
         self.errors: list[BaseException] = []
 
     def wait(self) -> None:
-        with self.unfinished:
-            pass
+        _wait_for(self.unfinished)
 
     def result(self) -> T:
         self.wait()
@@ -104,7 +110,7 @@ class Job:
 
 _current: contextvars.ContextVar[Job] = contextvars.ContextVar("job")
 _running: dict[LockType, Job] = {}  # Each lock is held until its thread's work has ended.
-os.register_at_fork(after_in_child=_running.clear)
+host.in_forked_child(_running.clear)
 
 
 def _run(context: contextvars.Context, task: list[tuple[Callable[[], T], Future[T]]]) -> None:
@@ -151,8 +157,7 @@ def shielded(work: Callable[[], T]) -> T:
 def wait_for_builds() -> None:
     """Returns when no session is building in the background."""
     while locks := [lock for lock, job in tuple(_running.items()) if not job.is_urgent]:
-        with locks[0]:
-            pass
+        _wait_for(locks[0])
 
 
 @atexit.register

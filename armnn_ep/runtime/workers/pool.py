@@ -4,17 +4,13 @@ A driver builds one program at a time in a process, may stop its kernels meanwhi
 hang. The compiler's garbage sets off collections that stop every thread. A worker spares the host all that.
 """
 
-import _socket
 import atexit
 import contextlib
 import os
 import pickle
-import posix  # gevent patches `os` and `subprocess`, which then fail off the main thread
-import signal
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 from armnn_ep.ir.errors import ArmNNError
@@ -27,13 +23,12 @@ T = TypeVar("T")
 
 MAX_WORKERS = 8
 WORKER_BYTES = 2**29  # of free memory for each; a driver's compiler takes a few hundred MB
-NICENESS = 10  # of a worker that nobody waits for
 ATTEMPTS = 3  # of a call whose workers are killed, as the kernel does when memory is short
-SEATS = f"armnn_ep-{os.getuid()}"  # what their names start with
+SEATS = "armnn_ep"  # what their names start with
 
 
 class Unavailable(ArmNNError):
-    """No worker can be started, as in a frozen program, a C host or a sandbox."""
+    """No worker can be started, as in a frozen program or a sandbox."""
 
 
 class Lost(ArmNNError):
@@ -47,50 +42,35 @@ class Lost(ArmNNError):
 class _Worker:
     def __init__(self, environment: Mapping[str, str], purpose: str) -> None:
         """`purpose` is only there for `ps` to show."""
-        # Any other executable would start the host program again.
-        if not Path(sys.executable or "").name.startswith("python"):
+        if not host.can_start_python():
             raise Unavailable(f"{sys.executable} is no Python interpreter")
         self.environment, self.is_urgent = environment, True
         self.is_busy = self.is_ready = self.is_dismissed = False
         self._alive, self._exit_code = Lock(), 0
         self.seat: Any = None
+        arguments = ["-P", serving.__file__, purpose, str(os.getpid()), *map(str, sys.path)]
         try:
-            self._spawn(purpose)
+            self._output = tempfile.TemporaryFile()  # noqa: SIM115
+            variables = {**os.environ, "ARMNN_EP_PREFER": "", **environment}
+            self._child = host.Child(arguments, variables, self._output)
         except OSError as error:
             raise Unavailable(f"cannot start a worker: {error}") from None
         self._alive.acquire()
         start_thread(self._reap)
 
-    def _spawn(self, purpose: str) -> None:
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115
-        self._socket, theirs = _socket.socketpair()
-        output = self._output.fileno()
-        places = (theirs.fileno(), serving.SOCKET), (output, 1), (output, 2)
-        arguments = purpose, str(os.getpid()), *map(str, sys.path)
-        with contextlib.closing(theirs):
-            self.pid = posix.posix_spawn(
-                sys.executable,
-                [sys.executable, "-P", serving.__file__, *arguments],
-                {**os.environ, "ARMNN_EP_PREFER": "", **self.environment},
-                file_actions=[(os.POSIX_SPAWN_DUP2, *place) for place in reversed(places)],
-                setpgroup=0,  # so that Ctrl-C spares it, and its linker is killed with it
-                setsigdef=[signal.SIGCHLD],  # A driver waits for that linker.
-            )
-
     def lower_priority(self) -> None:
         """For good, since only root may raise it again."""
         self.is_urgent = False
         with contextlib.suppress(OSError):  # It is nicer than that already.
-            os.setpriority(os.PRIO_PGRP, self.pid, NICENESS)
+            self._child.lower_priority()
 
     def call(self, call: bytes, timeout: float | None, answer: Callable[[Any], Any]) -> Any:
-        self._socket.settimeout(timeout)
-        content: Any = call
+        channel, message = self._child.channel, call
         while True:
             try:
-                self.is_ready = self.is_ready or bool(serving.receive(self._socket))
-                serving.send(self._socket, content)
-                kind, content = serving.receive(self._socket)
+                self.is_ready = self.is_ready or bool(channel.receive(timeout))
+                channel.send(message)
+                kind, content = pickle.loads(channel.receive(timeout))
             except TimeoutError:
                 raise Lost("hung", f"no answer in {timeout:g} s") from None
             except (EOFError, OSError):
@@ -99,17 +79,16 @@ class _Worker:
                 raise Lost("error", content)
             if kind == "result":
                 return content
-            content = answer(content)
+            message = pickle.dumps(answer(content), pickle.HIGHEST_PROTOCOL)
 
     def dismiss(self) -> None:
         self.is_dismissed, self.seat = True, None  # A kernel driver may hold on to its process.
         if self._alive.locked():
             with contextlib.suppress(OSError):
-                os.killpg(self.pid, signal.SIGKILL)
+                self._child.kill()
 
     def _reap(self) -> None:
-        with contextlib.suppress(ChildProcessError):  # The host ignores SIGCHLD, or reaps all.
-            self._exit_code = os.waitstatus_to_exitcode(posix.waitpid(self.pid, 0)[1])
+        self._exit_code = self._child.wait()
         self._alive.release()
         with _lock:
             _workers.remove(self)
@@ -118,7 +97,7 @@ class _Worker:
                 self.close()
 
     def close(self) -> None:
-        self._socket.close()
+        self._child.channel.close()
         self._output.close()
 
     def _death(self) -> ArmNNError:
@@ -127,12 +106,11 @@ class _Worker:
         self._output.seek(0)
         last_words = " ".join(self._output.read().decode(errors="replace").splitlines()[-4:])
         code = self._exit_code
-        end = signal.strsignal(-code) if code < 0 else f"exit code {code}"
         if code > 0 and not self.is_ready:
             return Unavailable(f"a worker does not start: {last_words}")
         # 0 is an idle worker that has just left, or one whose end only the host was told of.
-        is_killed = code in (0, -signal.SIGKILL, -signal.SIGTERM)
-        return Lost("killed" if is_killed else "crashed", f"{end}. {last_words}".strip())
+        how = "killed" if not code or host.was_killed(code) else "crashed"
+        return Lost(how, f"{host.describe_exit(code)}. {last_words}".strip())
 
 
 _workers: list[_Worker] = []
@@ -147,7 +125,7 @@ def _forget() -> None:
     _workers.clear()
 
 
-os.register_at_fork(after_in_child=_forget)
+host.in_forked_child(_forget)
 
 
 def cap(count: int) -> None:
@@ -230,17 +208,9 @@ def _free_worker(environment: Mapping[str, str], is_urgent: bool, purpose: str) 
 
 
 def _free_seat() -> Any:
-    """A process's further workers each need one, or a server's processes would each fill all cores.
-
-    A seat is a name that only one socket of this user's can have. Nothing connects to it.
-    """
-    seat = _socket.socket(_socket.AF_UNIX)
-    for number in range(1, host.cores()):
-        with contextlib.suppress(OSError):
-            seat.bind(f"\0{SEATS}-{number}")
-            return seat
-    seat.close()
-    return None
+    """A process's further workers each need one, or a server's processes would each fill all cores."""
+    seats = (host.claim(f"{SEATS}-{number}") for number in range(1, host.cores()))
+    return next(filter(None, seats), None)
 
 
 @atexit.register

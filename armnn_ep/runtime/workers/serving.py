@@ -1,61 +1,36 @@
-"""A worker process, and the messages between it and its host.
+"""A worker process. It imports only the standard library, so that it starts at once."""
 
-It runs as a script that imports only the standard library, so that it starts at once.
-"""
-
-import _socket  # gevent patches `socket`, but not this
 import os
 import pickle
 import sys
 import threading
-import time
 import types
 from typing import Any
 
-SOCKET = 3  # its descriptor in the worker
 IDLE_SECONDS = 20  # after which a worker gives its memory back
 
-
-def send(socket: Any, message: Any) -> None:
-    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    for part in (len(data).to_bytes(8), data):
-        socket.sendall(part, _socket.MSG_NOSIGNAL)  # SIGPIPE may be fatal to the host.
-
-
-def receive(socket: Any) -> Any:
-    return pickle.loads(_read(socket, int.from_bytes(_read(socket, 8))))
-
-
-def _read(socket: Any, size: int) -> bytearray:
-    rest = memoryview(data := bytearray(size))
-    while rest:
-        if not (count := socket.recv_into(rest)):
-            raise EOFError
-        rest = rest[count:]
-    return data
+_channels: list[Any] = []  # the one to its host
 
 
 def ask_host(question: Any) -> Any:
     """In a worker: what the `answer` that was given to `pool.call` makes of this."""
-    socket = _socket.socket(fileno=os.dup(SOCKET))
-    try:
-        send(socket, ("question", question))
-        return receive(socket)
-    finally:
-        socket.close()
+    _channels[0].send(pickle.dumps(("question", question), pickle.HIGHEST_PROTOCOL))
+    return pickle.loads(_channels[0].receive())
 
 
-def _serve(host: int) -> None:
-    os.closerange(SOCKET + 1, os.sysconf("SC_OPEN_MAX"))  # A server's sockets, for one.
-    os.set_inheritable(SOCKET, False)  # A driver's own child would hide this process's end.
-    threading.Thread(target=_end_with, args=[host], daemon=True).start()
-    socket = _socket.socket(fileno=SOCKET)
+def serve(parent: int, handle: int) -> None:
+    from armnn_ep.runtime import host  # here, since a script must first say where the package is
+
+    def end_with_parent() -> None:
+        host.wait_for_end_of(parent)
+        os._exit(1)
+
+    _channels.append(channel := host.become_child(handle))
+    threading.Thread(target=end_with_parent, daemon=True).start()
     message: tuple[str, Any] = "ready", None
     while True:
-        send(socket, message)
-        socket.settimeout(IDLE_SECONDS)
-        call = receive(socket)
-        socket.settimeout(None)
+        channel.send(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+        call = channel.receive(IDLE_SECONDS)
         try:
             function, arguments = pickle.loads(call)
             message = "result", function(*arguments)
@@ -63,18 +38,14 @@ def _serve(host: int) -> None:
             message = "error", str(error) or type(error).__name__
 
 
-def _end_with(host: int) -> None:
-    while os.getppid() == host:
-        time.sleep(1)
-    os._exit(1)
-
-
 if __name__ == "__main__":
-    _, _, host, *sys.path[:] = sys.argv
+    _, _, parent, *sys.path[:], handle = sys.argv
     # The package's own `__init__` would import ONNX Runtime, NumPy and pyopencl.
     package = sys.modules["armnn_ep"] = types.ModuleType("armnn_ep")
     package.__path__ = [os.path.normpath(f"{__file__}/../../..")]
+    from armnn_ep.runtime.workers import serving  # which is where calls find `ask_host`
+
     try:
-        _serve(int(host))
+        serving.serve(int(parent), int(handle))
     finally:
         os._exit(0)  # Freeing a compiler's garbage would take long.

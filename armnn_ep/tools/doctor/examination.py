@@ -1,19 +1,19 @@
 """Finds the devices and tries each. No OpenCL call is made in this process."""
 
-import os
 import platform
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from importlib import metadata
-from pathlib import Path
 from typing import Any, TypeVar
 
 import onnxruntime
 
 from armnn_ep.engine.options import Options
 from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.runtime import host
 from armnn_ep.runtime.devices import choose_device
 from armnn_ep.runtime.workers import pool
 from armnn_ep.runtime.workers.pool import Lost
@@ -35,7 +35,7 @@ def examine(
 ) -> DoctorReport:
     """Every working device, or the one in `options`. `timeout` is for each step, in seconds."""
     Options.parse(options)
-    was_busy = os.getloadavg()[0] > (os.cpu_count() or 1) / 2
+    was_busy = _is_busy()
     # An empty cache, so that no earlier build, verdict or tuning decides what is tried.
     with tempfile.TemporaryDirectory() as cache:
         progress("Looking for drivers")
@@ -54,10 +54,18 @@ def examine(
     report = conclude(_system(), drivers, gpus, findings)
     remarks = []
     if not (gpus or options.get("device")) and {info.kind for info in working} == {"cpu"}:
-        remarks.append("No GPU of a kind that we know was found, in Linux's lists or in OpenCL's.")
+        remarks.append(
+            "No GPU of a kind that we know was found, in the system's lists or in OpenCL's."
+        )
     if was_busy and working:
         remarks.append("Other programs kept the processors busy, so the times may mislead.")
     return replace(report, verdict=[*report.verdict, *remarks])
+
+
+def _is_busy() -> bool:
+    before = host.others_seconds()
+    time.sleep(0.5)
+    return (host.others_seconds() - before) / 0.5 > host.cores() / 2
 
 
 def _call(environment: Environment, timeout: float, function: Callable[..., T], *given: Any) -> T:
@@ -80,7 +88,7 @@ def _discover(
     try:
         return list(_registered_drivers(environment, timeout)), listed(environment)
     except Lost as together:
-        for file in _icd_files():
+        for file in host.icd_files():
             try:
                 found += listed({**environment, "OCL_ICD_VENDORS": str(file)})
             except Lost as lost:
@@ -88,14 +96,9 @@ def _discover(
         return drivers or [Driver("OpenCL", f"{together.how}: {together}", is_fatal=True)], found
 
 
-def _icd_files() -> list[Path]:
-    place = Path(os.getenv("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")
-    return [place] if place.suffix == ".icd" else sorted(place.glob("*.icd"))
-
-
 def _registered_drivers(environment: Environment, timeout: float) -> Iterator[Driver]:
     """The loader passes over a library that it cannot load, without a word."""
-    for file in _icd_files():
+    for file in host.icd_files():
         try:
             _call(environment, timeout, probes.load_library, file)
             yield Driver(file.name)
@@ -157,7 +160,8 @@ def _system() -> dict[str, str]:
         "pyopencl": metadata.version("pyopencl"),
         "python": platform.python_version(),
         "machine": platform.machine(),
+        "system": platform.system(),
         "kernel": platform.release().partition("-")[0],  # The rest can name whoever built it.
         "libc": " ".join(platform.libc_ver()),
-        "cpus": str(len(os.sched_getaffinity(0))),
+        "cpus": str(host.cores()),
     }

@@ -1,4 +1,4 @@
-"""The GPUs that Linux knows of, and what keeps OpenCL from each.
+"""The GPUs that the system knows of, and what keeps OpenCL from each.
 
 A target's `driver.json` says how its GPUs appear in sysfs, and what to install for them.
 """
@@ -13,8 +13,13 @@ from typing import Any
 
 from armnn_ep import targets
 from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.runtime import host
 
 _DISPLAY_CLASS = "0x03"  # of PCI
+_PCI_ID = re.compile(r"VEN_(\w{4})&DEV_(\w{4})")
+_ON_WINDOWS = (
+    "It has no working OpenCL driver. Install the newest graphics driver from {}'s own site."
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,10 @@ def find_gpus(working: Sequence[DeviceInfo], root: Path = Path("/")) -> list[Gpu
             driver = link.readlink().name if link.is_symlink() else None
             problem = None if works else _problem(kind, folder, driver, root)
             gpus.append(Gpu(f"{kind['name']} GPU ({model})", driver, problem))
+        for vendor, model in dict.fromkeys(_PCI_ID.findall(" ".join(host.display_adapters()))):
+            if f"0x{vendor.lower()}" == kind.get("pci_vendor"):
+                name = f"{kind['name']} GPU (PCI {vendor}:{model})"
+                gpus.append(Gpu(name, None, None if works else _ON_WINDOWS.format(kind["name"])))
     return gpus
 
 

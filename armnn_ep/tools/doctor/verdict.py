@@ -35,7 +35,7 @@ def _of_driver(driver: Driver) -> str:
     if driver.is_fatal:
         return (
             f"{driver.name} takes down every program that lists OpenCL's devices ({driver.problem}). "
-            "Update that driver, or remove its file from /etc/OpenCL/vendors."
+            "Update that driver, or uninstall it."
         )
     return f"{driver.name} names a library that does not load: {driver.problem}."
 

@@ -7,7 +7,6 @@ import pytest
 
 import armnn_ep
 from armnn_ep.engine.fallback import race, standings, verdicts
-from armnn_ep.plugin import preference
 from armnn_ep.plugin.cpu.partition_sessions import CpuSession
 from armnn_ep.runtime import host
 from armnn_ep.runtime.replay.stream import Stream
@@ -107,7 +106,7 @@ def test_a_session_that_forbids_the_cpu_provider_gets_the_device(start, monkeypa
 
 @pytest.fixture
 def preferring(monkeypatch, tmp_path):
-    monkeypatch.setenv(preference.VARIABLE, "")
+    monkeypatch.setenv("ARMNN_EP_PREFER", "")
     monkeypatch.delenv("ARMNN_EP_USE_CPU")
     for name in ("__init__", "run"):
         monkeypatch.setattr(ort.InferenceSession, name, getattr(ort.InferenceSession, name))

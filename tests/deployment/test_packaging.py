@@ -1,11 +1,11 @@
 """Installs the project as users do, and runs a model far from the checkout."""
 
 import os
-import platform
+import re
 import shutil
 import subprocess
 import sys
-import zipfile
+import tomllib
 
 import pytest
 
@@ -63,14 +63,6 @@ def repository(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def wheel():
-    """From `make wheels`."""
-    (file,) = ROOT.glob(f"dist/*-py3-none-*manylinux*_{platform.machine()}.whl")
-    assert "armnn_ep/py.typed" in zipfile.ZipFile(file).namelist()
-    return file
-
-
 def install(python, folder, *requirements):
     if not (folder / "env").exists():
         run(python, "-m", "venv", folder / "env")
@@ -93,6 +85,18 @@ def test_the_wheel_on_the_newest_the_oldest_and_a_middle_onnx_runtime(wheel, tmp
     for requirement in (wheel, "onnxruntime==1.25.1", "onnxruntime==1.30.*"):
         install(sys.executable, tmp_path, requirement)
         use(tmp_path)
+
+
+def test_the_docs_way_to_install_keeps_another_build_of_onnx_runtime(wheel, tmp_path):
+    page = (ROOT / "docs/deploying.md").read_text()
+    (others,) = re.findall(r"pip install --no-deps \S+\npip install (.*)", page)
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert {*others.split(), "onnxruntime"} == {re.match(r"\w+", each)[0] for each in needed}
+    for arguments in (["onnxruntime-gpu"], ["--no-deps", wheel], others.split()):
+        install(sys.executable, tmp_path, *arguments)
+    use(tmp_path)
+    providers = "import armnn_ep, onnxruntime; print(onnxruntime.get_all_providers(), onnxruntime.get_device())"
+    assert run(tmp_path / "env/bin/python", "-c", providers, cwd=tmp_path).endswith("GPU\n")
 
 
 def test_an_editable_install(repository, tmp_path):

@@ -1,12 +1,16 @@
 // A C program that registers the provider by its path, and runs a model from x[1,4] to y[1,4].
 //
 //   cc host.c -I ONNXRUNTIME/include -L ONNXRUNTIME/lib -lonnxruntime -o host
-//   ARMNN_EP_LIBPYTHON=.../libpython3.11.so PYTHONPATH=.../site-packages ./host LIBRARY MODEL
+//   ./host LIBRARY MODEL
 //
 // LIBRARY is what armnn_ep.get_library_path() returns. The provider starts Python for itself.
 #include <onnxruntime_c_api.h>
 #include <stdio.h>
 #include <string.h>
+
+#ifdef _WIN32
+#define main wmain  // Its paths are wide. MinGW needs -municode for that.
+#endif
 
 static const OrtApi *ort;
 
@@ -16,7 +20,7 @@ static void must(OrtStatus *status) {
   exit(1);
 }
 
-int main(int count, char **arguments) {
+int main(int count, ORTCHAR_T **arguments) {
   if (count != 3) return fprintf(stderr, "usage: host LIBRARY MODEL\n"), 2;
   ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);
   OrtEnv *environment;
