@@ -103,9 +103,6 @@ class Partition:
 
     def _take_stream(self) -> Stream:
         with current_job().holding(self._taking):
-            if self.cpu and self._process != os.getpid():
-                self._process = os.getpid()
-                self.cpu.close()  # Its threads did not survive the fork.
             self.device.open()
             while self._deferred:
                 self._deferred.pop()()
@@ -115,6 +112,16 @@ class Partition:
     def route(self, stream: Any, inputs: Any, size_class: int) -> int:
         """Who answers, when C cannot tell. `stream` is the place of the run's own, which may be empty."""
         if not stream[0]:
+            if self.cpu and self._process != os.getpid():
+                self._process = os.getpid()
+                self.cpu.close()  # Its threads did not survive the fork.
+            is_early = not (self.device.is_open or self._deferred)
+            if (
+                is_early
+                and self.arbiter
+                and self.arbiter.answers_before_opening(inputs, size_class)
+            ):
+                return ON_CPU
             try:
                 stream[0] = self._take_stream().native
             except NoDevice as error:

@@ -22,7 +22,7 @@ from armnn_ep.plugin.api import ORT_FAIL, get, ort, read_pairs
 from armnn_ep.plugin.graphs import model_path
 from armnn_ep.plugin.provider import Provider
 from armnn_ep.plugin.usage import WARMING
-from armnn_ep.runtime.devices import why_no_device, working_devices
+from armnn_ep.runtime.devices import list_without_starting, why_no_device, working_devices
 from armnn_ep.runtime.memory import device_tensors
 from armnn_ep.runtime.native import ffi, library
 from armnn_ep.runtime.replay.host_tensors import shape_of
@@ -100,8 +100,8 @@ def supported_devices(
     factory: Any, with_tensors: bool, ep_devices: Any, capacity: int, count: Any
 ) -> None:
     logger.forward_messages()
-    working = working_devices(lazily=True)[:capacity]
-    devices: list[DeviceInfo | None] = [device.info for device in working]
+    list_without_starting()
+    devices: list[DeviceInfo | None] = [device.info for device in working_devices()[:capacity]]
     if not devices:
         logging.getLogger("armnn_ep").warning("armnn_ep: %s.", why_no_device())
     if not devices and not with_tensors:  # Only this provider can open a compiled model.

@@ -22,7 +22,7 @@ from armnn_ep.plugin.provider import DEVICE_EP_NAME, EP_NAME, Provider, preferre
 from armnn_ep.plugin.registration import register
 from armnn_ep.plugin.usage import Usage
 from armnn_ep.runtime import host
-from armnn_ep.runtime.devices import is_forked, select_device
+from armnn_ep.runtime.devices import is_forked, list_without_starting, select_device
 from armnn_ep.runtime.files import default_cache_dir
 from armnn_ep.runtime.programs.stores import CacheFolder
 from armnn_ep.runtime.workers.jobs import current_job
@@ -98,9 +98,8 @@ def _create(
         # A first start waits for the drivers, and then needs onnx, which is slow to import.
         ahead = [lambda: import_module("onnx")] if CacheFolder(default_cache_dir()).is_empty else []
         with current_job().alongside(ahead):
-            device = select_device(
-                options.get("device") or os.getenv("ARMNN_EP_DEVICE"), lazily=True
-            ).info
+            list_without_starting(in_haste=True)
+        device = select_device(options.get("device") or os.getenv("ARMNN_EP_DEVICE")).info
         create_with_ours(options | {"device": str(device.index)})
     except Exception as error:  # ONNX Runtime's exceptions share no base class.
         if _is_the_hosts(error):

@@ -4,7 +4,7 @@ import onnxruntime
 
 from armnn_ep.plugin import hooks
 from armnn_ep.plugin.provider import DEVICE_EP_NAME, EP_NAME
-from armnn_ep.runtime.devices import working_devices
+from armnn_ep.runtime.devices import list_without_starting, working_devices
 from armnn_ep.runtime.native import LIBRARY_PATH
 from armnn_ep.runtime.workers.threads import Lock
 
@@ -31,7 +31,8 @@ def register(device_tensors: bool = False) -> None:
     `device_tensors` adds ArmNNDeviceExecutionProvider, whose inputs and outputs can stay on the device.
     """
     with _lock:
-        with_tensors = bool(working_devices(lazily=True)) and device_tensors
+        list_without_starting()
+        with_tensors = bool(working_devices()) and device_tensors
         known = {device.ep_name for device in onnxruntime.get_ep_devices()}
         for name in (EP_NAME, DEVICE_EP_NAME)[: 1 + with_tensors]:
             if name not in known:

@@ -75,3 +75,31 @@ def test_a_driver_that_changed_since_it_was_listed_costs_one_start(file):
     )
     assert "has changed since" in python(OPEN + on_cpu, file, **variables).stderr
     python(OPEN + RUN, file, **variables)
+
+
+def test_under_prefer_the_first_run_does_not_wait_for_opencl_and_a_failure_is_remembered(file):
+    code = """
+        import sys, armnn_ep, onnxruntime
+        from armnn_ep.runtime import devices
+        from armnn_ep.runtime.workers.jobs import current_job
+        from tests.deployment.test_platform import *
+        def broken(*_):
+            print("waited" if current_job().is_urgent else "in the background")
+            return "it is broken"
+        devices.Device.try_on = broken
+        session = onnxruntime.InferenceSession(sys.argv[1])
+        for _ in range(2):
+            assert_close(session.run(None, FEEDS)[0], EXPECTED)
+            armnn_ep.wait_for_builds()
+    """
+    cache = file.with_name("cache")
+    variables = {"ARMNN_EP_CACHE_DIR": str(cache), "ARMNN_EP_PREFER": "use_cpu=while_building"}
+    result = python(code, file, **variables)
+    assert result.stdout == "in the background\n" and "it is broken" in result.stderr
+    assert not list(cache.glob("programs/*"))
+    python(
+        "import sys, onnxruntime, armnn_ep; onnxruntime.InferenceSession(sys.argv[1])",
+        file,
+        **variables,
+    )
+    assert list(cache.glob("programs/*"))  # the test kernel

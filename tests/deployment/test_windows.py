@@ -67,7 +67,9 @@ def test_a_c_program(is_venv, tmp_path):
             [sys.executable, "-m", "venv", "--without-pip", tmp_path / "a ü"], check=True
         )
         copy = tmp_path / "a ü/Lib/site-packages/armnn_ep"
-        library = shutil.copytree(library.parent, copy) / library.name
+        library = (
+            shutil.copytree(library.parent, copy, copy_function=shutil.copyfile) / library.name
+        )
     (file := tmp_path / "模型.onnx").write_bytes(MODEL.SerializeToString())
     command = [os.environ["ARMNN_EP_C_HOST"], library, file]
     result = subprocess.run(command, capture_output=True, errors="replace")

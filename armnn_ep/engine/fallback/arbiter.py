@@ -52,6 +52,19 @@ class Arbiter:
         if self._failed or (not self.waits and (self.verdicts.is_cold or self._has_lost)):
             self.cpu.open()
 
+    def answers_before_opening(self, inputs: Any, size_class: int) -> bool:
+        """Whether the CPU provider takes this run, while the background starts OpenCL if it is needed."""
+        if self.waits or not self.verdicts.is_cold or not self.cpu.open():
+            return False
+        self._dispatcher.note(inputs)
+        self._publish()
+        self.routing.native.routes[size_class] = ON_CPU
+        if size_class not in self.verdicts.races:
+            self.routing.causes.add(BUILDING)
+        if self._needs_race(size_class) or not self._cpu_leads(size_class):
+            self._start_task(inputs, size_class)
+        return True
+
     def route(self, stream: Stream, inputs: Any, size_class: int) -> int:
         """Gives the stream a checked Plan, or else opens the CPU provider's session."""
         self._dispatcher.note(inputs)
@@ -147,6 +160,10 @@ class Arbiter:
         is_unchecked = best and not self._audit.trusts(best.executable)
         may_build = (not fit or fit.dispatch_score) and self._dispatcher.may_improve
         if is_unchecked or may_build or (best and self._needs_race(size_class)):
+            self._start_task(inputs, size_class)
+
+    def _start_task(self, inputs: Any, size_class: int) -> None:
+        if size_class not in self._pending | self._failed:
             self._pending.add(size_class)
             arrays = [a.copy() for a in arrays_of(inputs, self._planner.graph.input_types)]
             work = functools.partial(self._settle, arrays, size_class)

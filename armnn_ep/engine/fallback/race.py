@@ -13,9 +13,8 @@ from armnn_ep.runtime.workers.threads import Lock
 
 Timer: TypeAlias = Callable[[], float]  # runs once, and gives the seconds
 
-CLEARLY = (
-    1.1  # times the CPU provider's time. A closer call goes to the device, which frees the CPU.
-)
+# Times the CPU provider's time. A closer call goes to the device, which frees the CPU.
+CLEARLY = 1.05
 LANDSLIDE = 4  # times as fast, which no load on the machine explains
 CALL = 2e-5  # seconds that a session of its own costs a partition, mostly to wake its threads
 FLOOR = 2e-5  # seconds that a launch and two copies take on the fastest GPU that we have timed

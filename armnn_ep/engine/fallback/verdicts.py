@@ -15,9 +15,8 @@ from armnn_ep.runtime import host
 from armnn_ep.runtime.programs.stores import CacheFolder
 from armnn_ep.runtime.release import code_hash
 
-LIFETIME = (
-    7 * 24 * 3600
-)  # seconds, of a race that the device lost: nothing shows a GPU's other load
+# Seconds, of a race that the device lost: nothing shows a GPU's other load.
+LIFETIME = 7 * 24 * 3600
 
 
 class Verdicts:

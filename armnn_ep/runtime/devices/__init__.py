@@ -32,18 +32,28 @@ _found: list[tuple[Device, ...]] = []
 _finding = Lock()
 
 
-def all_devices(lazily: bool = False) -> tuple[Device, ...]:
-    """The broken ones too, last. If the process's first call asks `lazily`, it does not start OpenCL."""
+def list_without_starting(in_haste: bool = False) -> None:
+    """Unless the devices are known already. Otherwise the first question about them starts OpenCL."""
+    with _finding:
+        if not (_found or is_forked()):
+            found = shielded(partial(listing.descriptions, _described_in_worker, in_haste))
+            # If none works, this process has more ways to try, and tells the causes better.
+            if found and not found[0].info.problem:
+                _found.append(tuple(map(Device, found)))
+
+
+def all_devices() -> tuple[Device, ...]:
+    """The broken ones too, last."""
     if is_forked():
         raise NoDevice(FORKED)
     with _finding:
         if not _found:
-            _found.append((lazily and shielded(_listed)) or shielded(_opened))
+            _found.append(shielded(_opened))
         return _found[0]
 
 
-def working_devices(lazily: bool = False) -> list[Device]:
-    return [device for device in all_devices(lazily) if device.info.problem is None]
+def working_devices() -> list[Device]:
+    return [device for device in all_devices() if device.info.problem is None]
 
 
 def why_no_device() -> str:
@@ -53,8 +63,8 @@ def why_no_device() -> str:
     return f"no working OpenCL device was found. {'; '.join(causes)}" if causes else NO_DEVICE
 
 
-def select_device(wanted: str | None, lazily: bool = False) -> Device:
-    if not (devices := working_devices(lazily)):
+def select_device(wanted: str | None) -> Device:
+    if not (devices := working_devices()):
         raise NoDevice(why_no_device())
     chosen = choose_device([device.info for device in devices], wanted)
     return next(device for device in devices if device.info is chosen)
@@ -74,22 +84,16 @@ def choose_device(devices: Sequence[DeviceInfo], wanted: str | None) -> DeviceIn
     raise NoDevice(f"no working OpenCL device matches {wanted!r}. The devices are {valid}")
 
 
-def _listed() -> tuple[Device, ...]:
-    """None unless one works: this process has more ways to try, and tells the causes better."""
-    found = listing.descriptions(_described_in_worker)
-    return tuple(map(Device, found)) if found and not found[0].info.problem else ()
-
-
-def _described_in_worker() -> list[Any]:
-    found = (device.described for device in _opened(has_workers=False))
+def _described_in_worker(tests: bool) -> list[Any]:
+    found = (device.described for device in _opened(has_workers=False, tests=tests))
     return [(dataclasses.asdict(info), *rest) for info, *rest in found]
 
 
-def _opened(has_workers: bool = True) -> tuple[Device, ...]:
+def _opened(has_workers: bool = True, tests: bool = True) -> tuple[Device, ...]:
     def tried(raw: Any, place: int) -> Device:
         device = Device(description.describe(raw, place))
         device.programs.has_workers = has_workers
-        problem = device.info.problem or device.try_on(raw)
+        problem = device.info.problem or (device.try_on(raw) if tests else None)
         device.info = dataclasses.replace(device.info, problem=problem)
         return device
 

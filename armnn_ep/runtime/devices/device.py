@@ -49,13 +49,13 @@ class Device:
             described
         )
         self.is_pocl_cpu = self.info.kind == "cpu" and self.info.platform == pocl.PLATFORM
-        self.programs = Programs(self.info, version, lambda: self.context)
+        self.programs = Programs(self.info, version, lambda: self._context or self.open())
         self._context: cl.Context | None = None
         self.is_open, self._failure = False, ""
 
     @property
     def context(self) -> cl.Context:
-        return self._context or self.open()
+        return self.open()
 
     @property
     def raw(self) -> cl.Device:
@@ -82,8 +82,8 @@ class Device:
     def try_on(self, raw: cl.Device) -> str | None:
         """Opens it, or gives its problem."""
         try:
-            self._context = cl.Context([raw])
-            self._probe()
+            self._context = self._context or cl.Context([raw])
+            self._probe(self._context)
         except (cl.Error, UnicodeError, ArmNNError) as error:
             self._context = None
             return str(error).splitlines()[0]
@@ -99,11 +99,11 @@ class Device:
         found = None if self.is_open else listing.answer(self._place, name)
         return description.ask(self.raw, name) if found is None else found
 
-    def _probe(self) -> None:
+    def _probe(self, context: cl.Context) -> None:
         """Some drivers list a device on which nothing builds."""
         number = np.ones(1, np.int32)
-        queue = cl.CommandQueue(self.context)
-        memory = cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=number)
+        queue = cl.CommandQueue(context)
+        memory = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=number)
         stores = [CacheFolder(default_cache_dir())]
         source = _PROBE
         if self.is_pocl_cpu and not pocl.has_linker():  # A cached build would hide that.

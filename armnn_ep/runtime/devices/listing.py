@@ -21,15 +21,18 @@ from armnn_ep.runtime.workers import pool
 _VARIABLES = re.compile(r"^(CL|P?OCL|OPENCL|RUSTICL|OCLGRIND|LD|GPU|HSA|ZE|MESA)_|VISIBLE|^PATH$")
 
 
-def descriptions(find: Callable[[], list[Any]]) -> list[Description]:
-    """Best first, or none if no worker can tell. A problem may pass, so only a list without any is kept."""
+def descriptions(find: Callable[[bool], list[Any]], in_haste: bool) -> list[Description]:
+    """Best first, or none if no worker can tell. `in_haste`, no test kernel is built, unless one has failed."""
 
-    def has_no_problem(found: list[Any]) -> bool:
+    def has_no_problem(found: list[Any]) -> bool:  # One may pass, so it is not kept.
         return bool(found) and not any(info["problem"] for info, *_ in found)
 
+    found = None
+    if in_haste and _folder().lacks(_key("tested")):
+        found = _remembered("untested", has_no_problem, find, False)
     return [
         Description(DeviceInfo(**info | {"extensions": tuple(info["extensions"])}), *rest)
-        for info, *rest in _remembered("list", has_no_problem, find) or ()
+        for info, *rest in found or _remembered("tested", has_no_problem, find, True) or ()
     ]
 
 
@@ -38,7 +41,9 @@ def answer(place: int, name: str) -> Any:
 
 
 def forget() -> None:
-    _folder().discard(_key("list"))
+    """The next process lists the devices anew, and tests them."""
+    _folder().discard(_key("tested"))
+    _folder().put(_key("untested"), b"[]")
 
 
 def _ask(place: int, name: str) -> Any:

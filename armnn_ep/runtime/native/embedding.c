@@ -75,6 +75,7 @@ const char *import_package(void) {
   int (*is_initialized)(void) = python_symbol("Py_IsInitialized");
   if (!is_initialized) return "ARMNN_EP_LIBPYTHON names a library that is not Python's";
   if (!is_initialized()) {
+    *(int *)python_symbol("Py_UTF8Mode") = true;  // A service often has no locale, which would mean ASCII.
     // Python finds its own files from there. Otherwise it would go by the first `python3` on PATH.
     if (*interpreter) ((void (*)(const wchar_t *))python_symbol("Py_SetProgramName"))(for_python(interpreter));
     ((void (*)(int))python_symbol("Py_InitializeEx"))(0);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PATH_BYTES = 4096 };  // Paths are UTF-8 on Windows, with `/` between their parts.
+enum { PATH_BYTES = 4096 };  // Paths are UTF-8, with `/` between their parts.
 
 #ifdef _WIN32
 #define WIN32_LEAN_AND_MEAN
@@ -76,6 +76,7 @@ static inline void before_exit(void (*call)(void)) { ((int (*)(void (*)(void)))p
 
 #else
 #include <dlfcn.h>
+#include <iconv.h>
 #include <sched.h>
 #include <signal.h>
 
@@ -101,7 +102,11 @@ static inline void pinned_library_path(const void *address, char *path) {
 }
 
 static inline const wchar_t *for_python(const char *path) {
-  return ((wchar_t * (*)(const char *, size_t *)) python_symbol("Py_DecodeLocale"))(path, NULL);
+  wchar_t *text = calloc(PATH_BYTES, sizeof *text), *end = text;
+  const iconv_t decoder = iconv_open("WCHAR_T", "UTF-8");
+  iconv(decoder, (char **)&path, &(size_t){strlen(path)}, (char **)&end, &(size_t){(PATH_BYTES - 1) * sizeof *text});
+  iconv_close(decoder);
+  return text;
 }
 
 static inline unsigned long python_thread_id(void) { return (unsigned long)pthread_self(); }
