@@ -45,21 +45,24 @@ def program(file: str) -> dict[str, Any]:
     import onnxruntime
 
     onnxruntime.set_default_logger_severity(3)
-    paths, runs = pickle.loads(Path(file).read_bytes())
+    options = onnxruntime.SessionOptions()
+    paths, runs, options.intra_op_num_threads = pickle.loads(Path(file).read_bytes())
     sessions, first, began = [], [], time.perf_counter()
     for path in paths:
         start = time.perf_counter()
-        sessions.append(onnxruntime.InferenceSession(path, providers=[CPU]))
+        sessions.append(onnxruntime.InferenceSession(path, options, providers=[CPU]))
         first.append(time.perf_counter() - start)
     names = [[each.name for each in session.get_inputs()] for session in sessions]
     runs = [(number, {name: feeds[name] for name in names[number]}) for number, feeds in runs]
     first += _pass(sessions, runs)
     if "armnn_ep" not in sys.modules:
         return {"first": first}
-    return {"first": first} | _later(paths, sessions, runs, began)
+    return {"first": first} | _later(paths, options, sessions, runs, began)
 
 
-def _later(paths: list[str], ours: list[Any], runs: list[Any], began: float) -> dict[str, Any]:
+def _later(
+    paths: list[str], options: Any, ours: list[Any], runs: list[Any], began: float
+) -> dict[str, Any]:
     import armnn_ep
     from armnn_ep.plugin.cpu.spare_session import PlainSession
     from armnn_ep.tools.sessions import open_observed
@@ -76,7 +79,7 @@ def _later(paths: list[str], ours: list[Any], runs: list[Any], began: float) -> 
         settled = settled if quiet else time.perf_counter() - began
         _pass(ours, runs)
     alone = [open_observed(path, {"rebuilds": "background"}).session for path in paths]
-    sides = {"cpu": [PlainSession(path, providers=[CPU]) for path in paths], "device": alone}
+    sides = {"cpu": [PlainSession(path, options, [CPU]) for path in paths], "device": alone}
     for _ in range(2):
         _pass(alone, runs)
         armnn_ep.wait_for_builds()
@@ -94,9 +97,9 @@ def _later(paths: list[str], ours: list[Any], runs: list[Any], began: float) -> 
     return {"settled": settled, "share": shares["ours"]} | {s: min(t) for s, t in times.items()}
 
 
-def row(name: str, paths: list[str], runs: list[Any]) -> str:
+def row(name: str, paths: list[str], runs: list[Any], threads: int) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "runs")).write_bytes(pickle.dumps((paths, runs)))
+        (file := Path(folder, "runs")).write_bytes(pickle.dumps((paths, runs, threads)))
         caches = dict.fromkeys(("ARMNN_EP_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"), folder)
         environment = os.environ | caches | {"ARMNN_EP_USE_CPU": ""}
         module = ["-m", "benchmarks.beside_cpu", "--program", str(file)]
@@ -117,6 +120,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help="default: all of models/streams.py")
     parser.add_argument("--requests", type=int, default=20)
+    parser.add_argument(
+        "--threads", type=int, default=0, help="the CPU provider's; default: its own"
+    )
     parser.add_argument("--program", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.program:
@@ -129,7 +135,8 @@ def main() -> None:
     for name in arguments.models or STREAMS | FRAMES:
         stream = (STREAMS | FRAMES)[name]
         runs = [run for request in stream.requests(arguments.requests) for run in request]
-        print(row(name, [str(catalog.path(model)) for model in stream.models], runs), flush=True)
+        paths = [str(catalog.path(model)) for model in stream.models]
+        print(row(name, paths, runs, arguments.threads), flush=True)
 
 
 if __name__ == "__main__":
