@@ -205,8 +205,8 @@ def test_a_full_disk_loses_only_the_cache(tmp_path, monkeypatch, caplog):
 
 def test_a_process_killed_while_it_writes_leaves_a_usable_cache(tmp_path):
     killed = (
-        "import os, pathlib, armnn_ep; armnn_ep.register(); "
-        "replace = pathlib.Path.replace; pathlib.Path.replace = lambda path, to: "
+        "import os, armnn_ep; from armnn_ep.runtime import host; armnn_ep.register(); "
+        "replace = host.replace; host.replace = lambda path, to: "
         "os.kill(os.getpid(), 9) if path.parent.name == 'programs' else replace(path, to)\n"
     )
     assert (
