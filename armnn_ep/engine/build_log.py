@@ -1,5 +1,6 @@
 """What a session says about its builds."""
 
+import contextvars
 import logging
 from _thread import LockType
 from collections.abc import Iterator, Sequence
@@ -23,7 +24,8 @@ class BuildLog:
     def blocking(self) -> Iterator[None]:
         """Around a build that a caller waits for."""
         with (building := Lock()):
-            start_thread(lambda: self._tell(building))
+            context = contextvars.copy_context()  # It holds the model's name.
+            start_thread(lambda: context.run(self._tell, building))
             yield
 
     def _tell(self, building: LockType) -> None:

@@ -15,6 +15,7 @@ import onnxruntime as ort
 import pytest
 
 import armnn_ep
+from armnn_ep.engine import build_log
 from armnn_ep.engine.partition import Partition
 from armnn_ep.plugin import preference, preferred_options
 from armnn_ep.plugin.observer import Observer, observer
@@ -123,6 +124,13 @@ def test_messages_name_their_model_from_any_thread(seen, files, caplog):
         armnn_ep.wait_for_builds()
     told = [text.rpartition(" ")[2] for text in caplog.messages if "the partition that" in text]
     assert told == ["['vad.onnx']", "['text.onnx']"]
+
+
+def test_the_warning_of_a_long_build_names_its_model(seen, files, caplog, monkeypatch):
+    monkeypatch.setattr(build_log, "PATIENCE", 0)
+    armnn_ep.prefer()
+    files("vad.onnx").run(None, {"x": X})
+    assert "Later starts reuse them. ['vad.onnx']" in caplog.text
 
 
 def test_bad_options_are_errors(seen, monkeypatch):
