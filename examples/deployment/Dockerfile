@@ -18,5 +18,7 @@ COPY model.onnx service.py warm.py ./
 # This fills the cache only if the build sees the GPU. docs/deploying.md says what to do if it does not.
 RUN armnn-ep run --warm warm.py && mkdir -p "$ARMNN_EP_CACHE_DIR" && chmod -R a+rX,go-w "$ARMNN_EP_CACHE_DIR"
 
-USER nobody
+# Gunicorn and the driver keep files in its home.
+RUN useradd --create-home service
+USER service
 CMD ["gunicorn", "--preload", "-w", "2", "-b", "0.0.0.0:8000", "-k", "uvicorn_worker.UvicornWorker", "service:app"]
