@@ -135,7 +135,7 @@ def test_long_kernels_keep_their_own_launch(pretend):
     pretend(compute_units=1)
     body = "s = Softmax(x) p = MatMul(s, w) m = ReduceMax(p, first) y = Softmax(m)"
     ours = matches(body, {"x": rand(96, 64)}, w=rand(64, 96), first=i64(0))
-    products = [launch for launch in plans(ours)[-1].launches if launch.choice]
+    products = [each for each in plans(ours)[-1].launches if each.name.startswith("gemm_")]
     assert [launch.stages for launch in products] == [()]
 
 
