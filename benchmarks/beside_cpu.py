@@ -120,9 +120,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help="default: all of models/streams.py")
     parser.add_argument("--requests", type=int, default=20)
-    parser.add_argument(
-        "--threads", type=int, default=0, help="the CPU provider's; default: its own"
-    )
+    parser.add_argument("--threads", type=int, help="the CPU provider's; default: the stream's")
     parser.add_argument("--program", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.program:
@@ -136,7 +134,8 @@ def main() -> None:
         stream = (STREAMS | FRAMES)[name]
         runs = [run for request in stream.requests(arguments.requests) for run in request]
         paths = [str(catalog.path(model)) for model in stream.models]
-        print(row(name, paths, runs, arguments.threads), flush=True)
+        threads = stream.threads if arguments.threads is None else arguments.threads
+        print(row(name, paths, runs, threads), flush=True)
 
 
 if __name__ == "__main__":

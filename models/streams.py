@@ -23,6 +23,7 @@ STEPS = 3  # that a decoder takes after its prompt
 class Stream:
     models: dict[str, str]  # a name in the catalog, and its option `shapes`
     request: Callable[[random.Random], Request]
+    threads: int = 0  # that its usual program gives the CPU provider; 0 is ONNX Runtime's default
 
     def requests(self, count: int) -> Iterator[Request]:
         return (self.request(random.Random(number)) for number in range(count))
@@ -138,9 +139,11 @@ STREAMS = {
     "experts": Stream({"experts": "tokens=1..32"}, _routed_tokens),
 }
 
-# Frames of sound, all of one size.
+# Frames of sound, all of one size. The Python packages of both projects ask for one thread.
 FRAMES = {
-    "openwakeword": Stream({f"openwakeword-{name}": "" for name in inputs.WAKE_WORDS}, _wake_words),
-    "silero-4": Stream({"openwakeword-silero_vad": ""}, _older_voice_activity),
-    "silero-6": Stream({"voice-activity": ""}, lambda _: [(0, inputs.sound()[0])]),
+    "openwakeword": Stream(
+        {f"openwakeword-{name}": "" for name in inputs.WAKE_WORDS}, _wake_words, 1
+    ),
+    "silero-4": Stream({"openwakeword-silero_vad": ""}, _older_voice_activity, 1),
+    "silero-6": Stream({"voice-activity": ""}, lambda _: [(0, inputs.sound()[0])], 1),
 }
