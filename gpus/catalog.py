@@ -2,6 +2,7 @@
 
 from gpus.compilers.freedreno import Freedreno
 from gpus.compilers.interface import Compiler
+from gpus.compilers.iris import Iris
 from gpus.compilers.ocloc import Ocloc
 from gpus.compilers.panfrost import Panfrost
 from gpus.compilers.radeonsi import Radeonsi
@@ -14,6 +15,7 @@ GPUS: dict[str, Compiler] = {
     "intel-xe": Ocloc("tgllp"),
     "intel-arc": Ocloc("dg2"),
     "intel-battlemage": Ocloc("bmg"),
+    "intel-xe-rusticl": Iris("9a49"),
     "amd-rdna2": Rocm("gfx1030"),
     "amd-rdna3": Rocm("gfx1100"),
     "amd-rdna4": Rocm("gfx1201"),

@@ -14,7 +14,7 @@ from gpus.compilers.rusticl import Rusticl
 TARGETS = Path(__file__).parent.parent / "armnn_ep/targets"
 _LOCAL, _CORRECTLY_ROUNDED_DIVIDE_SQRT = 1, 1 << 7
 _BOARD_MEMORY = 4 * 2**30
-_QUERIES = {"freedreno": ("image_max_buffer_size",)}  # that the targets make
+_QUERIES = ("image_max_buffer_size",)  # that the targets make
 
 
 def description(compiler: Rusticl) -> dict[str, Any]:
@@ -40,11 +40,11 @@ def description(compiler: Rusticl) -> dict[str, Any]:
         "exact_division": bool(raw["single_fp_config"] & _CORRECTLY_ROUNDED_DIVIDE_SQRT),
         "extensions": extensions,
     }
-    source = f"Rusticl's answers on Mesa's {compiler.shim} drm-shim, as GPU {compiler.gpu}"
+    source = f"Rusticl's answers on a drm-shim, as GPU {compiler.gpu}"
     if raw["host_unified_memory"] and raw["global_mem_size"] > _BOARD_MEMORY:
         info["global_memory"] = _BOARD_MEMORY
         source += ", but for global_memory, which follows the host's and is assumed to be 4 GiB"
-    queries = {name: raw[name] for name in _QUERIES.get(compiler.shim, ())}
+    queries = {name: raw[name] for name in _QUERIES}
     return {"source": source + ".", "info": info, "queries": queries}
 
 

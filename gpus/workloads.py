@@ -23,6 +23,10 @@ MODELS = {
     "minilm": _FLOAT,
     "detector": _FLOAT,
     "detector-qdq": ("int8",),
+    "minilm-int8": ("int8",),
+    "minilm-fp16": ("fp16",),
+    "resnet50-qdq": ("int8",),
+    "text-detector": ("fp16",),
     "decoder-4bit": _FLOAT,
     "recurrent": PRECISIONS[:1],
 }

@@ -32,6 +32,9 @@ class Rusticl(ABC):
     def environment(self) -> dict[str, str]:
         """Selects the GPU, and makes its compiler dump each shader."""
 
+    def preloads(self, work: Path) -> list[str]:
+        return [f"lib{self.shim}_noop_drm_shim.so"]
+
     def describe(self) -> dict[str, Any]:
         """The driver's answers about the device."""
         with tempfile.TemporaryDirectory() as folder:
@@ -66,7 +69,7 @@ class Rusticl(ABC):
         shutil.copy(_CLIENT, work)
         command = [*self.emulator, "/usr/bin/python3", "-IS", _CLIENT.name, *arguments]
         environment = self.environment() | {
-            "LD_PRELOAD": f"lib{self.shim}_noop_drm_shim.so",
+            "LD_PRELOAD": " ".join(self.preloads(work)),
             "MESA_SHADER_CACHE_DIR": "/tmp/shaders",
         }
         result = parts.run(self.part, command, work, environment)

@@ -21,6 +21,7 @@ def listing(name):
         ("adreno-660", "adreno", 16, 19, 4, "mad.f16", 4),
         ("intel-xe", "tgllp", 128, 8, 4, "mad:f", 4),
         ("intel-arc", "dg2", 128, 18, 8 * 32, "dpas.8x8:b", 1),
+        ("intel-xe-rusticl", "iris", 128, 41, 4, "mad", 4),
         ("amd-rdna3", "rocm", 15, 9, 4, "v_dual_fmac_f32", 2),
         ("amd-rdna2-rusticl", "radeonsi", 16, 11, 4, "v_fmac_f16", 2),
     ],
@@ -39,6 +40,7 @@ def test_figures(gpu, name, registers, instructions, multiply_adds, mnemonic, co
         ("mali-g52", "bifrost", "clause_0:", "scratch: 576\nclause_0:", 0, 576),
         ("adreno-660", "adreno", "\nend", "\nstp.u32 p[r1.w], r0.w, 1\nend", 1, 0),
         ("intel-arc", "dg2", "L0:", "// spill_size: 96\n// private_size: 64\nL0:", 3, 64),
+        ("intel-xe-rusticl", "iris", "0:0 spills", "3:5 spills", 3, 0),
         ("amd-rdna3", "rocm", "ScratchSize: 0", "ScratchSize: 12", 0, 12),
         ("amd-rdna3", "rocm", "spill_count: 0", "spill_count: 3", 3, 0),
         ("amd-rdna2-rusticl", "radeonsi", "Scratch: 0", "Scratch: 2048", 0, 32),
@@ -52,6 +54,12 @@ def test_spills_and_scratch(gpu, name, old, new, spills, scratch):
 def test_a_missing_statistic_is_not_read_as_no_spill():
     with pytest.raises(ValueError, match="spills"):
         GPUS["mali-g610"].figures(listing("valhall").replace("spills:fills", "stores:loads"))
+
+
+def test_iris_falls_back_to_simd8_if_simd16_spills():
+    before, _, after = listing("iris").rpartition("0:0 spills")
+    figures = GPUS["intel-xe-rusticl"].figures(f"{before}3:5 spills{after}")
+    assert (figures.lanes, figures.spills) == (8, 0)
 
 
 def test_a_blank_valhall_instruction_keeps_its_place():

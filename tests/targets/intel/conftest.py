@@ -15,6 +15,11 @@ def xe(impersonate):
 
 
 @pytest.fixture
+def xe_rusticl(impersonate):
+    impersonate("intel-xe-rusticl")
+
+
+@pytest.fixture
 def battlemage(arc, impersonate, monkeypatch):
     impersonate("intel-battlemage")
     query, sizes = Device.query, described_device("intel-battlemage")[1]

@@ -4,7 +4,7 @@ from tests.targets.suite import Suite
 
 
 class TestIntel(Suite):
-    devices = "xe", "arc", "battlemage"
+    devices = "xe", "arc", "battlemage", "xe_rusticl"
 
     @pytest.fixture
     def become(self, request):

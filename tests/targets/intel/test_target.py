@@ -35,7 +35,7 @@ def test_compute_units_are_xe_cores_under_either_driver():
     assert target_of("intel-xe").device.compute_units == 6
     assert target_of("intel-arc").device.compute_units == 32
     assert target_of("intel-battlemage").device.compute_units == 20
-    assert target_of("intel-xe", platform="rusticl", compute_units=6).device.compute_units == 6
+    assert target_of("intel-xe-rusticl").device.compute_units == 6
 
 
 @pytest.mark.parametrize(
@@ -73,8 +73,7 @@ def test_features_are_given_up_one_by_one():
 
 
 def test_under_rusticl_it_gets_local_tiles_and_dot_products():
-    target = target_of("intel-xe", "cl_intel", platform="rusticl", dedicated_local_memory=False)
-    assert families_of(target) == ["local_tiles", "local_tiles", "dot4_i8"]
+    assert families_of(target_of("intel-xe-rusticl")) == ["local_tiles", "local_tiles", "dot4_i8"]
 
 
 @pytest.mark.parametrize("name", ["intel-xe", "intel-arc", "intel-battlemage"])
