@@ -16,7 +16,7 @@ from armnn_ep.kernels.gemm.arithmetic import Arithmetic, DotProducts, PackedHalv
 from armnn_ep.kernels.gemm.family import GemmFamily
 from armnn_ep.kernels.gemm.image_tiles import ImageTiles
 from armnn_ep.kernels.gemm.instructions import PACKED_FMA, SIGNED_DOT, Instruction
-from armnn_ep.kernels.gemm.packed_tiles import PackedTiles
+from armnn_ep.kernels.gemm.packed_tiles import SHAPES, PackedTiles
 from armnn_ep.kernels.gemm.vector_tiles import Tiles, VectorTiles
 from armnn_ep.kernels.reductions import sub_group_reduction
 from armnn_ep.kernels.target import Query
@@ -136,8 +136,14 @@ class Portable(Generic):
             return self._direct_families()
         if self.group_size < 128 or not self.uses_local_memory:  # as the least packed tiles need
             return super().gemm_families
-        packed = (PackedTiles(each, self.local_tiles.rates) for each in self.packed_instructions)
-        return (*packed, self.local_tiles)
+        # Where float32's thread tiles are small, larger ones spill, and take minutes to build.
+        floats = self.local_tiles
+        most = max(shape[3] * shape[4] for shape in floats.shapes)
+        shapes = [shape for shape in SHAPES if shape[3] * shape[4] <= most]
+        return (
+            *(PackedTiles(each, floats.rates, shapes) for each in self.packed_instructions),
+            floats,
+        )
 
     def _direct_families(self) -> list[GemmFamily]:
         kinds: list[tuple[Arithmetic, Tiles]] = [(Arithmetic(), self.float_tiles)]

@@ -7,7 +7,17 @@ from collections.abc import Iterator, Sequence
 from typing import TypeGuard
 
 from armnn_ep.ir import sizes
-from armnn_ep.ir.scalars import Branch, Checked, Const, Load, Reduction, Scalar, choose, walk
+from armnn_ep.ir.scalars import (
+    Branch,
+    Checked,
+    Const,
+    Load,
+    Reduction,
+    Scalar,
+    Select,
+    choose,
+    walk,
+)
 from armnn_ep.ir.sizes import Size
 from armnn_ep.kernels.writing import syntax
 from armnn_ep.kernels.writing.lanes import Lanes, alike, children
@@ -80,5 +90,7 @@ def _loads(whole: Lanes) -> Iterator[Lanes]:
             continue
         else:
             parts = children(lanes)
+            if isinstance(lanes[0], Select) and len(set(parts[0])) > 1:
+                parts[:1] = children(parts[0])  # Its mask compares whole vectors.
         waiting += [part for part in dict.fromkeys(parts) if part not in seen]
         seen.update(parts)
