@@ -70,6 +70,8 @@ def test_a_c_program(is_venv, tmp_path):
         library = (
             shutil.copytree(library.parent, copy, copy_function=shutil.copyfile) / library.name
         )
+        # In place of installing the dependencies again.
+        (copy.parent / "others.pth").write_text(str(Path(np.__file__).parents[1]))
     (file := tmp_path / "模型.onnx").write_bytes(MODEL.SerializeToString())
     command = [os.environ["ARMNN_EP_C_HOST"], library, file]
     result = subprocess.run(command, capture_output=True, errors="replace")
