@@ -211,7 +211,9 @@ def test_the_profile_and_the_tuner_see_each_kernel(tmp_path):
     ours = assert_matches(proto, feeds, tuning_level=1, tuning_file=tmp_path / "tuning.json")
     assert any(megakernel_names(ours))
     problems = {launch.choice.problem.name for launch in launches(ours) if launch.choice}
-    assert ours.provider.partitions[0].state.tuning.levels == dict.fromkeys(problems, 1) != {}
+    levels = ours.provider.partitions[0].state.tuning.levels
+    # It also has the switches, and the problems that were there before one of those won.
+    assert [levels.get(problem) for problem in problems] == [1, 1]
 
 
 def test_a_compiled_model_keeps_its_megakernels(tmp_path):
