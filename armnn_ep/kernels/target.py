@@ -58,6 +58,7 @@ class Target(ABC):
     unit: ClassVar[ComputeUnit]
     vector: ClassVar[int] = 4  # elements that one work-item handles at once
     item_registers: ClassVar[int] = 128  # that a work-item is sure to get
+    most_unrolled_taps: ClassVar[int | None] = None  # of a window; a larger one goes row by row
     # The totals of a GEMM's long sums, which are otherwise `volatile` and so out of the way.
     keeps_totals_in_registers: ClassVar[bool] = False
     # The registers left for the rows of a product with quantised weights, if too few for a full tile.

@@ -116,7 +116,7 @@ def _reduce_together(
         )
         for indices in vectors
     }
-    with writer.repeat(sizes.product(extents)) as line:
+    with writer.repeat(sizes.product(extents), taps=taps) as line:
         for position in range(sizes.hint(taps)):
             at_tap = Substitution((*outer, tap), (*sizes.unflatten(line, extents), position))
             for total, lanes in totals.items():

@@ -13,7 +13,7 @@ from armnn_ep.kernels.writing.writer import Writer
 
 
 def writer_for(target: Target) -> Writer:
-    return _MaskingWriter() if target.is_serial else Writer()
+    return _MaskingWriter() if target.is_serial else Writer(target.most_unrolled_taps)
 
 
 class _MaskingWriter(Writer):

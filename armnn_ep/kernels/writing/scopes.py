@@ -32,8 +32,8 @@ class Scope:
 
 
 class ScopeWriter(ABC):
-    def __init__(self) -> None:
-        self.signature = Signature()
+    def __init__(self, most_unrolled_taps: int | None = None) -> None:
+        self.signature, self._most_taps = Signature(), most_unrolled_taps
         self.top = Scope()
         self._scopes = [self.top]
         self._serials = itertools.count()
@@ -83,14 +83,18 @@ class ScopeWriter(ABC):
         step: int = 1,
         loop: Size | None = None,
         unrolls: bool = True,
+        taps: Size = 1,
     ) -> Iterator[Size]:
+        """`taps` is how many of a window's each round reads."""
         if extent == 1 and start == "0" and loop is None:
             yield 0
             return
         name = self.fresh("i")
         header = f"for (int {name} = {start}; {name} < {self.size(extent)}; {name} += {step})"
         unrolled = unrolls and start == "0" and sizes.bounds(extent)[1] <= UNROLLED_STEPS
-        with self.block('_Pragma("unroll") ' * unrolled + header, conditional=False):
+        is_large = self._most_taps and sizes.bounds(extent * taps)[1] > self._most_taps
+        pragma = '_Pragma("unroll 1") ' if is_large else '_Pragma("unroll") '
+        with self.block(pragma * unrolled + header, conditional=False):
             yield self.bind(sizes.loop(extent) if loop is None else loop, name)
 
     @contextmanager

@@ -171,7 +171,7 @@ class Writer(ScopeWriter):
                 with self.repeat_in_runs(axes[level], extent, run, carry):
                     nest(level + 1)
             else:
-                with self.repeat(extent, loop=axes[level]):
+                with self.repeat(extent, loop=axes[level], taps=inner):
                     nest(level + 1, carry)
 
         with self.summing(result, type_name, function, dtype, sizes.product(extents)) as carry:

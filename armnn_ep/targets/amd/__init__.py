@@ -33,6 +33,7 @@ class Amd(Portable):
 
     name = "amd"
     unit = costs.UNIT
+    most_unrolled_taps = 9  # LLVM loads all of them before it multiplies, so more would spill.
     keeps_totals_in_registers = True
     needs_group_sizes = True  # Otherwise Mesa shares the registers out for a group of 1,024.
 

@@ -83,6 +83,11 @@ class Intel(Portable):
         return False
 
     @property
+    def most_for_fused_operands(self) -> int:
+        """Quantising an operand in the main loop takes more registers than there are."""
+        return 0
+
+    @property
     def transposes_operands(self) -> bool:
         return super().transposes_operands and not self._uses(Feature.SUB_GROUPS)
 

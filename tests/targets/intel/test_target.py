@@ -82,3 +82,21 @@ def test_under_rusticl_it_gets_local_tiles_and_dot_products():
 def test_weights_are_read_in_blocks(name, dtype, rows):
     launch = launch_for(target_of(name), rand(rows, 256, dtype=dtype), rand(256, 99, dtype=dtype))
     assert "intel_sub_group_block_read" in launch.source
+
+
+def quantising_plan(target):
+    body = "q, s, z = DynamicQuantizeLinear(x) y = MatMulInteger(q, w, z)"
+    feeds, w = {"x": rand(128, 384)}, ints(0, 9, 384, 1536, dtype=np.int8)
+    return compiled(untyped(body, feeds, w=w), feeds, target).plan
+
+
+@pytest.mark.parametrize("name", ["intel-xe", "intel-arc", "intel-xe-rusticl"])
+def test_an_operand_is_quantised_before_the_gemm(name):
+    (gemm,) = (each for each in quantising_plan(target_of(name)).launches if "gemm_" in each.name)
+    assert "global const uchar *restrict" in gemm.source
+
+
+def test_packed_tiles_have_no_more_sums_than_float_ones():
+    packed, floats = target_of("intel-xe-rusticl").gemm_families
+    most = [max(t.subtile_rows * t.subtile_columns for t in f.tiles) for f in (packed, floats)]
+    assert most == [16, 16]
