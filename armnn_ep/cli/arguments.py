@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from armnn_ep.cli.input_files import read_inputs
 from armnn_ep.cli.output import tell
 from armnn_ep.engine import shapes
 from armnn_ep.ir.errors import InvalidInput
+from armnn_ep.tools.inputs.files import read_inputs
 
 Verb = Callable[..., None]
 
@@ -46,7 +46,7 @@ def inputs_and_shapes(verb: Verb) -> Verb:
 
     @click.option(
         "--inputs", "-i", "files", multiple=True, metavar="[NAME=]PATH",
-        help="A picture, a folder of them, a .npz or .npy file, or a test_data_set folder. The rest is generated.",
+        help="Pictures, sounds, a .npz or .npy file, or a test_data_set folder. The rest is generated.",
     )  # fmt: skip
     @click.option("--dim", multiple=True, metavar="NAME=SIZE", help="A size for generated inputs.")
     @functools.wraps(verb)

@@ -90,11 +90,14 @@ def inspect(
         if html:
             ours = measuring.open_profiled(model, options)
             try:
-                write_report(html, Path(model).name, ours, measuring.profile(ours, **given, runs=3))
+                report = measuring.profile(ours, **given, runs=3)
+                write_report(
+                    html, model, options, ours, report, measuring.cpu_ms(model, ours, **given)
+                )
             except InvalidInput as error:
                 if any(given.values()):
                     raise
-                write_report(html, Path(model).name, ours, None, f"It was not run: {error}.")
+                write_report(html, model, options, ours, note=f"It was not run: {error}")
     show(found, tables.capabilities, as_json)
 
 
@@ -131,8 +134,9 @@ def check(model: str, options: dict[str, str], as_json: bool, **given: Any) -> N
     show_default=True,
     help="That run the one session at once.",
 )
+@click.option("--alone", is_flag=True, help="Leave out the other providers that are installed.")
 def bench(model: str, options: dict[str, str], as_json: bool, **given: Any) -> None:
-    """Time MODEL beside the CPU provider, and check its outputs."""
+    """Time MODEL beside the CPU provider and any other, and check its outputs."""
     with working("Compiling and timing"):
         report = measuring.bench(model, options=options, **given)
     show(report, tables.bench, as_json)
@@ -167,7 +171,8 @@ def profile(
     if trace:
         write_trace(report.kernels, trace)
     if html:
-        write_report(html, Path(model).name, ours, report)
+        cpu_ms = measuring.cpu_ms(model, ours, given["feeds"], given["dims"])
+        write_report(html, model, options, ours, report, cpu_ms)
     show(report, functools.partial(tables.profile, top=top), as_json)
 
 

@@ -10,6 +10,7 @@ from rich.table import Table
 from armnn_ep.cli.output import printable
 from armnn_ep.engine.fallback.race import CLEARLY
 from armnn_ep.ir.device import DeviceInfo
+from armnn_ep.ir.errors import some
 from armnn_ep.tools.bench.measuring import BenchReport, ProfileReport, TuneReport
 from armnn_ep.tools.capabilities import Capabilities
 from armnn_ep.tools.check.checking import CheckReport
@@ -17,6 +18,7 @@ from armnn_ep.tools.compiling import CompileReport
 from armnn_ep.verify.comparison import OutputCheck
 
 Parts = Iterator[RenderableType]
+MANY_PARTITIONS = 5
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
@@ -26,10 +28,6 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     for row in rows:
         result.add_row(*(printable(str(cell)) for cell in row))
     return result
-
-
-def _some(names: Sequence[str], shown: int = 3) -> str:
-    return ", ".join(names[:shown]) + f" and {len(names) - shown} more" * (len(names) > shown)
 
 
 def devices(found: Sequence[DeviceInfo]) -> Parts:
@@ -54,9 +52,14 @@ def devices(found: Sequence[DeviceInfo]) -> Parts:
 def capabilities(found: Capabilities) -> Parts:
     claimed = len(found.nodes) - len(found.refused)
     yield f"{claimed} of {len(found.nodes)} nodes run on {found.device}, in {len(found.partitions)} partition(s)."
+    if len(found.partitions) >= MANY_PARTITIONS:
+        yield (
+            "Each partition that runs copies its tensors and waits for the device, so this many may be "
+            "slower than the CPU provider. `armnn-ep bench` measures that."
+        )
     if found.partitions:
         rows = (
-            (i, p.nodes, _some(p.inputs), _some(p.outputs)) for i, p in enumerate(found.partitions)
+            (i, p.nodes, some(p.inputs), some(p.outputs)) for i, p in enumerate(found.partitions)
         )
         yield table(("Partition", "Nodes", "Inputs", "Outputs"), rows)
     refusals = defaultdict(list)
@@ -65,7 +68,7 @@ def capabilities(found: Capabilities) -> Parts:
     if refusals:
         yield table(
             ("Left to the CPU", "Reason", "Nodes"),
-            ((*why, _some(names)) for why, names in refusals.items()),
+            ((*why, some(names)) for why, names in refusals.items()),
         )
 
 
@@ -90,6 +93,8 @@ def check(report: CheckReport) -> Parts:
         ),
     )
     yield f"{report.nodes_on_opencl} of {report.nodes} nodes ({report.opencl_share:.0%}) ran on {report.device}."
+    if report.nodes_not_reached:
+        yield f"`armnn-ep inspect` counts {report.nodes_not_reached} more, in branches that these inputs did not take."
     if not report.nodes_on_opencl:
         yield "FAILED: no node ran on OpenCL. `armnn-ep inspect` says why."
     elif report.inconclusive:
@@ -98,18 +103,19 @@ def check(report: CheckReport) -> Parts:
         yield "Passed." if report.passed else "FAILED: the outputs differ from the CPU provider's."
     if report.failed_pictures:
         failed = report.failed_pictures
-        yield printable(f"{len(failed)} of {report.samples} pictures differ: {_some(failed)}.")
+        yield printable(f"{len(failed)} of {report.samples} files differ: {some(failed)}.")
     elif report.samples > 1:
-        yield f"The errors are the largest over {report.samples} pictures."
+        yield f"The errors are the largest over {report.samples} files."
     if report.first_mismatch:
         yield f"The first output to depart is that of {printable(report.first_mismatch)}."
 
 
 def bench(report: BenchReport) -> Parts:
     yield printable(
-        "Inputs: " + _some([f"{name} {list(shape)}" for name, shape in report.shapes.items()])
+        "Inputs: " + some([f"{name} {list(shape)}" for name, shape in report.shapes.items()])
     )
     rows = [(report.check.device, report.opencl), ("CPU provider", report.cpu)]
+    rows += [(peer.name, peer.times) for peer in report.peers if peer.times]
     yield table(
         ("Provider", "Runs", "Runs/s", "Median ms", "99th ms", "Worst ms", "Throughput"),
         (
@@ -123,12 +129,16 @@ def bench(report: BenchReport) -> Parts:
             for name, times in rows
         ),
     )
+    yield from (printable(f"{p.name} {p.remark.rstrip('.')}.") for p in report.peers if p.remark)
     if report.threads > 1:
         yield f"{report.threads} threads ran each session at once."
     yield f"Creating the session and running it once took {report.first_answer_s:.1f} s."
     yield from check(report.check)
     if report.check.passed:
         yield _verdict_on_speed(report.opencl.runs_per_second / report.cpu.runs_per_second)
+        for name, times in rows[2:]:
+            gain = times.runs_per_second / report.opencl.runs_per_second
+            yield printable(f"{name} runs at {gain:.2f} times this provider's speed.")
 
 
 def _verdict_on_speed(gain: float) -> str:

@@ -1,5 +1,7 @@
 """The errors that reach users."""
 
+from collections.abc import Sequence
+
 
 class ArmNNError(Exception):
     """A failure whose message is written for the user."""
@@ -42,3 +44,9 @@ def is_from_the_provider(error: Exception) -> bool:
 
 def last_cause(error: Exception) -> str:
     return " ".join(str(error).split()).rpartition("armnn_ep: ")[2]
+
+
+def some(names: Sequence[str], shown: int = 3) -> str:
+    """The first few, for a message."""
+    more = f" and {len(names) - shown} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more

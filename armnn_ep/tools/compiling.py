@@ -10,7 +10,7 @@ from armnn_ep.engine.shapes import Shapes, Span, cases, has_ranges
 from armnn_ep.ir.errors import ArmNNError, InvalidInput
 from armnn_ep.plugin.compiled_models import plain_copy
 from armnn_ep.plugin.observer import Observer
-from armnn_ep.tools.feeds import GivenFeeds, complete_feeds
+from armnn_ep.tools.inputs.feeds import GivenFeeds, complete_feeds
 from armnn_ep.tools.sessions import (
     Model,
     ProviderOptions,

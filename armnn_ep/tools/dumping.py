@@ -14,7 +14,7 @@ from armnn_ep.ir.printer import Printable, text_of
 from armnn_ep.kernels.target import Target
 from armnn_ep.kernels.templates import program_source
 from armnn_ep.plugin.observer import Observer
-from armnn_ep.tools.feeds import GivenFeeds, complete_feeds
+from armnn_ep.tools.inputs.feeds import GivenFeeds, complete_feeds
 from armnn_ep.tools.sessions import Model, ProviderOptions, open_observed, run, spelled
 
 

@@ -25,6 +25,9 @@ from armnn_ep.plugin.registration import register
 from armnn_ep.runtime.devices import select_device
 
 CPU = "CPUExecutionProvider"
+_RECORDED = {"session.record_ep_graph_assignment_info": "1"}
+# Threads that spin after a run would take cores from whatever is timed next.
+_NO_SPINNING = {"session.force_spinning_stop": "1"}
 
 
 class ModelProto(Protocol):
@@ -39,6 +42,13 @@ ProviderOptions: TypeAlias = Mapping[str, object] | None
 class Observed:
     session: Any
     provider: Observer
+
+
+class Feeds(dict[str, Any]):
+    def __init__(self, arrays: Mapping[str, Any], advice: str) -> None:
+        """The advice follows the error, if the model cannot run on them."""
+        super().__init__(arrays)
+        self.advice = advice
 
 
 def spelled(options: ProviderOptions) -> dict[str, str]:
@@ -59,7 +69,7 @@ def open_observed(
     seen = seen or Observer()
     token = observer.set(seen)
     try:
-        entries = {"session.record_ep_graph_assignment_info": "1", **(config or {})}
+        entries = {**_RECORDED, **(config or {})}
         return Observed(_open(model, [(EP_NAME, given)], entries, optimise), seen)
     except InvalidInput:
         if isinstance(seen.error, ArmNNError | KeyboardInterrupt):
@@ -69,16 +79,18 @@ def open_observed(
         observer.reset(token)
 
 
+def open_on(model: Model, provider: str) -> Any:
+    return _open(model, [provider], _RECORDED | _NO_SPINNING)
+
+
 def open_on_cpu(model: Model) -> Any:
-    # Threads that spin after a run would take cores from whatever is timed next.
-    config = {"session.force_spinning_stop": "1"}
     try:
-        return _open(model, [CPU], config)
+        return _open(model, [CPU], _NO_SPINNING)
     except InvalidInput as error:
         if not contexts.is_missed_in(error):
             raise
     register()
-    return _open(model, [EP_NAME], config | {WITHOUT_DEVICE: "1"})
+    return _open(model, [EP_NAME], _NO_SPINNING | {WITHOUT_DEVICE: "1"})
 
 
 @contextlib.contextmanager
@@ -114,7 +126,8 @@ def _name_graphs(path: Path) -> None:
 def run(session: Any, feeds: Mapping[str, Any]) -> list[Any]:
     quiet = onnxruntime.RunOptions()
     quiet.log_severity_level = 4
-    with _as_invalid_input("the model cannot run on these inputs"):
+    advice = feeds.advice if isinstance(feeds, Feeds) else ""
+    with _as_invalid_input("the model cannot run on these inputs", advice):
         return list(session.run(None, dict(feeds), quiet))
 
 
@@ -157,7 +170,7 @@ def _source(model: Model) -> str | bytes:
 
 
 @contextlib.contextmanager
-def _as_invalid_input(doing: str) -> Iterator[None]:
+def _as_invalid_input(doing: str, advice: str = "") -> Iterator[None]:
     try:
         yield
     except ArmNNError:
@@ -166,6 +179,8 @@ def _as_invalid_input(doing: str) -> Iterator[None]:
         cause = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", last_cause(error))
         if "rotobuf parsing failed" in cause:
             cause = "it is not an ONNX model, or its download was cut short"
+        if advice:
+            cause = f"{cause.rstrip('.')}. {advice}"
         raise InvalidInput(f"{doing}: {cause}") from error
 
 

@@ -14,6 +14,8 @@ from click.testing import CliRunner
 import armnn_ep
 from armnn_ep.cli import main
 from armnn_ep.kernels.writing import syntax
+from armnn_ep.tools.bench import peers
+from armnn_ep.tools.sessions import run
 from tests.support import assert_close, assert_matches, ints, model, rand
 
 TEXT = """(int64[batch,length] ids, float[batch,length] attention_mask) => (float[batch,length,40] y) {
@@ -165,7 +167,7 @@ def test_unusable_input_gets_one_line(path, tmp_path):
     assert "whole number" in one_line("check", path, "--dim", "length=many")
     assert "only `compile`" in one_line("check", path, "--dim", "length=3", "--dim", "length=4")
     assert "The options are" in one_line("check", path, "-O", "speed=max")
-    assert "nor a whole .npy" in one_line("check", path, "-i", tmp_path / "page")
+    assert "or a whole .npy" in one_line("check", path, "-i", tmp_path / "page")
     assert "is a model" in one_line("profile", path, "--html", path)
     for inputs, cause in [
         ({"idz": FEEDS["ids"]}, "Its inputs are ids, attention_mask"),
@@ -262,3 +264,50 @@ def test_debug_shows_a_planted_fault_in_the_source_and_the_intermediates(tmp_pat
     assert [tensor["node"] for tensor in index["tensors"]] == ["Sin node 'wave'"]
     assert_close(np.load(folder / index["tensors"][0]["file"]), np.cos(feeds["x"]))
     assert "cos(" in (folder / index["launches"][0]["source"]).read_text()
+
+
+def test_generated_inputs_that_do_not_fit_are_named(tmp_path):
+    text = "(float[N] x, float[7] other) => (float[7] y) { y = Add(x, other) }"
+    onnx.save(model(text), path := tmp_path / "m.onnx")
+    np.save(tmp_path / "x.npy", rand(3))
+    for verb in ("check", "bench", "profile"):
+        line = one_line(verb, path, "--dim", "N=3")
+        assert "made up: x [3], other [7]. Give real ones with -i, or set N with --dim" in line
+    line = one_line("check", path, "-i", f"x={tmp_path / 'x.npy'}")
+    assert line.endswith("made up: other [7]. Give real ones with -i.\n")
+
+
+def test_check_accounts_for_every_node_that_inspect_counts(tmp_path):
+    text = """(bool c, float[N] x) => (float[N] y) { y = If(c) <
+        then_branch = a () => (float[N] t) { s = Sin(x) t = Cos(s) },
+        else_branch = b () => (float[N] e) { e = Exp(x) }> }"""
+    onnx.save(model(text), path := tmp_path / "m.onnx")
+    report = as_json("check", path)
+    assert report["nodes_not_reached"] == 2
+    assert report["nodes"] + 2 == len(as_json("inspect", path)["nodes"])
+    assert "counts 2 more, in branches" in command("check", path).stdout
+
+
+@pytest.mark.parametrize(("cuts", "is_warned"), [(1, False), (5, True)])
+def test_inspect_warns_of_many_partitions(cuts, is_warned, tmp_path):
+    body = " ".join(f"s{n} = Sin(h{n}) h{n + 1} = Cos(s{n})" for n in range(cuts))
+    onnx.save(model(f"(float[N] h0) => (float[N] h{cuts}) {{ {body} }}"), tmp_path / "m.onnx")
+    shown = command("inspect", tmp_path / "m.onnx", "-O", "exclude=Cos").stdout
+    assert ("may be slower" in shown) == is_warned
+
+
+def test_bench_times_the_other_providers_that_are_installed(path, tmp_path, monkeypatch):
+    """The CPU provider plays one."""
+    (tmp_path / "onnxruntime_ep_broken.py").write_text("raise OSError('no such library')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(peers, "_NO_RIVALS", peers._NO_RIVALS[1:])
+    found = {p["name"]: p for p in as_json("bench", path, "--seconds", 0.01)["peers"]}
+    assert found["onnxruntime_ep_broken"]["remark"] == "does not load: no such library"
+    assert found["CPUExecutionProvider"]["times"]["runs"] > 0
+    assert found["CPUExecutionProvider"]["remark"] == ""
+    assert as_json("bench", path, "--seconds", 0.01, "--alone")["peers"] == []
+
+    monkeypatch.setattr(peers, "run", lambda *given: [2 * y for y in run(*given)])
+    shown = command("bench", path, "--seconds", 0.01).stdout
+    assert "CPUExecutionProvider gives outputs that differ" in shown
+    assert "times this provider's speed" in shown

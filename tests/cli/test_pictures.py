@@ -5,10 +5,11 @@ import onnx
 import pytest
 from PIL import Image
 
-from armnn_ep.cli.input_files import read_inputs
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.kernels.writing import syntax
-from armnn_ep.tools.pictures import Pictures, each_sample
+from armnn_ep.tools.inputs.files import read_inputs
+from armnn_ep.tools.inputs.media import each_sample
+from armnn_ep.tools.inputs.pictures import Pictures
 from tests.cli.test_cli import as_json, command, one_line
 from tests.support import model
 
@@ -82,7 +83,7 @@ def album(tmp_path):
 def test_every_picture_of_a_folder_is_checked(verb, album, tmp_path, monkeypatch):
     path = saved(tmp_path, "(float[1] scale, float[N,3,H,W] x) => (float[N,3,H,W] y)")
     result = command(*verb, path, "-i", album, "--dim", "H=8", "--dim", "W=4")
-    assert "over 3 pictures" in result.stdout
+    assert "over 3 files" in result.stdout
     told = "Pictures for 'x': 40x30 resized to 4x8, RGB, NCHW, float32 from 0 to 1."
     assert result.stderr.count(told) == 1
 
@@ -96,7 +97,7 @@ def test_pictures_for_two_inputs_go_in_step(album, orange, tmp_path):
     path = saved(tmp_path, signature, "y = Sub(left, right)")
     left = ["check", path, "-i", f"left={album}", "-i", f"right={orange}"]
     assert as_json(*left)["samples"] == 3
-    assert "same number of pictures" in one_line(*left, "-i", f"right={orange}")
+    assert "same number of files" in one_line(*left, "-i", f"right={orange}")
 
 
 def test_unusable_pictures_get_one_line(orange, tmp_path):
@@ -112,7 +113,7 @@ def test_unusable_pictures_get_one_line(orange, tmp_path):
 
 def read(path):
     samples = each_sample(read_inputs([str(path)], lambda _: None))
-    return [each[None].fitted("x", (1, 3, 32, 32), np.dtype("f4")) for _, each in samples]
+    return [each[Pictures].fitted("x", (1, 3, 32, 32), np.dtype("f4")) for _, each in samples]
 
 
 RAMP = np.add.outer(np.arange(32), np.arange(32)).astype(np.uint8) * 4

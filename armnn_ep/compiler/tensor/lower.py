@@ -14,6 +14,7 @@ from armnn_ep.ir.graph import NIBBLES, Array, Graph, Node, Value
 from armnn_ep.ir.graphs.tensor_graph import TensorGraph
 from armnn_ep.ir.guards import Guards, holds, require, specialise
 from armnn_ep.ir.plans.example import Example, Generality, Sample
+from armnn_ep.ir.scalars import own_expressions
 from armnn_ep.ir.sizes import MAX_ELEMENTS, Size, Source
 from armnn_ep.ir.tensors import Constant, Input, Tensor
 from armnn_ep.kernels.target import Target
@@ -21,6 +22,19 @@ from armnn_ep.ops.quantised.quantisation import unpacked
 
 
 def lower(graph: Graph, samples: Sequence[Sample], target: Target) -> TensorGraph:
+    return _lower(graph, samples, target)[0]
+
+
+@own_expressions()
+def shapes_of(graph: Graph, samples: Sequence[Sample], target: Target) -> dict[Value, list[int]]:
+    """Of the graph's values, for these inputs. A size that depends on data is its upper bound."""
+    _, tensors = _lower(graph, samples, target)
+    return {value: list(map(sizes.hint, tensor.shape)) for value, tensor in tensors.items()}
+
+
+def _lower(
+    graph: Graph, samples: Sequence[Sample], target: Target
+) -> tuple[TensorGraph, dict[Value, Tensor]]:
     generality = target.settings.generality
     guards = Guards(generality != Generality.SPECIALISED)
     named: dict[tuple[str, int], Size] = {}
@@ -45,9 +59,8 @@ def lower(graph: Graph, samples: Sequence[Sample], target: Target) -> TensorGrap
             if value:
                 tensors[value], result.onnx_name = result, result.onnx_name or value.name
     outputs = tuple(map(tensor, graph.outputs))
-    return TensorGraph(
-        tuple(inputs), outputs, guards.close(), Example.of(samples, peeked, generality)
-    )
+    example = Example.of(samples, peeked, generality)
+    return TensorGraph(tuple(inputs), outputs, guards.close(), example), tensors
 
 
 def constant_of(value: Value, load: Callable[[], Array]) -> Tensor:

@@ -20,16 +20,18 @@ _MAJOR = (
 )
 
 
-def kind_and_name(launch: Launch, by_label: Mapping[str, Node]) -> tuple[str, str]:
+def kind_and_name(
+    launch: Launch, by_label: Mapping[str, Node], shapes: Mapping[Value, Sequence[int]]
+) -> tuple[str, str]:
     """Such as "Conv 3x3" and "Conv 3x3, 64 to 128"."""
     nodes = [by_label[label] for label in launch.nodes if label in by_label]
     if not nodes:
         return "Other", launch.family
-    types = [node.op_type for node in nodes]
-    if "Softmax" in types and sum("MatMul" in each for each in types) > 1:
-        return "Attention", "Attention"
     main = max(nodes, key=_weight)
-    kind, shape = _convolution(main) or _matmul(main) or (main.op_type, _output_shape(main))
+    result = next((shapes[value] for value in main.outputs if value and value in shapes), ())
+    kind, shape = _convolution(main) or _matmul(main) or (main.op_type, _times(result))
+    if "attention" in launch.family and "Attention" not in kind:  # It was spelled out in MatMuls.
+        kind = "Attention"
     return kind, f"{kind}, {shape}" if shape else kind
 
 
@@ -69,11 +71,5 @@ def _matmul(node: Node) -> tuple[str, str] | None:
     return node.op_type, "{} to {}".format(*shape[:: -1 if node.attributes.get("transB") else 1])
 
 
-def _output_shape(node: Node) -> str:
-    shape = next((value.shape for value in node.outputs if value), None) or ()
-    is_known = any(isinstance(size, int) for size in shape)
-    return _times([size if isinstance(size, int) else "?" for size in shape]) * is_known
-
-
-def _times(sizes: Sequence[object]) -> str:
+def _times(sizes: Sequence[int]) -> str:
     return "x".join(map(str, sizes))

@@ -1,12 +1,17 @@
 """Device time per kernel, as the `kernel_profiling` option and the profile command give it."""
 
+import itertools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from armnn_ep.compiler.tensor.lower import shapes_of
 from armnn_ep.engine.diagnostics.kernel_names import kind_and_name
 from armnn_ep.engine.partition import Partition
+from armnn_ep.ir.errors import ArmNNError
+from armnn_ep.ir.plans.example import NeedsData
+from armnn_ep.runtime.replay.binding import KernelTime
 
 
 @dataclass(frozen=True)
@@ -28,11 +33,10 @@ class KernelProfile:
 
 def take_profile(partitions: Sequence[Partition]) -> list[KernelProfile]:
     """Of the runs since the last call."""
-    nodes = [{node.label: node for node in partition.graph.nodes} for partition in partitions]
     timed = [
-        (number, time, *kind_and_name(time.launch, nodes[number]))
+        (number, *each)
         for number, partition in enumerate(partitions)
-        for time in partition.take_times()
+        for each in _named_times(partition)
     ]
     zero = min((time.started for _, time, *_ in timed if time.started), default=0)
     return [
@@ -53,6 +57,17 @@ def take_profile(partitions: Sequence[Partition]) -> list[KernelProfile]:
         )
         for number, time, kind, name in timed
     ]
+
+
+def _named_times(partition: Partition) -> Iterator[tuple[KernelTime, str, str]]:
+    graph, times = partition.graph, partition.take_times()
+    nodes = {node.label: node for node in graph.nodes}
+    for inputs, of_one_plan in itertools.groupby(times, lambda time: time.inputs):
+        try:
+            shapes = shapes_of(graph, inputs.samples, partition.state.target)
+        except (ArmNNError, NeedsData):  # The last inputs did not fit this Plan.
+            shapes = {}
+        yield from ((time, *kind_and_name(time.launch, nodes, shapes)) for time in of_one_plan)
 
 
 def write_trace(kernels: Iterable[KernelProfile], path: Path) -> None:

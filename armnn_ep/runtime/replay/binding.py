@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+from armnn_ep.ir.plans.example import Example
 from armnn_ep.ir.plans.plan import (
     Arena,
     Argument,
@@ -10,6 +11,7 @@ from armnn_ep.ir.plans.plan import (
     Launch,
     Memory,
     Number,
+    Op,
     Port,
     PortMemory,
     PortOffset,
@@ -25,6 +27,7 @@ class KernelTime(NamedTuple):
     launch: Launch
     position: int
     runs: int
+    inputs: Example  # of the last run
     started: int  # in the last run, by the device's clock in nanoseconds
     nanoseconds: int  # a run, on average
     operations: int
@@ -66,7 +69,7 @@ class Binding:
 
     def take_times(self) -> list[KernelTime]:
         """What profiling has measured since the last call."""
-        native, found = self.native, []
+        native, found, inputs = self.native, [], self._last_inputs()
         for number, launch in enumerate(self._executable.plan.launches if native.runs else ()):
             timed, cost = native.launches[number], (native.registers[r] for r in launch.cost)
             found.append(
@@ -74,6 +77,7 @@ class Binding:
                     launch,
                     number,
                     native.runs,
+                    inputs,
                     timed.started,
                     timed.nanoseconds // native.runs,
                     *cost,
@@ -82,6 +86,19 @@ class Binding:
             timed.nanoseconds = 0
         native.runs = 0
         return found
+
+    def _last_inputs(self) -> Example:
+        """The Plan's example, with each size and element that the last run gave it."""
+        plan, registers = self._executable.plan, self.native.registers
+        read = {(op, a, b): registers[number] for number, (op, a, b) in enumerate(plan.program)}
+        shapes = (
+            tuple(read.get((Op.SIZE, n, axis), size) for axis, size in enumerate(shape))
+            for n, shape in enumerate(plan.example.shapes)
+        )
+        elements = (
+            (n, at, read.get((Op.ELEMENT, n, at), value)) for n, at, value in plan.example.elements
+        )
+        return plan.example._replace(shapes=tuple(shapes), elements=tuple(elements))
 
     def _array(self, kind: str, items: Any) -> Any:
         self._owned.append(ffi.new(f"{kind}[]", items))

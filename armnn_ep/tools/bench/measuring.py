@@ -3,12 +3,14 @@
 import functools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from armnn_ep.engine.diagnostics.profiling import KernelProfile, take_profile
+from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.plugin.observer import Observer, log_progress
+from armnn_ep.tools.bench.peers import installed_peers
 from armnn_ep.tools.bench.timing import Latencies, latencies, median_ms
 from armnn_ep.tools.check.checking import (
     CheckReport,
@@ -16,9 +18,10 @@ from armnn_ep.tools.check.checking import (
     check_samples,
     check_trial,
     choose_trial,
+    session_taint,
 )
-from armnn_ep.tools.feeds import GivenFeeds, complete_feeds
-from armnn_ep.tools.pictures import each_sample
+from armnn_ep.tools.inputs.feeds import GivenFeeds, complete_feeds
+from armnn_ep.tools.inputs.media import each_sample
 from armnn_ep.tools.sessions import (
     Model,
     Observed,
@@ -28,6 +31,14 @@ from armnn_ep.tools.sessions import (
     required_partitions,
     run,
 )
+from armnn_ep.verify.judge import Judge
+
+
+@dataclass(frozen=True)
+class PeerReport:
+    name: str
+    remark: str  # what its time does not show, or why it has none
+    times: Latencies | None
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,7 @@ class BenchReport:
     threads: int
     opencl: Latencies
     cpu: Latencies
+    peers: list[PeerReport]  # the other providers that are installed
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,7 @@ class KindProfile:
 @dataclass(frozen=True)
 class ProfileReport:
     device: str
+    shapes: dict[str, tuple[int, ...]]
     kernel_ms: float
     peak_bytes: int  # of device memory, weights included
     kernels: list[KernelProfile]
@@ -75,6 +88,7 @@ def bench(
     dims: Dims = None,
     seconds: float = 2,
     threads: int = 1,
+    alone: bool = False,
 ) -> BenchReport:
     start = time.perf_counter()
     ours = open_observed(model, options)
@@ -83,20 +97,48 @@ def bench(
     first, cpu = time.perf_counter() - start, open_on_cpu(model)
     report, _ = check_samples(ours, cpu, feeds, dims, model, options)
     samples = [complete_feeds(ours, sample, dims) for _, sample in each_sample(feeds)]
+    is_right = functools.partial(_are_right, ours, cpu, inputs)
+    peers = [] if alone else list(installed_peers(model, inputs, is_right))
+    sessions = {"opencl": ours.session, "cpu": cpu} | {
+        p.name: p.session for p in peers if p.session
+    }
     runners = {
         name: [functools.partial(session.run, None, sample) for sample in samples]
-        for name, session in (("opencl", ours.session), ("cpu", cpu))
+        for name, session in sessions.items()
     }
     times = latencies(runners, seconds, threads)
     return BenchReport(
-        {name: getattr(data, "shape", ()) for name, data in inputs.items()},
+        _shapes(inputs),
         first,
         times["opencl"].p50_ms,
         times["cpu"].p50_ms,
         report,
         threads,
-        **times,
+        times["opencl"],
+        times["cpu"],
+        [PeerReport(peer.name, peer.remark, times.get(peer.name)) for peer in peers],
     )
+
+
+def _are_right(ours: Observed, cpu: Any, inputs: Mapping[str, Any], outputs: Sequence[Any]) -> bool:
+    names = [output.name for output in cpu.get_outputs()]
+    actual, expected = (dict(zip(names, each, strict=True)) for each in (outputs, run(cpu, inputs)))
+    verdicts = Judge(session_taint(ours)).verdicts(actual, expected)
+    return all(verdict.passed for verdict in verdicts.values())
+
+
+def _shapes(inputs: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+    return {name: getattr(data, "shape", ()) for name, data in inputs.items()}
+
+
+def cpu_ms(model: Model, ours: Observed, feeds: GivenFeeds | None, dims: Dims) -> float | None:
+    """None if the CPU provider cannot run the model."""
+    try:
+        inputs, cpu = complete_feeds(ours, feeds, dims), open_on_cpu(model)
+        run(cpu, inputs)
+    except InvalidInput:
+        return None
+    return _times({"cpu": cpu}, inputs, 0.3)["cpu"]
 
 
 def open_profiled(model: Model, options: ProviderOptions = None) -> Observed:
@@ -115,6 +157,7 @@ def profile(
     kernels, state = take_profile(partitions), partitions[0].state
     return ProfileReport(
         state.device.info.name,
+        _shapes(inputs),
         sum(k.time_us for k in kernels) / 1e3,
         state.allocator.meter.peak,
         kernels,

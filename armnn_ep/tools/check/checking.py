@@ -11,8 +11,8 @@ from typing import Any
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.tools.capabilities import capabilities_of
 from armnn_ep.tools.check.degenerate_outputs import Trial, generated_trial, given_trial
-from armnn_ep.tools.feeds import GivenFeeds, complete_feeds
-from armnn_ep.tools.pictures import each_sample
+from armnn_ep.tools.inputs.feeds import GivenFeeds, complete_feeds
+from armnn_ep.tools.inputs.media import each_sample
 from armnn_ep.tools.sessions import (
     Model,
     Observed,
@@ -40,7 +40,10 @@ class CheckReport:
     first_mismatch: str | None = None  # the first node whose output departs
     inconclusive: bool = False  # The outputs match, but none of them proves anything.
     samples: int = 1  # sets of inputs. Each output is shown at its worst.
-    failed_pictures: tuple[str, ...] = ()
+    failed_pictures: tuple[str, ...] = ()  # or sounds
+    nodes_not_reached: int = (
+        0  # claimed, but in branches that no run took. `nodes` leaves them out.
+    )
 
     def __bool__(self) -> bool:
         return self.passed
@@ -71,7 +74,7 @@ def check(
     from armnn_ep.tools.check.diagnosis import Diagnosis  # It imports onnx, which is slow.
 
     try:
-        diagnosis = Diagnosis(model, trial.feeds, options, Judge(_taint(ours)).resembles)
+        diagnosis = Diagnosis(model, trial.feeds, options, Judge(session_taint(ours)).resembles)
     except Exception as error:  # The verdict stands, even for a model that cannot be taken apart.
         return dataclasses.replace(report, first_mismatch=f"unknown ({error})")
     if reproducer:
@@ -88,7 +91,7 @@ def check_samples(
     ours: Observed, cpu: Any, feeds: GivenFeeds | None, dims: Dims, model: Model,
     options: ProviderOptions,
 ) -> tuple[CheckReport, Trial | None]:  # fmt: skip
-    """Goes through all the pictures in `feeds`. It also gives the first trial that mismatched."""
+    """Goes through all the pictures or sounds in `feeds`. It also gives the first trial that mismatched."""
     reports, failed, mismatch = [], [], None
     for picture, sample in each_sample(feeds):
         trial = choose_trial(ours, cpu, sample, dims)
@@ -108,7 +111,7 @@ def check_samples(
     return report, mismatch
 
 
-def _taint(ours: Observed) -> Taint:
+def session_taint(ours: Observed) -> Taint:
     partitions = ours.provider.partitions
     return taint_of(
         [node for partition in partitions for node in partition.graph.nodes],
@@ -143,7 +146,7 @@ def check_trial(
     names = [output.name for output in ours.session.get_outputs()]
     actual = dict(zip(names, run(ours.session, trial.feeds), strict=True))
     expected = dict(zip(names, trial.expected, strict=True))
-    taint = _taint(ours)
+    taint = session_taint(ours)
 
     def references() -> References | None:
         from armnn_ep.tools.check.reference_runs import ReferenceRuns  # It imports onnx, slowly.
@@ -173,4 +176,5 @@ def check_trial(
         len(capabilities.partitions),
         outputs,
         inconclusive=inconclusive,
+        nodes_not_reached=len(capabilities.nodes) - total,
     )

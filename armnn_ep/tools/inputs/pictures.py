@@ -1,15 +1,14 @@
 """Pictures as a model's inputs, fitted to the input's layout, type and size."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from armnn_ep.ir.errors import InvalidInput
 from armnn_ep.ir.graph import Array, DType
+from armnn_ep.tools.inputs.media import Media, Sizes
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -19,15 +18,27 @@ LONGEST, MULTIPLE = 640, 32
 NEARLY_WHITE = 240
 _UNREAD = (".heic", ".heif", ".jxl", ".svg", ".dng")  # pictures that need more than Pillow
 _MODES = {1: ("L", "grey"), 3: ("RGB", "RGB"), 4: ("RGBA", "RGBA")}
-Sizes = Sequence[int | None]  # None where the model leaves one open
 
 
-@dataclass(frozen=True)
-class Pictures:
-    """For one input. A tool that runs the model on one set of inputs takes the first."""
+class Pictures(Media):
+    noun = "picture"
 
-    paths: tuple[Path, ...]
-    tell: Callable[[str], None] = lambda _: None  # what was done to one
+    @staticmethod
+    def reads(path: Path) -> bool:
+        """By its ending, or else by its content."""
+        from PIL import Image
+
+        if path.suffix:
+            return _formats().get(path.suffix.lower()) is not None or path.suffix.lower() in _UNREAD
+        try:
+            with Image.open(path, formats=sorted(set(_formats().values()))):
+                return True
+        except (OSError, ValueError, Image.DecompressionBombError):
+            return False
+
+    @staticmethod
+    def suits(sizes: Sizes, dtype: DType | None) -> bool:
+        return layout_of(sizes) is not None
 
     def fitted(self, name: str, sizes: Sizes, dtype: DType | None) -> Array:
         layout = layout_of(sizes)
@@ -55,19 +66,6 @@ class Pictures:
         return np.ascontiguousarray(ordered.reshape(ordered.shape[: len(layout)]))
 
 
-def is_picture(path: Path) -> bool:
-    """By its ending, or else by its content."""
-    from PIL import Image
-
-    if path.suffix:
-        return _formats().get(path.suffix.lower()) is not None or path.suffix.lower() in _UNREAD
-    try:
-        with Image.open(path, formats=sorted(set(_formats().values()))):
-            return True
-    except (OSError, ValueError, Image.DecompressionBombError):
-        return False
-
-
 @functools.cache
 def _formats() -> dict[str, str]:
     """By ending. Pillow also recognises some files of data, whose pixels it cannot read."""
@@ -75,19 +73,6 @@ def _formats() -> dict[str, str]:
 
     known, data = Image.registered_extensions().items(), ("BUFR", "GRIB", "HDF5", "MPEG", "WMF")
     return {ending: name for ending, name in known if name in Image.OPEN and name not in data}
-
-
-def each_sample(feeds: Mapping[Any, Any] | None) -> Iterator[tuple[str, dict[Any, Any]]]:
-    """The feeds once for each picture, with its file. Pictures for several inputs go in step."""
-    feeds = feeds or {}
-    sets = {key: value for key, value in feeds.items() if isinstance(value, Pictures)}
-    counts = {len(each.paths) for each in sets.values()} - {1}
-    if len(counts) > 1:
-        raise InvalidInput("give each input the same number of pictures, or just one")
-    for number in range(max(counts, default=1)):
-        paths = {key: each.paths[number % len(each.paths)] for key, each in sets.items()}
-        chosen = {key: replace(sets[key], paths=(path,)) for key, path in paths.items()}
-        yield ", ".join(map(str, paths.values())), {**feeds, **chosen}
 
 
 def layout_of(sizes: Sizes) -> str | None:

@@ -2,17 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from armnn_ep.engine.shapes import check_names, is_fixed, size_name, size_of
-from armnn_ep.ir.errors import InvalidInput
+from armnn_ep.ir.errors import InvalidInput, some
 from armnn_ep.ir.graph import Array, DType, Node
-from armnn_ep.tools.pictures import Pictures, layout_of
-from armnn_ep.tools.sessions import Observed
+from armnn_ep.tools.inputs.media import Media
+from armnn_ep.tools.inputs.sounds import RATE
+from armnn_ep.tools.sessions import Feeds, Observed
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 _KEEP_VALUES = {
@@ -28,17 +29,17 @@ _KEEP_VALUES = {
 }
 
 
-GivenFeeds: TypeAlias = Mapping[Any, Any]  # by name, by position, or pictures by None
+GivenFeeds: TypeAlias = Mapping[Any, Any]  # by name, by position, or media by their class
 
 
 def complete_feeds(
     observed: Observed, feeds: GivenFeeds | None, dims: Mapping[str, int] | None, seed: int = 0
-) -> dict[str, Any]:
+) -> Feeds:
     inputs, dims = {each.name: each for each in observed.session.get_inputs()}, dims or {}
     optional = {each.name for each in observed.session.get_overridable_initializers()}
     positions: dict[Any, str] = dict(enumerate(inputs))
-    if None in (feeds or {}):
-        positions[None] = _picture_input(inputs, dims)
+    for kind in (key for key in feeds or {} if isinstance(key, type)):
+        positions[kind] = _input_for(kind, inputs, dims)
     given = {str(positions.get(key, key)): value for key, value in (feeds or {}).items()}
     if len(given) < len(feeds or {}):
         raise InvalidInput("an input is given twice, by name and by position")
@@ -52,7 +53,7 @@ def complete_feeds(
 
     sizes = dict(dims)
     for name in given.keys() & inputs.keys():
-        if isinstance(given[name], Pictures):
+        if isinstance(given[name], Media):
             open_sizes = _known_sizes(inputs[name], dims)
             given[name] = given[name].fitted(name, open_sizes, _element_type(inputs[name]))
         given[name] = _as_fed(inputs[name], given[name])
@@ -60,21 +61,35 @@ def complete_feeds(
             sizes[size_name(inputs[name], axis)] = size
     random = np.random.default_rng(seed)
     try:
-        return {
+        generated = {
             name: _generate(each, sizes, observed, random)
             for name, each in inputs.items()
             if name not in given
-        } | given
+        }
     except (MemoryError, ValueError) as error:
         raise InvalidInput(f"cannot generate inputs of these sizes: {error}") from None
+    return Feeds(generated | given, _advice([*inputs.values()], generated))
 
 
-def _picture_input(inputs: Mapping[str, Any], dims: Mapping[str, int]) -> str:
+def _advice(inputs: Sequence[Any], generated: Mapping[str, Array]) -> str:
+    """For when the model cannot run on them."""
+    if not generated:
+        return ""
+    made_up = some([f"{name} {list(array.shape)}" for name, array in generated.items()])
+    values = [value for value in inputs if value.name in generated]
+    names = {
+        size_name(v, n): None for v in values for n, s in enumerate(v.shape) if not is_fixed(s)
+    }
+    sizes = f", or set {some([*names])} with --dim NAME=SIZE" if names else ""
+    return f"These inputs were made up: {made_up}. Give real ones with -i{sizes}."
+
+
+def _input_for(kind: type[Media], inputs: Mapping[str, Any], dims: Mapping[str, int]) -> str:
     for name, value in inputs.items():
-        if layout_of(_known_sizes(value, dims)):
+        if kind.suits(_known_sizes(value, dims), _element_type(value)):
             return name
     shapes = ", ".join(f"{name} {value.shape}" for name, value in inputs.items())
-    raise InvalidInput(f"no input of the model has a picture's shape. Its inputs are {shapes}")
+    raise InvalidInput(f"no input of the model has a {kind.noun}'s shape. Its inputs are {shapes}")
 
 
 def _known_sizes(value: Any, dims: Mapping[str, int]) -> list[int | None]:
@@ -129,6 +144,8 @@ def _generate(
     shape = [size_of(value, axis, sizes) for axis in range(len(value.shape))]
     if dtype.kind == "O":
         return np.full(shape, "1", dtype)
+    if value.name in ("sr", "sample_rate", "sampling_rate") and dtype.itemsize > 1:
+        return np.full(shape, RATE, dtype)
     if "mask" in value.name:
         return np.ones(shape, dtype)
     if dtype.kind == "f":

@@ -1,0 +1,1 @@
+"""Inputs for the tools: from files, or generated."""
