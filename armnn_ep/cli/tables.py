@@ -138,7 +138,7 @@ def bench(report: BenchReport) -> Parts:
         yield _verdict_on_speed(report.opencl.runs_per_second / report.cpu.runs_per_second)
         for name, times in rows[2:]:
             gain = times.runs_per_second / report.opencl.runs_per_second
-            yield printable(f"{name} runs at {gain:.2f} times this provider's speed.")
+            yield printable(f"{name} runs at {gain:.3g} times this provider's speed.")
 
 
 def _verdict_on_speed(gain: float) -> str:

@@ -31,6 +31,7 @@ from armnn_ep.tools.sessions import (
     required_partitions,
     run,
 )
+from armnn_ep.verify.comparison import OutputCheck
 from armnn_ep.verify.judge import Judge
 
 
@@ -97,8 +98,8 @@ def bench(
     first, cpu = time.perf_counter() - start, open_on_cpu(model)
     report, _ = check_samples(ours, cpu, feeds, dims, model, options)
     samples = [complete_feeds(ours, sample, dims) for _, sample in each_sample(feeds)]
-    is_right = functools.partial(_are_right, ours, cpu, inputs)
-    peers = [] if alone else list(installed_peers(model, inputs, is_right))
+    judge = functools.partial(_verdicts, ours, cpu, inputs)
+    peers = [] if alone else list(installed_peers(model, inputs, judge))
     sessions = {"opencl": ours.session, "cpu": cpu} | {
         p.name: p.session for p in peers if p.session
     }
@@ -120,11 +121,12 @@ def bench(
     )
 
 
-def _are_right(ours: Observed, cpu: Any, inputs: Mapping[str, Any], outputs: Sequence[Any]) -> bool:
+def _verdicts(
+    ours: Observed, cpu: Any, inputs: Mapping[str, Any], outputs: Sequence[Any]
+) -> Iterable[OutputCheck]:
     names = [output.name for output in cpu.get_outputs()]
     actual, expected = (dict(zip(names, each, strict=True)) for each in (outputs, run(cpu, inputs)))
-    verdicts = Judge(session_taint(ours)).verdicts(actual, expected)
-    return all(verdict.passed for verdict in verdicts.values())
+    return Judge(session_taint(ours)).verdicts(actual, expected).values()
 
 
 def _shapes(inputs: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
