@@ -267,7 +267,9 @@ def test_run_ends_with_a_line_for_each_model_or_says_that_there_was_none(
     start, tmp_path, monkeypatch
 ):
     monkeypatch.delenv("ARMNN_EP_USE_CPU")
-    assert start("-O", "cache_dir=cold", "app.py").stderr.endswith(
+    said = start("-O", "cache_dir=cold", "app.py").stderr
+    # The background may find that out before the program ends.
+    assert said.replace("; the device is slower", "").endswith(
         "armnn_ep: 'm.onnx': 1 of 1 nodes taken for the device; 0 runs of partitions on the "
         "device, 1 on the CPU provider (kernels were being built and checked).\n"
     )
