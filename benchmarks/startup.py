@@ -6,10 +6,12 @@ The options are the defaults, so a cold start includes the check against the CPU
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 from conformance.strict import exit_on_warnings
 
@@ -31,22 +33,19 @@ if provider != "CPUExecutionProvider":
 """
 
 
-def seconds(path: str, provider: str, cache: str) -> float:
-    with tempfile.TemporaryDirectory() as empty:
-        environment = os.environ | {
-            "ARMNN_EP_CACHE_DIR": cache,
-            "ARMNN_EP_USE_CPU": "",
-            "POCL_CACHE_DIR": empty,
-            "CUDA_CACHE_PATH": empty,
-        }
-        return float(
-            subprocess.run(
-                [sys.executable, "-c", CHILD, path, provider],
-                env=environment,
-                capture_output=True,
-                check=True,
-            ).stdout
-        )
+def seconds(path: str, provider: str, folder: Path) -> float:
+    # Emptied under the same name: a variable that changes makes the provider list the devices anew.
+    (driver_cache := folder / "driver").mkdir()
+    environment = os.environ | {
+        "ARMNN_EP_CACHE_DIR": str(folder / "provider"),
+        "ARMNN_EP_USE_CPU": "",
+        "POCL_CACHE_DIR": str(driver_cache),
+        "CUDA_CACHE_PATH": str(driver_cache),
+    }
+    command = [sys.executable, "-c", CHILD, path, provider]
+    printed = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+    shutil.rmtree(driver_cache)
+    return float(printed)
 
 
 def main() -> None:
@@ -61,10 +60,10 @@ def main() -> None:
     for path in paths:
         rows = []
         for _ in range(arguments.repeats):
-            with tempfile.TemporaryDirectory() as cache:
+            with tempfile.TemporaryDirectory() as folder:
                 rows.append(
                     [
-                        seconds(path, f"{name}ExecutionProvider", cache)
+                        seconds(path, f"{name}ExecutionProvider", Path(folder))
                         for name in ("ArmNN", "ArmNN", "CPU")
                     ]
                 )
