@@ -1,6 +1,7 @@
 """The doctor, on made-up machines and with faults planted in its worker."""
 
 import dataclasses
+import itertools
 import json
 import os
 import socket
@@ -13,6 +14,7 @@ from onnx.helper import tensor_dtype_to_np_dtype
 
 from armnn_ep import targets
 from armnn_ep.ir.plans.settings import Settings
+from armnn_ep.runtime import host
 from armnn_ep.tools.doctor import examination, probes, samples
 from armnn_ep.tools.doctor.findings import Check, DeviceFindings
 from armnn_ep.tools.doctor.hardware import _permission, find_gpus
@@ -191,7 +193,7 @@ def test_the_verdict_tells_of_a_missing_gpu_and_a_busy_machine(monkeypatch):
     monkeypatch.setattr(examination, "_discover", lambda *_: ([], [(cpu, {})]))
     monkeypatch.setattr(examination, "_try_device", lambda *_: device)
     monkeypatch.setattr(examination, "find_gpus", lambda _: [])
-    monkeypatch.setattr(os, "getloadavg", lambda: (1e6, 0, 0))
+    monkeypatch.setattr(host, "others_seconds", itertools.count(step=1000).__next__)
     report = examination.examine({}, 1)
     assert report.all_right and "No GPU" in report.verdict[-2] and "busy" in report.verdict[-1]
 
