@@ -188,6 +188,7 @@ class Dispatcher:
             try:
                 work()
             except Exception as error:  # Runs go on with the Plans that they have.
+                current_job().check()  # Nobody needs to hear of work that was called off.
                 is_expected = isinstance(error, InvalidInput | NeedsData)
                 logging.getLogger("armnn_ep").log(
                     logging.INFO if is_expected else logging.WARNING,

@@ -224,10 +224,12 @@ def release(pointer: Any) -> None:
     _models.pop(pointer, None)
     if isinstance(released := _objects.pop(pointer, None), Provider):
         released.close()
-    elif isinstance(released, Partition | CpuPartition) and released.cpu:
+    elif isinstance(released, Partition):
+        released.state.background.close()  # first, since its tasks count on the CPU's session
+        if released.tuner:
+            released.tuner.stop()
+    if isinstance(released, Partition | CpuPartition) and released.cpu:
         released.cpu.rule_out("its session has ended")
-    if isinstance(released, Partition) and released.tuner:
-        released.tuner.stop()
 
 
 @atexit.register

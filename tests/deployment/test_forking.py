@@ -82,11 +82,11 @@ def test_under_prefer_the_first_run_does_not_wait_for_opencl_and_a_failure_is_re
         import sys, armnn_ep, onnxruntime
         from armnn_ep.runtime import devices
         from armnn_ep.runtime.workers.jobs import current_job
-        from tests.deployment.test_platform import *
         def broken(*_):
             print("waited" if current_job().is_urgent else "in the background")
             return "it is broken"
         devices.Device.try_on = broken
+        from tests.deployment.test_platform import *  # It runs a session, which may open the device.
         session = onnxruntime.InferenceSession(sys.argv[1])
         for _ in range(2):
             assert_close(session.run(None, FEEDS)[0], EXPECTED)
@@ -103,3 +103,26 @@ def test_under_prefer_the_first_run_does_not_wait_for_opencl_and_a_failure_is_re
         **variables,
     )
     assert list(cache.glob("programs/*"))  # the test kernel
+
+
+def test_a_build_that_fails_after_its_session_has_ended_gives_no_warning(file):
+    code = """
+        import gc, sys, threading, armnn_ep, numpy, onnxruntime
+        from armnn_ep.runtime import devices
+        has_begun, has_ended = threading.Event(), threading.Event()
+        def broken(*_):
+            has_begun.set()
+            has_ended.wait()
+            return "it is broken"
+        devices.Device.try_on = broken
+        session = onnxruntime.InferenceSession(sys.argv[1])
+        session.run(None, {"x": numpy.ones((3, 64), "float32")})
+        assert has_begun.wait(100)
+        del session
+        gc.collect()
+        has_ended.set()
+        armnn_ep.wait_for_builds()
+    """
+    cache = str(file.with_name("cache"))
+    result = python(code, file, ARMNN_EP_CACHE_DIR=cache, ARMNN_EP_PREFER="use_cpu=while_building")
+    assert "it is broken" not in result.stderr
